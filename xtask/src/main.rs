@@ -1,0 +1,3 @@
+//! The development tasks behind `cargo xtask`.
+
+fn main() {}
