@@ -1,0 +1,55 @@
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+/// When checkpoints are triggered, and how much may go wrong.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Policy {
+    pub(crate) interval: Option<Duration>,
+    pub(crate) min_pause: Duration,
+    pub(crate) timeout: Duration,
+    pub(crate) max_concurrent: NonZeroUsize,
+    pub(crate) tolerated_failures: u32,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            interval: Some(Duration::from_secs(1)),
+            min_pause: Duration::ZERO,
+            timeout: Duration::from_secs(600),
+            max_concurrent: NonZeroUsize::MIN,
+            tolerated_failures: 3,
+        }
+    }
+}
+
+impl Policy {
+    /// The time from one trigger to the next; one second by default. With `None`, checkpoints are
+    /// taken only on demand and at the end.
+    pub fn interval(self, interval: impl Into<Option<Duration>>) -> Self {
+        Self { interval: interval.into(), ..self }
+    }
+
+    /// The least time from the end of one checkpoint to the next trigger; none by default. With a
+    /// pause, periodic checkpoints never overlap. Users' requests and the job's end skip it.
+    pub fn min_pause(self, min_pause: Duration) -> Self {
+        Self { min_pause, ..self }
+    }
+
+    /// How long workers have to acknowledge; ten minutes by default, a millisecond at least.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: timeout.max(Duration::from_millis(1)), ..self }
+    }
+
+    /// How many checkpoints may be between trigger and commit at once; one by default.
+    pub fn max_concurrent(self, max_concurrent: NonZeroUsize) -> Self {
+        Self { max_concurrent, ..self }
+    }
+
+    /// How many checkpoints in a row may fail before the next failure fails the job; three by
+    /// default. Declines, timeouts and failed commits all count, and only a commit resets the count.
+    pub fn tolerated_failures(self, tolerated_failures: u32) -> Self {
+        Self { tolerated_failures, ..self }
+    }
+}
