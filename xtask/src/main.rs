@@ -1,3 +1,50 @@
 //! The development tasks behind `cargo xtask`.
+//!
+//! This binary depends on no holdpoint crate, so that it builds in seconds. A task that needs
+//! them is a package of its own under `xtask/`, listed in [`tools`].
 
-fn main() {}
+mod cargo;
+mod ci;
+mod layers;
+mod services;
+mod tools;
+
+use std::env;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+fn main() -> Result<ExitCode> {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let (task, arguments) = match arguments.split_first() {
+        Some((task, rest)) => (task.as_str(), rest),
+        None => ("help", &[][..]),
+    };
+    if let Some(tool) = tools::ALL.iter().find(|tool| tool.name == task) {
+        return tool.run(arguments);
+    }
+    match task {
+        "ci" => ci::run(arguments)?,
+        "services" => services::run(arguments)?,
+        "help" | "--help" | "-h" => print!("{}", usage()),
+        step if arguments.is_empty() && ci::has_step(step) => ci::run(&[step.into()])?,
+        _ => {
+            eprint!("xtask: no such task, or it takes no arguments: {task}\n\n{}", usage());
+            return Ok(ExitCode::from(2));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn usage() -> String {
+    let own = [
+        ("ci [STEP...]", "every step of CI that needs no server, or only the named ones"),
+        ("services [CARGO_TEST_ARGS...]", "start the test servers, run their tests, stop them"),
+        ("services exec COMMAND...", "run any command beside the test servers"),
+    ];
+    let steps = ci::CHECKS.iter().map(|check| (check.name, check.about));
+    let tools = tools::ALL.iter().map(|tool| (tool.name, tool.about));
+    let lines = own.into_iter().chain(steps).chain(tools);
+    let lines: String = lines.map(|(name, about)| format!("  {name:<31}{about}\n")).collect();
+    format!("usage: cargo xtask TASK\n\n{lines}")
+}

@@ -1,0 +1,113 @@
+use std::fs::{self, File};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+const START_LIMIT: Duration = Duration::from_secs(120);
+
+/// A server process that keeps its address and its data across restarts.
+#[derive(Debug)]
+pub struct Server {
+    command: Command,
+    address: SocketAddr,
+    folder: PathBuf,
+    is_ready: fn(SocketAddr) -> bool,
+    child: Option<Child>,
+}
+
+impl Server {
+    /// Starts the command that `describe` makes from a free address and an empty data folder.
+    pub(crate) fn start(
+        name: &str,
+        describe: impl FnOnce(SocketAddr, &Path) -> io::Result<Command>,
+        is_ready: fn(SocketAddr) -> bool,
+    ) -> io::Result<Self> {
+        let folder = env::temp_dir().join(crate::unique_name(&format!("holdpoint-{name}")));
+        let data = folder.join("data");
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir_all(&data)?;
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let command = describe(address, &data)?;
+        let mut server = Self { command, address, folder, is_ready, child: None };
+        server.restart()?;
+        Ok(server)
+    }
+
+    /// Where the server listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Kills the server without warning, if it runs. Connections are refused from then on.
+    ///
+    /// # Errors
+    /// If the process cannot be killed.
+    pub fn stop(&mut self) -> io::Result<()> {
+        if let Some(mut child) = self.child.take() {
+            child.kill()?;
+            child.wait()?;
+        }
+        Ok(())
+    }
+
+    /// Stops the server if it runs, starts it on the same address and data, and waits for it.
+    ///
+    /// # Errors
+    /// If it ends or is not ready in two minutes. The error holds its log.
+    pub fn restart(&mut self) -> io::Result<()> {
+        self.stop()?;
+        let log_path = self.folder.join("log");
+        let log = File::create(&log_path)?;
+        self.command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        let child = self.child.insert(self.command.spawn()?);
+        let started = Instant::now();
+        while !(self.is_ready)(self.address) {
+            if child.try_wait()?.is_some() || started.elapsed() > START_LIMIT {
+                let program = self.command.get_program().display();
+                let log = fs::read_to_string(&log_path)?;
+                return Err(io::Error::other(format!("{program} did not start:\n{log}")));
+            }
+            thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    }
+
+    /// Freezes the server: connections stay open and nothing answers.
+    ///
+    /// # Errors
+    /// If the server is stopped.
+    pub fn pause(&self) -> io::Result<()> {
+        self.signal("STOP")
+    }
+
+    /// Lets a paused server carry on.
+    ///
+    /// # Errors
+    /// If the server is stopped.
+    pub fn resume(&self) -> io::Result<()> {
+        self.signal("CONT")
+    }
+
+    fn signal(&self, name: &str) -> io::Result<()> {
+        let child = self.child.as_ref().ok_or_else(|| io::Error::other("the server is stopped"))?;
+        // The shell's own `kill` is there even where the program of that name is not installed.
+        let script = format!("kill -s {name} {}", child.id());
+        if Command::new("sh").args(["-c", &script]).status()?.success() {
+            Ok(())
+        } else {
+            Err(io::Error::other(format!("`{script}` failed")))
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.stop();
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+}

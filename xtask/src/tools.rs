@@ -1,0 +1,47 @@
+//! The tasks that are packages of their own: `cargo xtask NAME` builds `xtask/NAME` and runs it.
+
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+
+use crate::cargo::{self, cargo};
+
+/// A package `xtask-NAME` with a binary of the same name.
+pub(crate) struct Tool {
+    pub(crate) name: &'static str,
+    pub(crate) about: &'static str,
+    /// Whether it is optimised when run by hand. CI always runs the build that the tests made.
+    release: bool,
+    /// Other packages whose binaries it expects beside its own.
+    beside: &'static [&'static str],
+    /// Its arguments as a step of CI, which runs it at the workspace's root.
+    pub(crate) in_ci: Option<&'static [&'static str]>,
+}
+
+#[rustfmt::skip] // A table: one line a tool.
+pub(crate) const ALL: &[Tool] = &[
+];
+
+impl Tool {
+    /// Runs the tool in the caller's folder, so that relative paths mean what the caller meant.
+    pub(crate) fn run(&self, arguments: &[String]) -> Result<ExitCode> {
+        let mut build = cargo(&format!("build --package xtask-{}", self.name));
+        build.args(self.beside.iter().flat_map(|package| ["--package", package]));
+        cargo::run(build.args(self.release.then_some("--release")))?;
+        let profile = if self.release { "release" } else { "debug" };
+        let status = cargo::status(self.binary(profile)?.args(arguments))?;
+        let code = status.code().and_then(|code| u8::try_from(code).ok());
+        Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
+    }
+
+    pub(crate) fn run_in_ci(&self, arguments: &[&str]) -> Result<()> {
+        // `--tests` selects the same features as `cargo test --workspace`, so only links remain.
+        cargo::run(&mut cargo("build --workspace --bins --tests"))?;
+        cargo::run(self.binary("debug")?.args(arguments).current_dir(cargo::workspace_root()))
+    }
+
+    fn binary(&self, profile: &str) -> Result<Command> {
+        let name = format!("xtask-{}", self.name);
+        Ok(Command::new(cargo::target_folder()?.join(profile).join(name)))
+    }
+}
