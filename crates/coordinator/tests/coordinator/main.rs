@@ -1,0 +1,8 @@
+//! The coordinator, driven by hand and by random events.
+
+mod ending;
+mod failures;
+mod policies;
+mod random;
+mod rig;
+mod statistics;

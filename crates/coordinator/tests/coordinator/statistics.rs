@@ -1,0 +1,49 @@
+use holdpoint_coordinator::{
+    CheckpointStatus, CommitResult, Policy, Report, Request, Statistics, StepTiming,
+};
+use holdpoint_core::FileHandle;
+
+use crate::rig::{Rig, id, ms, part};
+
+#[test]
+fn times_are_the_longest_of_any_worker_and_sizes_add_up() {
+    let mut rig = Rig::new(Policy::default().interval(None), 2);
+    rig.request(Request::Checkpoint);
+    for (worker, [alignment, sync_phase, async_phase]) in [(0, [9, 1, 5]), (1, [2, 3, 40])] {
+        let mut part = part(1, worker);
+        part.shared.push(FileHandle::new("both", 100));
+        (part.new_bytes, part.entries) = (10, 4);
+        let [alignment, sync_phase, async_phase] = [alignment, sync_phase, async_phase].map(ms);
+        let steps = vec![StepTiming { step: "totals".into(), alignment, sync_phase, async_phase }];
+        rig.pass(30);
+        rig.report(Report::Acknowledged { id: id(1), worker, parts: vec![part], steps });
+    }
+    rig.pass(7);
+    rig.commit(CommitResult::Committed);
+
+    let stats = rig.statistics().last_committed.unwrap();
+    assert_eq!((stats.duration, stats.commit), (ms(67), ms(7)));
+    assert_eq!((stats.new_bytes, stats.total_bytes), (20, 120));
+    let [step] = &stats.steps[..] else { panic!("{:?}", stats.steps) };
+    assert_eq!([step.alignment, step.sync_phase, step.async_phase], [9, 3, 40].map(ms));
+    assert_eq!((step.slowest_worker, step.entries, step.new_bytes), (1, 8, 20));
+}
+
+#[test]
+fn the_history_is_bounded_and_keeps_causes() {
+    let mut rig = Rig::new(Policy::default().interval(None), 1);
+    for checkpoint in 1..=200 {
+        rig.request(Request::Checkpoint);
+        rig.complete(checkpoint);
+    }
+    rig.request(Request::Checkpoint);
+    rig.decline(201, 0, "disk full");
+
+    let statistics = rig.statistics();
+    assert_eq!((statistics.triggered, statistics.committed, statistics.failed), (201, 200, 1));
+    assert_eq!(statistics.history.len(), Statistics::HISTORY);
+    let CheckpointStatus::Aborted(cause) = &statistics.history.back().unwrap().status else {
+        panic!("the newest checkpoint was declined");
+    };
+    assert_eq!(cause.to_string(), "step `totals` on worker 0 declined: disk full");
+}
