@@ -17,10 +17,12 @@ mod checkpoint;
 mod clock;
 mod file;
 mod id;
+mod manual_clock;
 mod status;
 
 pub use checkpoint::{Checkpoint, CheckpointKind, Section, StatePart};
 pub use clock::{Clock, Sleep, SystemClock, Timestamp};
 pub use file::FileHandle;
 pub use id::{CheckpointId, Epoch, HistoryId};
+pub use manual_clock::ManualClock;
 pub use status::JobStatus;

@@ -1,0 +1,42 @@
+//! Durable files for checkpoints: in memory, in a folder or in an object store.
+//!
+//! [`Storage`] is the interface and [`open`] picks a back end from a location. A [`Format`] gives
+//! a file its kind, version and checksums, and [`FileNames`] gives it a name that is never reused.
+//! The futures run on any executor.
+//!
+//! Invariant: this crate does not know what the bytes mean, and deletes only what it is told to.
+//!
+//! ```
+//! use holdpoint_storage::{Created, Format, MemoryStorage, Storage};
+//!
+//! # futures::executor::block_on(async {
+//! const NOTE: Format = Format::new(*b"NOTE", 1);
+//! let storage = MemoryStorage::default();
+//! assert_eq!(storage.create("leader", NOTE.encode(b"ours")).await?, Created::New);
+//! assert_eq!(storage.create("leader", NOTE.encode(b"theirs")).await?, Created::AlreadyThere);
+//! assert_eq!(NOTE.read(&storage, "leader").await?.payload, "ours");
+//! # Ok::<(), holdpoint_storage::StorageError>(()) }).unwrap();
+//! ```
+
+mod error;
+mod filesystem;
+mod frame;
+mod location;
+mod memory;
+mod mounted;
+mod name;
+mod path;
+mod storage;
+#[cfg(feature = "testing")]
+pub mod testing;
+
+pub use bytes::Bytes;
+pub use error::StorageError;
+pub use filesystem::{DirEntry, FileStorage, FileSystem, OsFileSystem, WritableFile};
+pub use frame::{Block, BlockEncoder, BlockReader, BlockWriter, Decoded, Format, copy, verify};
+pub use location::open;
+pub use memory::MemoryStorage;
+pub use mounted::Mounted;
+pub use name::{FileName, FileNames};
+pub use path::{check_path, unfinished_target};
+pub use storage::{Created, Storage, Upload};
