@@ -20,6 +20,7 @@ pub(crate) struct Tool {
 
 #[rustfmt::skip] // A table: one line a tool.
 pub(crate) const ALL: &[Tool] = &[
+    Tool { name: "bench", about: "measure holdpoint beside Flink", release: true, beside: &[], in_ci: None },
 ];
 
 impl Tool {

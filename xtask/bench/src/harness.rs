@@ -1,0 +1,137 @@
+//! Runs sides and the peer as child processes, and collects a workload's samples.
+
+use std::collections::HashMap;
+use std::env;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::figure::{Against, Better, Sample};
+
+/// The figures that one child printed.
+pub(crate) struct Report {
+    command: String,
+    figures: Value,
+}
+
+impl Report {
+    pub(crate) fn get(&self, name: &str) -> Result<f64> {
+        self.figures[name].as_f64().with_context(|| format!("`{}` gave no {name}", self.command))
+    }
+}
+
+/// All that lasts from one round of a workload to the next.
+pub(crate) struct Harness {
+    pub(crate) quick: bool,
+    scratch: TempDir,
+    samples: Vec<Sample>,
+    /// The back end that was fastest for each command of the peer.
+    fastest: HashMap<String, &'static str>,
+}
+
+impl Harness {
+    pub(crate) fn new(quick: bool) -> Result<Self> {
+        let scratch = TempDir::with_prefix("holdpoint-bench.")?;
+        Ok(Self { quick, scratch, samples: Vec::new(), fastest: HashMap::new() })
+    }
+
+    /// The children's working folder, so that their arguments need no absolute paths.
+    pub(crate) fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    pub(crate) fn samples(&self) -> &[Sample] {
+        &self.samples
+    }
+
+    pub(crate) fn size<T>(&self, full: T, quick: T) -> T {
+        if self.quick { quick } else { full }
+    }
+
+    pub(crate) fn holdpoint(&self, arguments: &str) -> Result<Report> {
+        self.report("holdpoint", Command::new(env::current_exe()?).arg("side"), arguments)
+    }
+
+    pub(crate) fn flink(&self, arguments: &str) -> Result<Report> {
+        self.report("flink", &mut peer(), arguments)
+    }
+
+    pub(crate) fn flink_with_heap(&self, arguments: &str, mib: u32) -> Result<Report> {
+        let flags = format!("-XX:+UseParallelGC -Xms{mib}m -Xmx{mib}m -XX:+ExitOnOutOfMemoryError");
+        self.report(&format!("flink, {mib} MiB heap,"), peer().env("PEER_JVM", flags), arguments)
+    }
+
+    /// Tries each back end in the first round, and from then on runs the one with the most
+    /// records a second.
+    pub(crate) fn fastest_flink(
+        &mut self,
+        arguments: &str,
+        backends: &[&'static str],
+    ) -> Result<Report> {
+        let known = self.fastest.get(arguments).copied();
+        let mut runs = Vec::new();
+        for &backend in backends.iter().filter(|backend| known.is_none_or(|best| best == **backend))
+        {
+            let report = self.flink(&format!("{arguments} --backend {backend}"))?;
+            runs.push((report.get("records_per_s")?, backend, report));
+        }
+        let best = runs.into_iter().max_by(|a, b| a.0.total_cmp(&b.0));
+        let (_, backend, report) = best.context("no back end to try")?;
+        self.fastest.insert(arguments.to_owned(), backend);
+        Ok(report)
+    }
+
+    fn report(&self, who: &str, command: &mut Command, arguments: &str) -> Result<Report> {
+        let description = format!("{who} {arguments}");
+        eprintln!("  {description}");
+        command.args(arguments.split_whitespace()).current_dir(self.scratch());
+        let output = command.stderr(Stdio::inherit()).output();
+        let output = output.with_context(|| format!("cannot run `{description}`"))?;
+        ensure!(output.status.success(), "`{description}` failed ({})", output.status);
+        let figures = serde_json::from_slice(&output.stdout)
+            .with_context(|| format!("`{description}` printed no JSON"))?;
+        Ok(Report { command: description, figures })
+    }
+
+    /// Records a metric that holdpoint and Flink both report under this name.
+    pub(crate) fn both(&mut self, metric: &str, better: Better, pair: [&Report; 2]) -> Result<()> {
+        self.against_flink(metric, better, pair[0].get(metric)?, pair[1].get(metric)?);
+        Ok(())
+    }
+
+    pub(crate) fn against_flink(&mut self, metric: &str, better: Better, ours: f64, flink: f64) {
+        self.record(metric, better, ours, Against::Flink, flink);
+    }
+
+    pub(crate) fn against(
+        &mut self,
+        metric: &str,
+        better: Better,
+        ours: f64,
+        (name, baseline): (&'static str, f64),
+    ) {
+        self.record(metric, better, ours, Against::Baseline(name), baseline);
+    }
+
+    pub(crate) fn alone(&mut self, metric: &str, ours: f64) {
+        self.record(metric, Better::Lower, ours, Against::Nothing, f64::NAN);
+    }
+
+    fn record(
+        &mut self,
+        metric: &str,
+        better: Better,
+        holdpoint: f64,
+        against: Against,
+        other: f64,
+    ) {
+        self.samples.push(Sample { metric: metric.into(), better, holdpoint, against, other });
+    }
+}
+
+fn peer() -> Command {
+    Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../peers/flink/run"))
+}

@@ -1,0 +1,97 @@
+//! Measures holdpoint beside Apache Flink: `cargo xtask bench`.
+//!
+//! A *side* does one piece of work on holdpoint, in a process of its own, checks its result and
+//! prints its figures; `xtask/peers/flink` does the same for Flink. A *workload* runs sides in
+//! turn and pairs their figures. The harness repeats that and reports medians.
+
+mod events;
+mod figure;
+#[allow(dead_code)]
+mod generator;
+mod harness;
+#[allow(dead_code)]
+mod run;
+mod sides;
+mod workloads;
+
+use std::num::NonZeroUsize;
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use clap::{Parser, Subcommand};
+
+use crate::harness::Harness;
+
+/// Runs holdpoint and Flink in turn, and prints a line a figure, each workload's headline first.
+/// A ratio above 1 means that holdpoint is better.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench", args_conflicts_with_subcommands = true)]
+struct Arguments {
+    /// The workloads to run [default: all]
+    #[arg(value_parser = PossibleValuesParser::new(workloads::ALL.iter().map(|(name, _)| name)))]
+    workloads: Vec<String>,
+    /// Print JSON Lines
+    #[arg(long)]
+    json: bool,
+    /// One short round, under a minute a workload
+    #[arg(long)]
+    quick: bool,
+    /// Rounds to take the median of [default: 3, or 1 with --quick]
+    #[arg(long)]
+    rounds: Option<NonZeroUsize>,
+    #[command(subcommand)]
+    task: Option<Task>,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Run one of holdpoint's sides alone, as for a profile
+    Side {
+        #[arg(value_parser = PossibleValuesParser::new(sides::ALL.iter().map(|(name, _)| name)))]
+        name: String,
+        /// Pairs of --OPTION VALUE
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<String>,
+    },
+    /// Print the JSON Lines events that `aggregate` reads
+    Events {
+        count: u64,
+        /// Distinct users
+        #[arg(long, default_value = "100000")]
+        keys: NonZeroUsize,
+    },
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    match &arguments.task {
+        Some(Task::Side { name, options }) => sides::run(name, options),
+        Some(Task::Events { count, keys }) => {
+            Ok(events::write(0..*count, keys.get(), std::io::stdout().lock())?)
+        }
+        None => compare(&arguments),
+    }
+}
+
+fn compare(arguments: &Arguments) -> Result<()> {
+    let rounds = arguments.rounds.map_or(if arguments.quick { 1 } else { 3 }, NonZeroUsize::get);
+    let chosen = &arguments.workloads;
+    for (name, workload) in workloads::ALL {
+        if !chosen.is_empty() && !chosen.iter().any(|chosen| chosen == name) {
+            continue;
+        }
+        let mut harness = Harness::new(arguments.quick)?;
+        for round in 1..=rounds {
+            eprintln!("{name}: round {round} of {rounds}");
+            workload(&mut harness)?;
+        }
+        for figure in figure::summarise(name, harness.samples()) {
+            if arguments.json {
+                println!("{}", serde_json::to_string(&figure)?);
+            } else {
+                println!("{figure}");
+            }
+        }
+    }
+    Ok(())
+}

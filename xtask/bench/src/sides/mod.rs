@@ -1,0 +1,22 @@
+//! holdpoint's side of each workload. A side fails if its result is wrong.
+
+mod aggregate;
+
+use anyhow::{Context, Result};
+
+use crate::run::Run;
+
+type Side = fn(&mut Run) -> Result<()>;
+
+#[rustfmt::skip] // A table: one line a side.
+pub(crate) const ALL: &[(&str, Side)] = &[
+    ("aggregate", aggregate::run),
+];
+
+pub(crate) fn run(name: &str, options: &[String]) -> Result<()> {
+    let (_, side) = ALL.iter().find(|(known, _)| *known == name).context("no such side")?;
+    let mut run = Run::new(options)?;
+    side(&mut run)?;
+    println!("{}", run.finish()?);
+    Ok(())
+}

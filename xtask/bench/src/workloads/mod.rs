@@ -1,0 +1,34 @@
+//! One round of each workload: which sides run, and which of their figures are paired.
+//!
+//! A workload records its headline first.
+
+mod aggregate;
+mod parts;
+mod state;
+
+use anyhow::Result;
+
+use crate::harness::Harness;
+
+type Workload = fn(&mut Harness) -> Result<()>;
+
+pub(crate) const ALL: &[(&str, Workload)] = &[
+    ("keyed", state::keyed),
+    ("keyed-memory", state::keyed_memory),
+    ("keyed-disk", state::keyed_disk),
+    ("aggregate", aggregate::aggregate),
+    ("delta", state::delta),
+    ("pause", state::pause),
+    ("mailbox", parts::mailbox),
+    ("registry", parts::registry),
+    ("async-state", parts::async_state),
+    ("hook", parts::hook),
+    ("scale", aggregate::scale),
+    ("workers", workers),
+];
+
+/// Two workers against one.
+fn workers(harness: &mut Harness) -> Result<()> {
+    state::workers(harness)?;
+    aggregate::workers(harness)
+}

@@ -1,0 +1,127 @@
+//! The workloads of keyed state.
+
+use anyhow::Result;
+
+use crate::figure::Better::{Higher, Lower};
+use crate::harness::Harness;
+
+const SPEED: &str = "records_per_s";
+const MEMORY: &str = "peak_rss_mib";
+
+/// The options of a steady-state run. The clock starts once every key has been written.
+fn steady(harness: &Harness, keys: u32) -> String {
+    let (warmup, seconds) = harness.size((5, 10), (3, 5));
+    format!("--keys {keys} --warmup {warmup} --seconds {seconds}")
+}
+
+pub(super) fn keyed(harness: &mut Harness) -> Result<()> {
+    // With all keys in memory the others are several times slower, so a quick run skips them.
+    let backends = harness.size(&["hashmap", "rocksdb", "forst"][..], &["hashmap"]);
+    let million = steady(harness, 1_000_000);
+    let ours = harness.holdpoint(&format!("keyed {million}"))?;
+    let flink = harness.fastest_flink(&format!("keyed {million}"), backends)?;
+    harness.both(SPEED, Higher, [&ours, &flink])?;
+    let checkpoint_ms = (ours.get("end_to_end_ms_median")?, flink.get("end_to_end_ms_median")?);
+    harness.against_flink("checkpoint_ms", Lower, checkpoint_ms.0, checkpoint_ms.1);
+
+    let speed = ours.get(SPEED)?;
+    let floor = harness.holdpoint(&format!("keyed-floor {million}"))?.get(SPEED)?;
+    harness.against("records_per_s_against_floor", Higher, speed, ("plain loop", floor));
+    let off = harness.holdpoint(&format!("keyed {million} --interval-ms 0"))?.get(SPEED)?;
+    harness.against("records_per_s_with_checkpoints", Higher, speed, ("no checkpoints", off));
+    if harness.quick {
+        return Ok(());
+    }
+
+    let ten_million = steady(harness, 10_000_000);
+    let ours = harness.holdpoint(&format!("keyed {ten_million}"))?;
+    // A back end on disk that loses at a million keys takes minutes to load ten.
+    let flink = harness.flink(&format!("keyed {ten_million} --backend hashmap"))?;
+    let speed = ours.get(SPEED)?;
+    harness.against_flink("records_per_s_10m_keys", Higher, speed, flink.get(SPEED)?);
+    let floor = harness.holdpoint(&format!("keyed-floor {ten_million}"))?.get(SPEED)?;
+    harness.against("records_per_s_10m_keys_against_floor", Higher, speed, ("plain loop", floor));
+    harness.alone("memory_bytes_per_key_10m_keys", ours.get(MEMORY)? * 1024.0 * 1024.0 / 1e7);
+    Ok(())
+}
+
+/// Peak memory in `keyed`, against Flink with the smallest heap at which it keeps its speed.
+pub(super) fn keyed_memory(harness: &mut Harness) -> Result<()> {
+    /// Leaves room for the noise between two runs, which counts in Flink's favour.
+    const KEPT: f64 = 0.85;
+    let work = format!(
+        "keyed {}",
+        harness.size(steady(harness, 1_000_000), "--warmup 2 --seconds 3".into())
+    );
+    let ours = harness.holdpoint(&work)?;
+    let roomy = harness.flink(&work)?;
+    let mut least = roomy.get(MEMORY)?;
+    for &heap_mib in harness.size(&[320, 384, 512, 768, 1024, 1536][..], &[512, 1024]) {
+        match harness.flink_with_heap(&work, heap_mib) {
+            Ok(report) if report.get(SPEED)? >= KEPT * roomy.get(SPEED)? => {
+                least = report.get(MEMORY)?;
+                break;
+            }
+            Ok(_) => {}
+            Err(error) => eprintln!("  taken as too small a heap: {error}"),
+        }
+    }
+    harness.against_flink(MEMORY, Lower, ours.get(MEMORY)?, least);
+    Ok(())
+}
+
+pub(super) fn keyed_disk(harness: &mut Harness) -> Result<()> {
+    let work = format!("keyed {}", steady(harness, 1_000_000));
+    let ours = harness.holdpoint(&format!("{work} --backend disk --cache-mib 1024"))?;
+    let flink = harness.fastest_flink(&work, &["rocksdb", "forst"])?;
+    harness.both(SPEED, Higher, [&ours, &flink])?;
+    harness.both(MEMORY, Lower, [&ours, &flink])?;
+    if harness.quick {
+        return Ok(());
+    }
+
+    // Equal memory that the state does not fit in: the cache and two write buffers for Flink.
+    let work = format!("keyed {}", steady(harness, 4_000_000));
+    let ours = harness.holdpoint(&format!("{work} --backend disk --cache-mib 16"))?;
+    let small = ["rocksdb", "forst"].map(|backend| {
+        let set = format!("--set state.backend.{backend}");
+        format!("{set}.block.cache-size=8mb {set}.writebuffer.size=4mb")
+    });
+    let flink =
+        harness.fastest_flink(&format!("{work} {}", small.join(" ")), &["rocksdb", "forst"])?;
+    harness.against_flink("records_per_s_small_cache", Higher, ours.get(SPEED)?, flink.get(SPEED)?);
+    Ok(())
+}
+
+pub(super) fn delta(harness: &mut Harness) -> Result<()> {
+    // Both sides do the same rounds, and enough of them that rewriting old files counts.
+    let work = format!("delta --keys 5000000 --rounds {}", harness.size(200, 10));
+    let ours = harness.holdpoint(&work)?;
+    let flink = harness.flink(&format!("{work} --backend rocksdb"))?;
+    for metric in ["complete_ms_median", "restore_all_ms", "bytes_mean", "first_bytes"] {
+        harness.both(metric, Lower, [&ours, &flink])?;
+    }
+    let full = ours.get("first_bytes")?;
+    harness.alone("bytes_mean_percent_of_full", 100.0 * ours.get("bytes_mean")? / full);
+    harness.alone("stored_over_live_bytes", ours.get("stored_bytes_max")? / full);
+    Ok(())
+}
+
+pub(super) fn pause(harness: &mut Harness) -> Result<()> {
+    let work = format!("pause --keys 10000000 --seconds {}", harness.size(30, 8));
+    let on = harness.holdpoint(&format!("{work} --interval-ms 1000"))?;
+    let off = harness.holdpoint(&format!("{work} --interval-ms 0"))?;
+    harness.alone("pause_ms_p99", on.get("pause_ms_p99")?);
+    for metric in ["delay_ms_median", "delay_ms_p999", "delay_ms_max"] {
+        harness.against(metric, Lower, on.get(metric)?, ("no checkpoints", off.get(metric)?));
+    }
+    Ok(())
+}
+
+pub(super) fn workers(harness: &mut Harness) -> Result<()> {
+    let work = format!("keyed {}", steady(harness, 1_000_000));
+    let speed = |workers| harness.holdpoint(&format!("{work} --workers {workers}"))?.get(SPEED);
+    let (two, one) = (speed(2)?, speed(1)?);
+    harness.against("keyed_records_per_s", Higher, two, ("one worker", one));
+    Ok(())
+}
