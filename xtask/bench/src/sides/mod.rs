@@ -1,6 +1,8 @@
 //! holdpoint's side of each workload. A side fails if its result is wrong.
 
 mod aggregate;
+mod async_state;
+mod mailbox;
 
 use anyhow::{Context, Result};
 
@@ -11,6 +13,8 @@ type Side = fn(&mut Run) -> Result<()>;
 #[rustfmt::skip] // A table: one line a side.
 pub(crate) const ALL: &[(&str, Side)] = &[
     ("aggregate", aggregate::run),
+    ("async-state", async_state::run),
+    ("mailbox", mailbox::run),
 ];
 
 pub(crate) fn run(name: &str, options: &[String]) -> Result<()> {
