@@ -7,7 +7,7 @@ use holdpoint_core::FileHandle;
 
 use crate::{Created, Storage, StorageError, Upload};
 
-/// A job's storage with a claimed snapshot showing under `claimed/`.
+/// A job's storage with a claimed snapshot showing under `snapshot/`.
 ///
 /// The snapshot's files can be read and deleted, but nothing is written there, and a listing of
 /// the root leaves them out: a sweep of the job's location never looks into the snapshot's.
@@ -19,7 +19,7 @@ pub struct Mounted {
 
 impl Mounted {
     /// What the paths of the snapshot's files start with.
-    pub const PREFIX: &str = "claimed/";
+    pub const PREFIX: &str = "snapshot/";
 
     /// Shows `claimed` inside `own`.
     pub fn new(own: Arc<dyn Storage>, claimed: Arc<dyn Storage>) -> Self {

@@ -1,0 +1,115 @@
+use std::time::Duration;
+
+use holdpoint_core::Epoch;
+use holdpoint_storage::{Bytes, Created, Format, Storage, StorageError};
+use serde::{Deserialize, Serialize};
+
+use crate::layout::{self, EPOCHS};
+use crate::metadata::{Record, if_there};
+use crate::{StoreError, StoreOptions};
+
+/// The content of `epochs/E`. Markers are never deleted and have no gaps.
+#[derive(Serialize, Deserialize)]
+struct EpochMarker {
+    nonce: u64,
+}
+
+impl Record for EpochMarker {
+    const FORMAT: Format = Format::new(*b"EPCH", 1);
+}
+
+/// Spaces out the retries of one request, until the options' patience has run out.
+pub(crate) struct Retries<'a> {
+    options: &'a StoreOptions,
+    started: Duration,
+    wait: Duration,
+}
+
+impl<'a> Retries<'a> {
+    pub(crate) fn new(options: &'a StoreOptions) -> Self {
+        Self { options, started: options.clock.elapsed(), wait: Duration::from_millis(10) }
+    }
+
+    /// Waits for the next try, or gives the outcome up as unknown.
+    pub(crate) async fn after(&mut self, error: StorageError) -> Result<(), StoreError> {
+        let waited = self.options.clock.elapsed().saturating_sub(self.started);
+        if !error.is_retriable() || waited >= self.options.patience {
+            return Err(StoreError::OutcomeUnknown { cause: error.to_string() });
+        }
+        tracing::debug!(%error, "repeating a request whose outcome is unknown");
+        self.options.clock.sleep(self.wait).await;
+        self.wait = (self.wait * 2).min(Duration::from_secs(1));
+        Ok(())
+    }
+}
+
+/// Creates a file, and returns whether it holds `bytes` and not another writer's.
+///
+/// A [`StoreError::Storage`] means that nothing was written.
+pub(crate) async fn create_surely(
+    storage: &dyn Storage,
+    path: &str,
+    bytes: &Bytes,
+    options: &StoreOptions,
+) -> Result<bool, StoreError> {
+    let (mut retries, mut may_have_landed) = (Retries::new(options), false);
+    loop {
+        let error = match storage.create(path, bytes.clone()).await {
+            Ok(Created::New) => return Ok(true),
+            // It may be an earlier try of ours, even one that the back end made by itself.
+            Ok(Created::AlreadyThere) => match storage.get(path).await {
+                Ok(found) => return Ok(found == *bytes),
+                Err(StorageError::NotFound { file }) => {
+                    StorageError::outcome_unknown(file, "it is said to exist, but cannot be read")
+                }
+                Err(error) => error,
+            },
+            Err(error @ StorageError::OutcomeUnknown { .. }) => error,
+            Err(error) if may_have_landed => error,
+            Err(error) => return Err(error.into()),
+        };
+        may_have_landed = true;
+        retries.after(error).await?;
+    }
+}
+
+/// Claims the next epoch, which fences every leader before.
+pub(crate) async fn claim_epoch(
+    storage: &dyn Storage,
+    nonce: u64,
+    options: &StoreOptions,
+) -> Result<Epoch, StoreError> {
+    let markers = storage.list(EPOCHS).await?;
+    let highest = markers.iter().filter_map(|file| layout::parse_epoch(file.path())).max();
+    let mut epoch = highest.map_or(Epoch::new(1), Epoch::next);
+    let marker = EpochMarker { nonce }.encode();
+    // The limit is far beyond any real race. It ends the loop on storage that makes no sense.
+    for _ in 0..1000 {
+        let path = layout::epoch_path(epoch);
+        if create_surely(storage, &path, &marker, options).await? {
+            // The same bytes again do no harm, and show whether the condition is honoured.
+            if storage.create(&path, marker).await? == Created::New {
+                let reason = "it ignores conditional writes (If-None-Match), without which two \
+                              runs of a job could overwrite each other";
+                return Err(StoreError::unusable(storage.location(), reason));
+            }
+            return Ok(epoch);
+        }
+        epoch = epoch.next();
+    }
+    Err(StoreError::unusable(storage.location(), "every epoch that is tried is taken"))
+}
+
+/// Only a definite "not found" of the next marker says that `epoch` still leads.
+pub(crate) async fn is_replaced(storage: &dyn Storage, epoch: Epoch) -> Result<bool, StorageError> {
+    // A read, since an object store's answer to a HEAD does not say what is missing.
+    Ok(if_there(storage.get(&layout::epoch_path(epoch.next())).await)?.is_some())
+}
+
+/// A replaced leader's requests fail in many ways, as its successor sweeps. This names the reason.
+pub(crate) async fn explain(storage: &dyn Storage, epoch: Epoch, error: StoreError) -> StoreError {
+    if !error.is_stop() && is_replaced(storage, epoch).await == Ok(true) {
+        return StoreError::Fenced { epoch };
+    }
+    error
+}

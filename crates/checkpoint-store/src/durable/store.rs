@@ -1,0 +1,186 @@
+use std::sync::Arc;
+
+use holdpoint_cleaner::CleanerBuilder;
+use holdpoint_core::{CheckpointId, Epoch, HistoryId, JobStatus};
+use holdpoint_storage::{FileNames, Storage};
+
+use super::journal::Manifests;
+use super::{fence, recovery};
+use crate::deletion::Deleter;
+use crate::list::{CheckpointList, Entry, delegate_to_list};
+use crate::savepoint::Copies;
+use crate::{Cleaner, Progress, Snapshot, StoreError, StoreOptions, claim};
+
+/// The store that keeps its list in storage, and survives any crash. Clones are the same leader.
+///
+/// Opening it fences every earlier leader of the location: none of them can commit again, and none
+/// deletes a file that this one needs. Workers name their files with a [`FileNames`] of
+/// [its epoch](Self::epoch), which is how a sweep knows them.
+#[derive(Clone, Debug)]
+pub struct DurableStore {
+    pub(super) list: Arc<CheckpointList<Manifests>>,
+    /// The names of an imported snapshot's copies.
+    import_names: FileNames,
+}
+
+impl DurableStore {
+    /// Claims the next epoch, recovers the list and commits it as that epoch's first manifest.
+    ///
+    /// An older checkpoint whose metadata is lost is dropped with a warning. State files are not
+    /// read, and nothing is deleted: [`sweep`](Self::sweep) next.
+    ///
+    /// # Errors
+    /// - [`StoreError::Storage`], naming the file, if the newest manifest or the newest
+    ///   checkpoint's metadata cannot be read. Only [`StoreOptions::step_back_to`] gets past that.
+    /// - [`StoreError::Unusable`] if storage ignores conditional writes, or the location is a
+    ///   savepoint or has been claimed by another job.
+    /// - [`StoreError::NotRetained`] if there is no such checkpoint to step back to.
+    /// - [`StoreError::Fenced`] or [`StoreError::OutcomeUnknown`], as for any commit.
+    pub async fn open(
+        storage: Arc<dyn Storage>,
+        options: StoreOptions,
+    ) -> Result<Self, StoreError> {
+        recovery::check_location(&*storage).await?;
+        let nonce = options.draw_nonce();
+        let epoch = fence::claim_epoch(&*storage, nonce, &options).await?;
+        let (state, mounts) =
+            match recovery::recover(&storage, epoch, HistoryId::new(nonce), &options).await {
+                Ok(recovered) => recovered,
+                Err(error) => return Err(fence::explain(&*storage, epoch, error).await),
+            };
+        let list =
+            CheckpointList::new(Manifests::new(epoch, mounts, options.clone()), options, state);
+        // Until the list is ours, an earlier leader's late manifest could outrank the one we read.
+        list.adopt().await?;
+        Ok(Self { list: Arc::new(list), import_names: FileNames::new(epoch, u32::MAX) })
+    }
+
+    /// This leader's term.
+    pub fn epoch(&self) -> Epoch {
+        self.list.journal.epoch
+    }
+
+    /// How far the job has come, with what was noted since the last commit.
+    pub fn progress(&self) -> Progress {
+        self.list.state.lock().progress
+    }
+
+    /// The storage in which the retained checkpoints' paths resolve. A restore changes it.
+    pub fn storage(&self) -> Arc<dyn Storage> {
+        self.list.journal.mounts.lock().view()
+    }
+
+    /// Where the snapshot is that the job uses in place. With this,
+    /// [`Mounted::open`](holdpoint_storage::Mounted::open) gives another process the same storage.
+    pub fn snapshot_location(&self) -> Option<String> {
+        self.list.state.lock().mount.as_ref().map(|mount| mount.location.clone())
+    }
+
+    /// Starts to build a cleaner for this store's files, a claimed snapshot's included.
+    pub fn cleaner(&self) -> CleanerBuilder {
+        let mounts = self.list.journal.mounts.clone();
+        Cleaner::builder(Deleter(move || mounts.lock().view()))
+            .clock(self.list.options.clock.clone())
+    }
+
+    /// Copies a snapshot's files in and makes the copy the first retained checkpoint. From then
+    /// on the job does not need the snapshot.
+    ///
+    /// The snapshot may be a running job's checkpoint. If that is subsumed meanwhile, the copy is
+    /// of a later one.
+    ///
+    /// # Errors
+    /// As for [`restore`](crate::CheckpointStore::restore), and [`StoreError::Storage`] naming a
+    /// file of the snapshot that is missing or damaged.
+    pub async fn import(&self, snapshot: &Snapshot) -> Result<(), StoreError> {
+        let storage = &*self.list.journal.storage;
+        let copy = async {
+            claim::check_unclaimed(&**snapshot.storage()).await?;
+            let mut copies = Copies::new(storage, |id| self.import_names.next(id));
+            let (mut checkpoint, published) = copies.copy(snapshot).await?;
+            checkpoint.finished = false;
+            Ok((Arc::new(checkpoint), published))
+        };
+        self.list.import(snapshot, copy).await
+    }
+
+    /// Notes that all output up to checkpoint `id` is published. The next commit records it.
+    pub fn note_published(&self, id: CheckpointId) {
+        let progress = &mut self.list.state.lock().progress;
+        progress.published = progress.published.max(Some(id));
+    }
+
+    /// Commits now, without a new checkpoint: records what was noted, and cleans what a dropped
+    /// pin held.
+    ///
+    /// # Errors
+    /// As for [`add`](crate::CheckpointStore::add).
+    pub async fn flush(&self, cleaner: &Cleaner) -> Result<(), StoreError> {
+        self.list.flush(cleaner).await
+    }
+
+    /// Asks whether this is still the leader. Every commit does so too.
+    ///
+    /// # Errors
+    /// [`StoreError::Fenced`] if it is not; [`StoreError::Storage`] if storage does not say.
+    pub async fn check_fence(&self) -> Result<(), StoreError> {
+        let epoch = self.epoch();
+        if fence::is_replaced(&*self.list.journal.storage, epoch).await? {
+            return Err(StoreError::Fenced { epoch });
+        }
+        Ok(())
+    }
+
+    /// Keeps the files of a retained checkpoint, even once it is subsumed, while the pin lives.
+    ///
+    /// Shared files of later checkpoints are kept for that time too.
+    ///
+    /// # Errors
+    /// [`StoreError::NotRetained`].
+    pub fn pin(&self, id: CheckpointId) -> Result<Pin, StoreError> {
+        let mut state = self.list.state.lock();
+        let Some(entry) = state.retained.iter().find(|entry| entry.id() == id).cloned() else {
+            let retained = state.retained.iter().map(Entry::id).collect();
+            return Err(StoreError::NotRetained { id, retained });
+        };
+        *state.pins.entry(id).or_default() += 1;
+        Ok(Pin { store: self.clone(), entry })
+    }
+
+    async fn close(&self, status: JobStatus, cleaner: &Cleaner) -> Result<(), StoreError> {
+        self.list.shut_down(status, cleaner).await?;
+        // What the commit has just discarded would be listed, and deleted a second time. That is
+        // harmless, and spares waiting here for a cleaner that the caller may not be polling.
+        if let Err(error) = self.sweep(cleaner).await {
+            tracing::warn!(%error, "orphans stay until the next sweep");
+        }
+        Ok(())
+    }
+}
+
+delegate_to_list!(DurableStore, externalized: true, shut_down: close);
+
+/// Keeps one checkpoint's files from being deleted. After it is dropped, the next commit cleans.
+#[derive(Debug)]
+pub struct Pin {
+    store: DurableStore,
+    entry: Entry,
+}
+
+impl Pin {
+    /// The pinned checkpoint, to [export](Snapshot::export) while the pin lives.
+    pub fn snapshot(&self) -> Snapshot {
+        let Entry { checkpoint, metadata } = self.entry.clone();
+        let metadata = metadata.expect("a durable store's checkpoints have metadata");
+        let published = self.store.progress().published >= Some(checkpoint.id);
+        Snapshot::fixed(self.store.storage(), checkpoint, metadata, published)
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        let pins = &mut self.store.list.state.lock().pins;
+        pins.entry(self.entry.id()).and_modify(|count| *count -= 1);
+        pins.retain(|_, count| *count > 0);
+    }
+}

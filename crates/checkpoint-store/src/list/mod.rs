@@ -1,0 +1,8 @@
+//! What the stores share: the list, the rules for its files, and the order of a commit.
+
+mod admission;
+mod operations;
+mod state;
+
+pub(crate) use operations::{CheckpointList, Journal, delegate_to_list};
+pub(crate) use state::{Change, Entry, State};

@@ -1,0 +1,93 @@
+use std::sync::Arc;
+
+use holdpoint_core::{Checkpoint, FileHandle};
+use holdpoint_storage::Storage;
+
+use crate::layout::SAVEPOINT;
+use crate::metadata::{Metadata, Record};
+use crate::{Catalog, StoreError, StoreOptions};
+
+/// One checkpoint and the storage that holds its files: something to start from, or to export.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    storage: Arc<dyn Storage>,
+    checkpoint: Arc<Checkpoint>,
+    published: bool,
+    pub(crate) metadata: FileHandle,
+    /// Set if it is the newest checkpoint of a job, which may be running: how to look again.
+    pub(crate) job: Option<(Arc<dyn Storage>, StoreOptions)>,
+}
+
+impl Snapshot {
+    /// The savepoint in `storage`, or the newest checkpoint of the job there. It writes nothing.
+    ///
+    /// # Errors
+    /// [`StoreError::Unusable`] if there is neither, and those of [`Catalog::read`].
+    pub async fn read(storage: Arc<dyn Storage>) -> Result<Self, StoreError> {
+        Self::read_with(storage, &StoreOptions::default()).await
+    }
+
+    /// Like [`read`](Self::read), with the [opener](StoreOptions::opener) of `options`.
+    ///
+    /// # Errors
+    /// As for `read`.
+    pub async fn read_with(
+        storage: Arc<dyn Storage>,
+        options: &StoreOptions,
+    ) -> Result<Self, StoreError> {
+        let location = storage.location();
+        let catalog = Catalog::read_with(storage, options).await?;
+        catalog.ok_or_else(|| Self::none_at(location))?.snapshot()
+    }
+
+    /// The checkpoint whose metadata is at `path`, such as one that a memory store has kept.
+    ///
+    /// # Errors
+    /// [`StoreError::Storage`] if the file cannot be read.
+    pub async fn read_metadata(storage: Arc<dyn Storage>, path: &str) -> Result<Self, StoreError> {
+        let bytes = storage.get(path).await?;
+        let Metadata { published, checkpoint } = Metadata::decode(&storage.describe(path), &bytes)?;
+        Ok(Self::fixed(storage, checkpoint, FileHandle::new(path, bytes.len() as u64), published))
+    }
+
+    pub(crate) fn fixed(
+        storage: Arc<dyn Storage>,
+        checkpoint: Arc<Checkpoint>,
+        metadata: FileHandle,
+        published: bool,
+    ) -> Self {
+        Self { storage, checkpoint, published, metadata, job: None }
+    }
+
+    pub(crate) fn none_at(location: String) -> StoreError {
+        StoreError::unusable(location, "it holds no savepoint and no completed checkpoint")
+    }
+
+    /// The checkpoint.
+    pub fn checkpoint(&self) -> &Arc<Checkpoint> {
+        &self.checkpoint
+    }
+
+    /// The storage in which its paths resolve.
+    pub fn storage(&self) -> &Arc<dyn Storage> {
+        &self.storage
+    }
+
+    /// Whether the output that it holds is confirmed to be published.
+    pub fn is_published(&self) -> bool {
+        self.published
+    }
+
+    /// Whether it lies in a job's location, among other checkpoints.
+    pub(crate) fn is_in_job(&self) -> bool {
+        self.metadata.path() != SAVEPOINT
+    }
+
+    /// What has taken its place as its job's newest checkpoint, or itself.
+    pub(crate) async fn newest(&self) -> Result<Self, StoreError> {
+        match &self.job {
+            Some((storage, options)) => Self::read_with(storage.clone(), options).await,
+            None => Ok(self.clone()),
+        }
+    }
+}
