@@ -99,6 +99,11 @@ impl StoreError {
         matches!(self, Fenced { .. } | OutcomeUnknown { .. } | ShutDown | Deactivated)
     }
 
+    /// A [`NotRetained`](Self::NotRetained) error.
+    pub fn not_retained(id: CheckpointId, retained: Vec<CheckpointId>) -> Self {
+        Self::NotRetained { id, retained }
+    }
+
     pub(crate) fn unusable(location: String, reason: impl Into<String>) -> Self {
         Self::Unusable { location, reason: reason.into() }
     }

@@ -25,12 +25,21 @@ pub struct Progress {
     pub finished: bool,
     /// The checkpoint to which the job was last stepped back on purpose.
     pub stepped_back_to: Option<CheckpointId>,
+    /// The checkpoint that came from a snapshot, and so may carry another job's name.
+    pub started_from: Option<CheckpointId>,
 }
 
 impl Progress {
     pub(crate) fn new(history: HistoryId) -> Self {
         let next_id = CheckpointId::new(1);
-        Self { history, next_id, published: None, finished: false, stepped_back_to: None }
+        Self {
+            history,
+            next_id,
+            published: None,
+            finished: false,
+            stepped_back_to: None,
+            started_from: None,
+        }
     }
 }
 

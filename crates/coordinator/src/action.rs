@@ -68,6 +68,9 @@ pub enum Refusal {
     /// The job has ended, or its last barrier is already on its way.
     #[error("the job is ending")]
     Ending,
+    /// The request was taken, but the job failed or was canceled before its barrier.
+    #[error("the job ended before it could take the checkpoint")]
+    CutShort,
     /// Ask again later.
     #[error("{limit} requests are already waiting for a checkpoint")]
     TooManyRequests {
@@ -91,7 +94,6 @@ pub enum CommitResult {
 
 /// How a job ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum End {
     /// All input was read, and all output up to this checkpoint is published.
     Finished(CheckpointId),

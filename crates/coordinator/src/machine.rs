@@ -373,7 +373,7 @@ impl Coordinator {
             self.abort(now, id, cause.clone());
         }
         let waiting = std::mem::take(&mut self.waiting);
-        self.refuse(waiting, &Refusal::Ending);
+        self.refuse(waiting, &Refusal::CutShort);
     }
 
     fn refuse(&mut self, requests: Requests, refusal: &Refusal) {

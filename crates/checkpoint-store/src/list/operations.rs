@@ -181,6 +181,7 @@ impl<J: Journal> CheckpointList<J> {
             let mut progress = state.progress;
             progress.next_id = progress.next_id.max(id.next());
             (progress.published, progress.finished) = (published.then_some(id), false);
+            progress.started_from = Some(id);
             Change { retained: vec![entry], progress, mount, closes: false }
         };
         self.commit(change).await.map(drop)

@@ -129,6 +129,6 @@ fn a_cancel_aborts_what_is_pending_and_refuses_what_waits() {
     let waiting = rig.request(Request::Savepoint);
     rig.with(Coordinator::handle_cancel);
     assert_eq!((rig.end(), rig.aborted()), (Some(End::Canceled), vec![1]));
-    assert_eq!(rig.answer(waiting), Some(Err(Refusal::Ending)));
+    assert_eq!(rig.answer(waiting), Some(Err(Refusal::CutShort)));
     assert_eq!(rig.statistics().failed, 0);
 }

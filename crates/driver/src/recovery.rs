@@ -1,0 +1,183 @@
+//! From options to a plan: look, claim, adopt, look again, sweep.
+
+use std::sync::Arc;
+
+use holdpoint_checkpoint_store::{
+    Catalog, CheckpointStore, ClaimMode, DurableStore, Progress, Snapshot, StoreError, StoreOptions,
+};
+use holdpoint_core::{Checkpoint, CheckpointId};
+use holdpoint_storage::StorageError;
+
+use crate::fit::{self, Origin};
+use crate::{Claim, Driver, Error, Note, Options, Plan};
+
+/// What [`recover`] found.
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each start")]
+pub enum Recovery {
+    /// The job finished at this checkpoint, and all its output is published.
+    AlreadyFinished(CheckpointId),
+    /// This run is in charge now. Start the workers from the plan, and run the driver.
+    Ready(Plan, Box<Driver>),
+}
+
+/// What can be seen without claiming an epoch.
+enum Sight {
+    Finished(CheckpointId, Box<Catalog>),
+    /// The job has no checkpoint, and is to start from this.
+    Snapshot(Snapshot),
+    Resumable {
+        steps_back: bool,
+    },
+}
+
+/// The checkpoint at which the job finished, if it has and all is published. It only reads.
+///
+/// # Errors
+/// Those that [`recover`] gives before it claims an epoch.
+pub async fn has_finished(options: &Options) -> Result<Option<CheckpointId>, Error> {
+    Ok(match look(options, &options.host.store_options()).await? {
+        Sight::Finished(id, _) => Some(id),
+        _ => None,
+    })
+}
+
+/// Takes charge of a job's checkpoints, which fences every earlier run, and decides where to start.
+///
+/// It looks before it claims, so options that do not fit the saved state disturb no running job.
+/// For a finished job it claims nothing; it only deletes what a crash during the last cleanup left.
+///
+/// # Errors
+/// - [`Error::Mismatch`] if the saved state is another job's, was saved under other settings, or
+///   has parts that no step takes.
+/// - [`Error::Store`] if storage fails, a description is damaged, or the snapshot or the checkpoint
+///   to step back to is not there.
+/// - [`Error::Replaced`] if a later run has taken over meanwhile.
+pub async fn recover(options: Options) -> Result<Recovery, Error> {
+    let mut store_options = options.host.store_options();
+    let sight = look(&options, &store_options).await?;
+    if let Sight::Finished(id, catalog) = sight {
+        if let Err(error) = catalog.delete_orphans().await {
+            tracing::warn!(%error, "cannot delete what the finished job has left");
+        }
+        return Ok(Recovery::AlreadyFinished(id));
+    }
+    if let Some(retain) = options.retain {
+        store_options = store_options.max_retained(retain);
+    }
+    if let Some(id) = options.step_back_to {
+        store_options = store_options.step_back_to(id);
+    }
+    let store = DurableStore::open(options.storage.clone(), store_options).await?;
+    let plan = match plan(&options, &store, sight).await {
+        Ok(plan) => plan,
+        Err(error) => return Err(crate::closing::explain(&store, error).await),
+    };
+
+    let mut cleaner = store.cleaner();
+    if let Some(files) = options.cleaner_backlog {
+        cleaner = cleaner.backlog_limit(files);
+    }
+    let (cleaner, task) = cleaner.build();
+    (options.host.spawn)(Box::pin(task));
+    if let Err(error) = store.sweep(&cleaner).await {
+        tracing::warn!(%error, "orphans stay until the next sweep");
+    }
+    let driver = Driver::new(options, store, cleaner, &plan);
+    Ok(Recovery::Ready(plan, Box::new(driver)))
+}
+
+async fn look(options: &Options, store_options: &StoreOptions) -> Result<Sight, Error> {
+    let catalog = match Catalog::read_with(options.storage.clone(), store_options).await {
+        // Stepping back is the way past a damaged manifest.
+        Err(StoreError::Storage(StorageError::Damaged { .. }))
+            if options.step_back_to.is_some() =>
+        {
+            return Ok(Sight::Resumable { steps_back: true });
+        }
+        other => other?,
+    };
+    let progress = catalog.as_ref().and_then(Catalog::progress);
+    let entries = catalog.as_ref().map_or(&[][..], Catalog::entries);
+    let stepped_back_to = progress.and_then(|progress| progress.stepped_back_to);
+    let step_back_to = options.step_back_to.filter(|&id| Some(id) != stepped_back_to);
+    let entry = match step_back_to {
+        Some(id) => Some(entries.iter().find(|entry| entry.id == id).ok_or_else(|| {
+            StoreError::not_retained(id, entries.iter().map(|entry| entry.id).collect())
+        })?),
+        None => entries.last(),
+    };
+    let Some(entry) = entry else {
+        return Ok(match &options.from {
+            Some((location, _)) => Sight::Snapshot(read_snapshot(options, location).await?),
+            None => Sight::Resumable { steps_back: false },
+        });
+    };
+    let checkpoint = entry.checkpoint.clone()?;
+    // Without progress the location is a savepoint, which opening the store refuses.
+    if let Some(progress) = progress {
+        check_retained(options, &checkpoint, progress)?;
+        let published = progress.published >= Some(checkpoint.id);
+        if let Some(catalog) = catalog
+            && checkpoint.finished
+            && published
+            && step_back_to.is_none()
+        {
+            return Ok(Sight::Finished(checkpoint.id, Box::new(catalog)));
+        }
+    }
+    Ok(Sight::Resumable { steps_back: step_back_to.is_some() })
+}
+
+async fn read_snapshot(options: &Options, location: &str) -> Result<Snapshot, Error> {
+    let storage = (options.host.open)(location)?;
+    let snapshot = Snapshot::read_with(storage, &options.host.store_options()).await?;
+    fit::check(options, snapshot.checkpoint(), Origin::Snapshot, location.to_owned())?;
+    Ok(snapshot)
+}
+
+fn check_retained(options: &Options, saved: &Checkpoint, progress: Progress) -> Result<(), Error> {
+    let imported = progress.started_from == Some(saved.id);
+    let origin = if imported { Origin::Snapshot } else { Origin::Own };
+    fit::check(options, saved, origin, options.storage.location())
+}
+
+async fn plan(options: &Options, store: &DurableStore, sight: Sight) -> Result<Plan, Error> {
+    let mut notes = Vec::new();
+    if let Some(id) = options.step_back_to {
+        let steps_back = matches!(sight, Sight::Resumable { steps_back: true });
+        notes.push(if steps_back { Note::SteppedBack(id) } else { Note::StepBackIgnored(id) });
+    }
+    match (&options.from, store.latest()) {
+        (Some((location, _)), Some(_)) => notes.push(Note::SnapshotIgnored(location.clone())),
+        (Some((location, claim)), None) => {
+            let snapshot = match sight {
+                Sight::Snapshot(snapshot) => snapshot,
+                _ => read_snapshot(options, location).await?,
+            };
+            match claim {
+                Claim::Copy => store.import(&snapshot).await?,
+                Claim::Take => store.restore(&snapshot, ClaimMode::Claim).await?,
+            }
+            notes.push(Note::StartedFrom(location.clone()));
+        }
+        (None, _) => {}
+    }
+
+    let progress = store.progress();
+    let mut plan = Plan::new(store.epoch(), progress.history);
+    (plan.first, plan.claimed) = (progress.next_id, store.snapshot_location());
+    if let Some(checkpoint) = store.latest() {
+        // Again, since another run may have committed between the look and the claim.
+        check_retained(options, &checkpoint, progress)?;
+        let dropped = fit::dropped(options, &checkpoint).into_keys();
+        notes.extend(dropped.map(|step| Note::DroppedState(step.to_owned())));
+        let mut restored = Arc::unwrap_or_clone(checkpoint);
+        restored.parts.retain(|part| fit::is_taken(options, part));
+        plan.published = progress.published >= Some(restored.id);
+        plan.finished = restored.finished;
+        plan.restored = Some(restored);
+    }
+    plan.notes = notes;
+    Ok(plan)
+}
