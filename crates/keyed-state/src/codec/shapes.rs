@@ -1,0 +1,122 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::encoder::{put_text, put_unsigned};
+use super::{CodecError, Input};
+
+/// Numbered lists of names: the fields of a struct, or the one name of a variant.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Dictionary {
+    names: Vec<Arc<str>>,
+    /// For each shape, where its names start and end.
+    spans: Vec<(usize, usize)>,
+    encoded: Vec<u8>,
+}
+
+impl Dictionary {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, CodecError> {
+        let (mut input, mut dictionary) = (Input::new(bytes), Self::default());
+        while !input.is_empty() {
+            let start = dictionary.names.len();
+            for _ in 0..input.unsigned()? {
+                dictionary.names.push(input.text()?.into());
+            }
+            dictionary.spans.push((start, dictionary.names.len()));
+        }
+        dictionary.encoded = bytes.to_vec();
+        Ok(dictionary)
+    }
+
+    pub(crate) fn encoded(&self) -> &[u8] {
+        &self.encoded
+    }
+
+    #[inline]
+    pub(crate) fn shape(&self, shape: u64) -> Result<&[Arc<str>], CodecError> {
+        match usize::try_from(shape).ok().and_then(|shape| self.spans.get(shape)) {
+            Some(&(start, end)) => Ok(&self.names[start..end]),
+            None => Err(CodecError::new(format_args!("shape {shape} is not in the dictionary"))),
+        }
+    }
+}
+
+const GUESSES: usize = 64;
+
+/// The writer's side of a [`Dictionary`]. It only grows, so a later one reads all earlier bytes.
+#[derive(Debug)]
+pub(crate) struct Shapes {
+    dictionary: Dictionary,
+    /// The dictionary's names, as the addresses that serde passes.
+    names: Vec<&'static str>,
+    numbers: BTreeMap<Vec<&'static str>, usize>,
+    /// The shape last seen under a type's name. A wrong guess costs time and changes no byte.
+    guesses: [u32; GUESSES],
+}
+
+impl Default for Shapes {
+    fn default() -> Self {
+        Self {
+            dictionary: Dictionary::default(),
+            names: Vec::new(),
+            numbers: BTreeMap::new(),
+            guesses: [u32::MAX; GUESSES],
+        }
+    }
+}
+
+#[inline]
+fn guess_index(name: &'static str) -> usize {
+    ((name.as_ptr() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as usize % GUESSES
+}
+
+impl Shapes {
+    pub(crate) fn dictionary(&self) -> &Dictionary {
+        &self.dictionary
+    }
+
+    /// The likely shape of the type `name`, and the span of its names.
+    #[inline]
+    pub(super) fn guess(&self, name: &'static str) -> Option<(usize, (usize, usize))> {
+        let shape = self.guesses[guess_index(name)] as usize;
+        self.dictionary.spans.get(shape).map(|&span| (shape, span))
+    }
+
+    #[inline]
+    pub(super) fn is_name(&self, index: usize, name: &'static str) -> bool {
+        self.names.get(index).is_some_and(|&known| std::ptr::eq(known, name) || known == name)
+    }
+
+    pub(super) fn names(&self, start: usize, end: usize) -> &[&'static str] {
+        &self.names[start..end]
+    }
+
+    #[inline]
+    pub(super) fn variant(&mut self, name: &'static str) -> usize {
+        match self.guess(name) {
+            Some((shape, (start, end))) if end == start + 1 && self.is_name(start, name) => shape,
+            _ => self.number(name, &[name]),
+        }
+    }
+
+    /// The number of the shape with these `fields`, which becomes the guess for `name`.
+    #[cold]
+    pub(super) fn number(&mut self, name: &'static str, fields: &[&'static str]) -> usize {
+        let shape = self.numbers.get(fields).copied().unwrap_or_else(|| self.add(fields));
+        self.guesses[guess_index(name)] = shape as u32;
+        shape
+    }
+
+    fn add(&mut self, fields: &[&'static str]) -> usize {
+        let Dictionary { names, spans, encoded } = &mut self.dictionary;
+        let shape = spans.len();
+        spans.push((names.len(), names.len() + fields.len()));
+        put_unsigned(encoded, fields.len() as u64);
+        for &field in fields {
+            put_text(encoded, field);
+            names.push(field.into());
+        }
+        self.names.extend_from_slice(fields);
+        self.numbers.insert(fields.to_vec(), shape);
+        shape
+    }
+}

@@ -1,0 +1,170 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::codec::{Decoder, Encoder, tag};
+use crate::table::{Cell, Items, expect, read_item};
+use crate::{CodecError, Data, Key};
+
+/// A map with more items than this is saved in patches.
+const SMALL_ITEMS: usize = if cfg!(test) { 2 } else { 16 };
+
+/// One key's map.
+pub(super) enum MapCell<M, V> {
+    /// In order, in one allocation, and saved whole.
+    Small(Vec<(M, V)>),
+    Large(Box<LargeMap<M, V>>),
+}
+
+pub(super) struct LargeMap<M, V> {
+    items: BTreeMap<M, V>,
+    /// What was written or removed since the map was saved; none if it must be saved whole.
+    changed: Option<BTreeSet<M>>,
+}
+
+impl<M: Key + Ord, V> LargeMap<M, V> {
+    fn note(&mut self, key: &M) {
+        match &mut self.changed {
+            Some(changed) if changed.contains(key) => {}
+            Some(changed) if changed.len() < self.items.len() => drop(changed.insert(key.clone())),
+            changed => *changed = None,
+        }
+    }
+}
+
+fn search<M: Ord, V>(items: &[(M, V)], key: &M) -> Result<usize, usize> {
+    items.binary_search_by(|(other, _)| other.cmp(key))
+}
+
+impl<M: Key + Ord, V> MapCell<M, V> {
+    pub(super) fn new() -> Self {
+        // Most maps never get a second item.
+        Self::Small(Vec::with_capacity(1))
+    }
+
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Small(items) => items.len(),
+            Self::Large(map) => map.items.len(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, key: &M) -> Option<&V> {
+        match self {
+            Self::Small(items) => search(items, key).ok().map(|index| &items[index].1),
+            Self::Large(map) => map.items.get(key),
+        }
+    }
+
+    #[inline]
+    pub(super) fn get_or_insert_with(&mut self, key: M, make: impl FnOnce() -> V) -> &mut V {
+        if let Self::Small(items) = self
+            && items.len() > SMALL_ITEMS
+        {
+            *self =
+                Self::Large(Box::new(LargeMap { items: items.drain(..).collect(), changed: None }));
+        }
+        match self {
+            Self::Small(items) => {
+                let index = search(items, &key).unwrap_or_else(|index| {
+                    items.insert(index, (key, make()));
+                    index
+                });
+                &mut items[index].1
+            }
+            Self::Large(map) => {
+                map.note(&key);
+                map.items.entry(key).or_insert_with(make)
+            }
+        }
+    }
+
+    pub(super) fn insert(&mut self, key: M, value: V) -> Option<V> {
+        let mut value = Some(value);
+        let place = self.get_or_insert_with(key, || value.take().expect("made once"));
+        value.map(|value| std::mem::replace(place, value))
+    }
+
+    pub(super) fn remove(&mut self, key: &M) -> Option<V> {
+        match self {
+            Self::Small(items) => search(items, key).ok().map(|index| items.remove(index).1),
+            Self::Large(map) => {
+                map.note(key);
+                map.items.remove(key)
+            }
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = (&M, &V)> {
+        let (small, large) = match self {
+            Self::Small(items) => (&items[..], None),
+            Self::Large(map) => (&[][..], Some(&map.items)),
+        };
+        small.iter().map(|(key, value)| (key, value)).chain(large.into_iter().flatten())
+    }
+}
+
+impl<M: Key + Ord, V: Data> Cell for MapCell<M, V> {
+    type Item = V;
+    const PATCHES: bool = true;
+
+    fn write_whole(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
+        encoder.tag(tag::MAP);
+        self.iter()
+            .try_for_each(|(key, value)| encoder.put(key).and_then(|()| encoder.put(value)))?;
+        encoder.tag(tag::END);
+        Ok(())
+    }
+
+    fn write_changes(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
+        let Self::Large(map) = self else { return self.write_whole(encoder) };
+        let Some(changed) = &map.changed else { return self.write_whole(encoder) };
+        encoder.tag(tag::PATCH);
+        encoder.tag(tag::MAP);
+        for key in changed {
+            encoder.put(key)?;
+            match map.items.get(key) {
+                Some(value) => encoder.put(value)?,
+                None => encoder.tag(tag::REMOVED),
+            }
+        }
+        encoder.tag(tag::END);
+        Ok(())
+    }
+
+    fn mark_saved(&mut self) {
+        if let Self::Large(map) = self {
+            map.changed = Some(BTreeSet::new());
+        }
+    }
+
+    fn own_bytes(&self) -> usize {
+        match self {
+            Self::Small(items) => items.capacity() * size_of::<(M, V)>() + 16,
+            // A tree's nodes may be only half full.
+            Self::Large(map) => 2 * map.items.len() * (size_of::<(M, V)>() + 2),
+        }
+    }
+
+    fn read(decoder: &mut Decoder<'_>, items: Items<'_, V>) -> Result<Self, CodecError> {
+        Self::read_patch(None, decoder, items)
+    }
+
+    fn read_patch(
+        base: Option<Self>,
+        decoder: &mut Decoder<'_>,
+        items: Items<'_, V>,
+    ) -> Result<Self, CodecError> {
+        let mut map = base.unwrap_or_else(Self::new);
+        expect(decoder, tag::MAP)?;
+        while !decoder.input.eat(tag::END) {
+            let key = decoder.take()?;
+            if decoder.input.eat(tag::REMOVED) {
+                map.remove(&key);
+            } else {
+                map.insert(key, read_item(decoder, items)?);
+            }
+        }
+        map.mark_saved();
+        Ok(map)
+    }
+}

@@ -1,0 +1,33 @@
+//! The kinds of state: each one's cell, and the handle through which it is used.
+
+mod list;
+mod map;
+mod map_cell;
+mod timers;
+mod value;
+
+pub use list::ListState;
+pub use map::MapState;
+pub(crate) use timers::TimerQueue;
+pub use timers::{TimeDomain, Timer};
+pub use value::ValueState;
+
+/// What derives would give a handle, without their bounds on its types.
+macro_rules! handle_traits {
+    ($name:ident<$($parameter:ident),*>) => {
+        impl<$($parameter),*> Clone for $name<$($parameter),*> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<$($parameter),*> Copy for $name<$($parameter),*> {}
+
+        impl<$($parameter),*> std::fmt::Debug for $name<$($parameter),*> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_tuple(stringify!($name)).field(&self.table).finish()
+            }
+        }
+    };
+}
+use handle_traits;

@@ -1,0 +1,136 @@
+use std::marker::PhantomData;
+
+use crate::codec::{Decoder, Encoder};
+use crate::error::Result;
+use crate::table::{Cell, Items, read_item};
+use crate::{CodecError, Data, Key, KeyedState, StateKind, StateSpec};
+
+struct ValueCell<V>(V);
+
+impl<V: Data> Cell for ValueCell<V> {
+    type Item = V;
+    const PATCHES: bool = false;
+
+    #[inline]
+    fn write_whole(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
+        encoder.put(&self.0)
+    }
+
+    #[inline]
+    fn read(decoder: &mut Decoder<'_>, items: Items<'_, V>) -> Result<Self, CodecError> {
+        read_item(decoder, items).map(Self)
+    }
+}
+
+/// A state that holds one value for each key. See [`KeyedState`] for how handles are used.
+pub struct ValueState<V> {
+    table: usize,
+    value: PhantomData<fn() -> V>,
+}
+
+super::handle_traits!(ValueState<V>);
+
+impl<K: Key> KeyedState<K> {
+    /// Declares a state that holds one value for each key.
+    ///
+    /// # Errors
+    /// [`StateError::Invalid`](crate::StateError::Invalid) if the name is taken.
+    pub fn declare_value<V: Data>(
+        &mut self,
+        spec: impl Into<StateSpec<V>>,
+    ) -> Result<ValueState<V>> {
+        let table = self.declare::<ValueCell<V>>(StateKind::Value, spec.into())?;
+        Ok(ValueState { table, value: PhantomData })
+    }
+}
+
+#[allow(clippy::missing_errors_doc, reason = "every access has the errors that `KeyedState` lists")]
+impl<V: Data> ValueState<V> {
+    /// Starts to bring the key with this hash into the processor's cache, for use some records later.
+    #[inline]
+    pub fn prefetch<K: Key>(self, state: &KeyedState<K>, hash: u64) {
+        if let Some(table) = state.peek_table::<ValueCell<V>>(self.table) {
+            table.prefetch(hash);
+        }
+    }
+
+    /// The key's value.
+    #[inline]
+    pub fn get<'s, K: Key>(
+        self,
+        state: &'s mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+    ) -> Result<Option<&'s V>> {
+        let (table, now) = state.table::<ValueCell<V>>(self.table)?;
+        Ok(table.get(hash, key, now)?.map(|cell| &cell.0))
+    }
+
+    /// The key's value, which counts as written.
+    #[inline]
+    pub fn get_mut<'s, K: Key>(
+        self,
+        state: &'s mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+    ) -> Result<Option<&'s mut V>> {
+        let (table, now) = state.table::<ValueCell<V>>(self.table)?;
+        Ok(table.get_mut_if(hash, key, now, |_| true)?.map(|cell| &mut cell.0))
+    }
+
+    /// The key's value, which counts as written and is the default if there was none.
+    #[inline]
+    pub fn get_or_default<'s, K: Key>(
+        self,
+        state: &'s mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+    ) -> Result<&'s mut V>
+    where
+        V: Default,
+    {
+        self.get_or_insert_with(state, hash, key, V::default)
+    }
+
+    /// The key's value, which counts as written and comes from `make` if there was none.
+    #[inline]
+    pub fn get_or_insert_with<'s, K: Key>(
+        self,
+        state: &'s mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+        make: impl FnOnce() -> V,
+    ) -> Result<&'s mut V> {
+        let (table, now) = state.table(self.table)?;
+        Ok(&mut table.get_or_insert_with(hash, key, now, || ValueCell(make()))?.0)
+    }
+
+    /// Sets the key's value.
+    #[inline]
+    pub fn set<K: Key>(
+        self,
+        state: &mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+        value: V,
+    ) -> Result<()> {
+        let mut value = Some(value);
+        let place =
+            self.get_or_insert_with(state, hash, key, || value.take().expect("made once"))?;
+        if let Some(value) = value {
+            *place = value;
+        }
+        Ok(())
+    }
+
+    /// Removes the key's value, and returns it.
+    pub fn remove<K: Key>(
+        self,
+        state: &mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+    ) -> Result<Option<V>> {
+        let (table, now) = state.table::<ValueCell<V>>(self.table)?;
+        Ok(table.remove(hash, key, now)?.map(|cell| cell.0))
+    }
+}

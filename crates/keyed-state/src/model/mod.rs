@@ -1,0 +1,118 @@
+//! Compares workers, uploads and restores with plain maps, under random schedules.
+//!
+//! It is a unit test because those are built with tiny shards, slices, blocks and files: a few
+//! hundred keys then split, spill, pause and fold as millions do.
+
+mod cluster;
+mod plain;
+mod worker;
+
+use proptest::prelude::*;
+
+use cluster::Cluster;
+
+const KEYS: u16 = 160;
+
+/// Something done to one key.
+#[derive(Clone, Copy, Debug)]
+enum Access {
+    Add(u32),
+    Remove,
+    Push(u32),
+    Replace(u8),
+    Insert(u8, u32),
+    Delete(u8),
+    ClearMap,
+    Visit,
+    SetTimer(bool, i8),
+    CancelTimer(bool, i8),
+    Read,
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    /// Accesses so many keys, from the first on.
+    Access(u16, u16, Access),
+    FireTimers(bool, i8),
+    Tick(u8),
+    Barrier,
+    /// So many slices on each worker.
+    Work(u8),
+    PollUploads,
+    FinishUploads,
+    Abort(usize),
+    /// The storage fails this many writes, after letting that many through.
+    FailWrites(u8, u8),
+    /// More barriers are dropped in a row than the state keeps.
+    Outage,
+    RewriteAll,
+    StartLoad(u16),
+    InstallLoads,
+    ListKeys,
+    /// Crashes, and resumes on this many workers, with a disk and a cache of this size or without.
+    Restore(u32, Option<usize>),
+}
+
+fn any_access() -> impl Strategy<Value = Access> {
+    let timer = || (any::<bool>(), -3..6_i8);
+    prop_oneof![
+        3 => any::<u32>().prop_map(Access::Add),
+        2 => Just(Access::Remove),
+        3 => any::<u32>().prop_map(Access::Push),
+        1 => (0..3_u8).prop_map(Access::Replace),
+        6 => (0..6_u8, any::<u32>()).prop_map(|(item, value)| Access::Insert(item, value)),
+        2 => (0..6_u8).prop_map(Access::Delete),
+        1 => Just(Access::ClearMap),
+        2 => Just(Access::Visit),
+        3 => timer().prop_map(|(event, at)| Access::SetTimer(event, at)),
+        1 => timer().prop_map(|(event, at)| Access::CancelTimer(event, at)),
+        2 => Just(Access::Read),
+    ]
+}
+
+fn any_cache() -> impl Strategy<Value = Option<usize>> {
+    proptest::option::of(prop_oneof![Just(0), 1000..30_000_usize])
+}
+
+fn any_step() -> impl Strategy<Value = Step> {
+    let first = prop_oneof![0..4_u16, 0..KEYS];
+    let count = prop_oneof![3 => 1..6_u16, 2 => 1..KEYS];
+    prop_oneof![
+        50 => (first, count, any_access()).prop_map(|(first, count, access)| Step::Access(first, count, access)),
+        1 => (any::<bool>(), -3..6_i8).prop_map(|(event, at)| Step::FireTimers(event, at)),
+        3 => (0..60_u8).prop_map(Step::Tick),
+        12 => Just(Step::Barrier),
+        12 => (0..25_u8).prop_map(Step::Work),
+        6 => Just(Step::PollUploads),
+        5 => Just(Step::FinishUploads),
+        2 => any::<usize>().prop_map(Step::Abort),
+        2 => (1..3_u8, 0..4_u8).prop_map(|(fail, after)| Step::FailWrites(fail, after)),
+        1 => prop_oneof![Just(Step::Outage), Just(Step::RewriteAll), Just(Step::ListKeys)],
+        2 => (0..KEYS).prop_map(Step::StartLoad),
+        1 => Just(Step::InstallLoads),
+        2 => (1..5_u32, any_cache()).prop_map(|(workers, cache)| Step::Restore(workers, cache)),
+    ]
+}
+
+fn config() -> ProptestConfig {
+    let mut config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
+    if std::env::var_os("PROPTEST_CASES").is_none() {
+        config.cases = 24;
+        config.rng_seed = proptest::test_runner::RngSeed::Fixed(6);
+    }
+    config
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn every_checkpoint_holds_the_plain_maps_as_they_were_at_its_barrier(
+        (workers, cache) in (1..4_u32, any_cache()),
+        steps in proptest::collection::vec(any_step(), 0..200),
+    ) {
+        let mut cluster = Cluster::new(workers, cache);
+        let ending = [Step::Barrier, Step::FinishUploads, Step::ListKeys, Step::Restore(2, None)];
+        steps.iter().chain(&ending).for_each(|step| cluster.run(step));
+    }
+}

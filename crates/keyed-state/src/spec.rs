@@ -1,0 +1,120 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::CodecError;
+use crate::codec::Decoder;
+
+/// A type that can be kept in state.
+pub trait Data: Serialize + DeserializeOwned + Send + 'static {}
+
+impl<T: Serialize + DeserializeOwned + Send + 'static> Data for T {}
+
+/// A type that can key state. Equal keys must serialize alike, in every run.
+pub trait Key: Data + Eq + Clone {}
+
+impl<T: Data + Eq + Clone> Key for T {}
+
+/// What a state holds for each key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StateKind {
+    /// One value.
+    Value,
+    /// A list of values.
+    List,
+    /// An ordered map.
+    Map,
+    /// The times of its timers.
+    Timers,
+}
+
+impl fmt::Display for StateKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Value => "value",
+            Self::List => "list",
+            Self::Map => "map",
+            Self::Timers => "timers",
+        })
+    }
+}
+
+pub(crate) type Migration<V> = Box<dyn Fn(&mut Decoder<'_>) -> Result<V, CodecError> + Send>;
+
+/// Declares a state whose values, list items or map values have the type `V`.
+///
+/// A plain name converts into one.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use holdpoint_keyed_state::StateSpec;
+/// let cents = StateSpec::<i64>::new("balance")
+///     .time_to_live(Duration::from_secs(86_400))
+///     .version(2)
+///     .migrate(1, |dollars: f64| (dollars * 100.0).round() as i64);
+/// ```
+pub struct StateSpec<V> {
+    pub(crate) name: String,
+    pub(crate) time_to_live: Option<Duration>,
+    pub(crate) version: u32,
+    pub(crate) migrations: BTreeMap<u32, Migration<V>>,
+}
+
+impl<V> StateSpec<V> {
+    /// A state at version 1 that never expires. Saved state is matched by `name`.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), time_to_live: None, version: 1, migrations: BTreeMap::new() }
+    }
+
+    /// Removes a key's value, list or map once it has not been written for this long, in
+    /// processing time. Reading does not count.
+    #[must_use]
+    pub fn time_to_live(self, time_to_live: Duration) -> Self {
+        Self { time_to_live: Some(time_to_live), ..self }
+    }
+
+    /// Numbers the type. State saved at another version restores only through
+    /// [`migrate`](Self::migrate).
+    #[must_use]
+    pub fn version(self, version: u32) -> Self {
+        Self { version, ..self }
+    }
+
+    /// Restores what was saved at `version` by reading it as `Old` and converting it.
+    #[must_use]
+    pub fn migrate<Old: DeserializeOwned>(
+        mut self,
+        version: u32,
+        convert: impl Fn(Old) -> V + Send + 'static,
+    ) -> Self {
+        self.migrations.insert(version, Box::new(move |decoder| decoder.take().map(&convert)));
+        self
+    }
+}
+
+impl<V> From<&str> for StateSpec<V> {
+    fn from(name: &str) -> Self {
+        Self::new(name)
+    }
+}
+
+impl<V> From<String> for StateSpec<V> {
+    fn from(name: String) -> Self {
+        Self::new(name)
+    }
+}
+
+impl<V> fmt::Debug for StateSpec<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StateSpec")
+            .field("name", &self.name)
+            .field("time_to_live", &self.time_to_live)
+            .field("version", &self.version)
+            .finish_non_exhaustive()
+    }
+}

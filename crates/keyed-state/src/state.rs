@@ -1,0 +1,218 @@
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use holdpoint_core::Timestamp;
+
+use crate::checkpoint::Checkpoints;
+use crate::error::Result;
+use crate::kinds::TimerQueue;
+use crate::span::{Share, Span};
+use crate::table::{AnyTable, Cell, Site, Table};
+use crate::{Backend, Key, StateError, StateKind, StateSpec, TimeDomain};
+
+const MAX_STATES: usize = 4096;
+/// One access evicts at most this many entries, which is far more than it adds.
+const EVICTIONS_PER_ACCESS: usize = 64;
+
+/// The state of one step on one worker: values, lists, maps and timers, by key.
+///
+/// Declaring a state gives a handle. Each access passes the handle this state, a key that this
+/// worker [owns](crate::owner), and that key's [`key_hash`](crate::key_hash).
+///
+/// # Errors of an access
+/// - [`StateError::Unsavable`]: a key or value failed to serialize, or to read back from the disk.
+/// - [`StateError::Disk`]: the disk back end's folder is full or failing.
+/// - [`StateError::Invalid`]: another worker owns the key, or the handle is of another state.
+///
+/// After any of them, drop the state and restore it from a checkpoint.
+pub struct KeyedState<K> {
+    /// Those of the timers, then those that were declared.
+    pub(crate) tables: Vec<Box<dyn AnyTable<K>>>,
+    pub(crate) timers: [TimerQueue<K>; 2],
+    pub(crate) site: Site,
+    pub(crate) now: Timestamp,
+    pub(crate) checkpoints: Checkpoints,
+    pub(crate) may_drop_state: bool,
+}
+
+/// How far [`KeyedState::next_keys`] has come. The default is the start.
+#[derive(Clone, Debug, Default)]
+pub struct KeyCursor {
+    position: u64,
+}
+
+impl<K: Key> KeyedState<K> {
+    /// An empty state for the step named `step`, on the worker with index `worker`.
+    ///
+    /// # Errors
+    /// [`StateError::Invalid`] unless `worker` is below `workers`. [`StateError::Disk`] if the back
+    /// end's folder cannot be used.
+    pub fn new(step: &str, worker: u32, workers: u32, backend: &Backend) -> Result<Self> {
+        if worker >= workers {
+            return Err(StateError::invalid(
+                step,
+                format_args!("there is no worker {worker} among {workers}"),
+            ));
+        }
+        Self::at(Site {
+            step: step.into(),
+            share: Share { worker, workers },
+            disk: backend.open()?.map(Arc::new),
+        })
+    }
+
+    pub(crate) fn at(site: Site) -> Result<Self> {
+        let mut state = Self {
+            tables: Vec::new(),
+            timers: TimeDomain::ALL
+                .map(|domain| TimerQueue::new(&site.step, domain, site.disk.as_ref())),
+            site,
+            now: Timestamp::default(),
+            checkpoints: Checkpoints::default(),
+            may_drop_state: false,
+        };
+        state.declare_timers()?;
+        Ok(state)
+    }
+
+    pub(crate) fn declare<C: Cell>(
+        &mut self,
+        kind: StateKind,
+        spec: StateSpec<C::Item>,
+    ) -> Result<usize> {
+        let (step, index) = (&self.site.step, self.tables.len());
+        if self.tables.iter().any(|table| table.name() == spec.name) {
+            return Err(StateError::invalid(
+                step,
+                format_args!("the name `{}` is taken", spec.name),
+            ));
+        }
+        if spec.time_to_live.is_some_and(|time| time.as_millis() == 0) {
+            return Err(StateError::invalid(
+                step,
+                format_args!("the time to live of `{}` is under 1 ms", spec.name),
+            ));
+        }
+        if index >= MAX_STATES + TimeDomain::ALL.len() {
+            return Err(StateError::invalid(
+                step,
+                format_args!("it declares more than {MAX_STATES} states"),
+            ));
+        }
+        let generation = self.checkpoints.generation;
+        self.tables.push(Box::new(Table::<K, C>::new(
+            &self.site,
+            index as u16,
+            generation,
+            kind,
+            spec,
+        )));
+        Ok(index)
+    }
+
+    #[inline]
+    pub(crate) fn peek_table<C: Cell>(&self, index: usize) -> Option<&Table<K, C>> {
+        (&**self.tables.get(index)? as &dyn Any).downcast_ref()
+    }
+
+    /// Every access starts here.
+    #[inline]
+    pub(crate) fn table<C: Cell>(&mut self, index: usize) -> Result<(&mut Table<K, C>, Timestamp)> {
+        if self.is_over_budget() {
+            self.evict(EVICTIONS_PER_ACCESS)?;
+        }
+        match self
+            .tables
+            .get_mut(index)
+            .and_then(|table| (&mut **table as &mut dyn Any).downcast_mut())
+        {
+            Some(table) => Ok((table, self.now)),
+            None => {
+                Err(StateError::invalid(&self.site.step, "it was given another state's handle"))
+            }
+        }
+    }
+
+    #[inline]
+    fn is_over_budget(&self) -> bool {
+        self.site.disk.as_ref().is_some_and(|disk| disk.is_over_budget())
+    }
+
+    /// Evicts from the largest table until the cache is within its size, at most `limit` times.
+    #[inline(never)]
+    pub(crate) fn evict(&mut self, limit: usize) -> Result<()> {
+        for _ in 0..limit {
+            if !self.is_over_budget() {
+                break;
+            }
+            let largest = self.tables.iter_mut().max_by_key(|table| table.cached_bytes());
+            largest.expect("there are always tables").evict()?;
+        }
+        Ok(())
+    }
+
+    /// Sets the processing time, by which state expires. Call it before a restore, before each
+    /// batch of records and before [`work`](Self::work).
+    #[inline]
+    pub fn set_time(&mut self, now: Timestamp) {
+        self.now = now;
+    }
+
+    /// When [`work`](Self::work) will next have state to expire.
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        self.tables.iter().filter_map(|table| table.next_expiry()).min()
+    }
+
+    /// Starts to bring the keys with these hashes into the processor's cache, in every state. It
+    /// works best on about 16 at a time, one such group ahead of their use.
+    #[inline]
+    pub fn prefetch(&self, hashes: &[u64]) {
+        self.tables.iter().for_each(|table| table.prefetch_all(hashes));
+    }
+
+    /// How many entries there are. A key counts once for each state and kind of timer that has it.
+    pub fn entries(&self) -> u64 {
+        self.tables.iter().map(|table| table.keys()).sum()
+    }
+
+    /// Appends the next keys that have a value, list or map, with their hashes, and returns whether
+    /// more may follow. A call gives some thousands at most, in the order of their hashes.
+    ///
+    /// The state may be changed between calls. A key that stays throughout comes exactly once.
+    ///
+    /// # Errors
+    /// Those of an access.
+    pub fn next_keys(&mut self, cursor: &mut KeyCursor, out: &mut Vec<(u64, K)>) -> Result<bool> {
+        let all = self.site.share.span();
+        let mut span = Span { start: cursor.position.max(all.start), end: all.end };
+        if span.is_empty() {
+            return Ok(false);
+        }
+        let tables = &self.tables[TimeDomain::ALL.len()..];
+        for table in tables {
+            span.end = span.end.min(table.end_of_slice(span.start)?);
+        }
+        let mut keys = Vec::new();
+        tables.iter().try_for_each(|table| table.collect_keys(span, self.now, &mut keys))?;
+        keys.sort_unstable_by_key(|&(hash, _)| hash);
+        let first = out.len();
+        for (hash, key) in keys {
+            let mut twins = out[first..].iter().rev().take_while(|(other, _)| *other == hash);
+            if !twins.any(|(_, other)| *other == key) {
+                out.push((hash, key));
+            }
+        }
+        cursor.position = span.end;
+        Ok(span.end < all.end)
+    }
+}
+
+impl<K> fmt::Debug for KeyedState<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedState")
+            .field("step", &self.site.step)
+            .field("worker", &self.site.share.worker)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,282 @@
+use std::num::NonZeroU64;
+
+use super::bits::Bits;
+use crate::hash::mix;
+use crate::span::Span;
+
+/// The low byte of an entry's hash gives way to these.
+pub(super) mod flag {
+    pub(in crate::table) const MASK: u64 = 0xFF;
+    /// A checkpoint may hold the key, so its removal must be recorded.
+    pub(in crate::table) const CAPTURED: u64 = 2;
+    /// It was used since eviction last considered it.
+    pub(in crate::table) const USED: u64 = 4;
+    /// The disk has a copy.
+    pub(in crate::table) const ON_DISK: u64 = 8;
+    /// It was written since it came from the disk.
+    pub(in crate::table) const WRITTEN: u64 = 16;
+}
+
+pub(super) struct Entry<K, C> {
+    word: NonZeroU64,
+    pub(super) key: K,
+    pub(super) cell: C,
+}
+
+impl<K, C> Entry<K, C> {
+    #[inline]
+    pub(super) fn new(hash: u64, flags: u64, key: K, cell: C) -> Self {
+        Self { word: NonZeroU64::MIN | (hash & !flag::MASK | flags), key, cell }
+    }
+
+    /// The hash, without its low byte.
+    #[inline]
+    pub(super) fn hash(&self) -> u64 {
+        self.word.get() & !flag::MASK
+    }
+
+    #[inline]
+    pub(super) fn has(&self, flag: u64) -> bool {
+        self.word.get() & flag != 0
+    }
+
+    #[inline]
+    pub(super) fn raise(&mut self, flags: u64) {
+        self.word |= flags;
+    }
+
+    pub(super) fn lower(&mut self, flags: u64) {
+        self.word = NonZeroU64::MIN | (self.word.get() & !flags);
+    }
+}
+
+/// What only some tables keep for an entry. It lies beside the slots, so the others do not pay.
+#[derive(Clone, Copy)]
+pub(super) struct Extra {
+    pub(super) expires_ms: i64,
+    pub(super) heap_bytes: usize,
+}
+
+impl Extra {
+    pub(super) const NONE: Self = Self { expires_ms: i64::MAX, heap_bytes: 0 };
+}
+
+/// What a shard still owes to one barrier.
+pub(super) struct Owed {
+    pub(super) generation: u64,
+    /// The entries that have yet to be encoded. Each is still as it was at the barrier.
+    pub(super) slots: Bits,
+    /// The records so far, in order.
+    pub(super) records: Vec<u8>,
+}
+
+/// A hash table with linear probing, small enough to be rebuilt in one go.
+///
+/// Entries lie in the slots themselves, so a lookup is one cache miss, at an address that the hash
+/// alone gives.
+#[repr(C, align(64))]
+pub(super) struct Shard<K, C> {
+    // The first four fields are all that most writes read, and share a cache line.
+    pub(super) slots: Box<[Option<Entry<K, C>>]>,
+    /// The entries written in `generation`.
+    pub(super) changed: Bits,
+    /// Differs between sizes, or entries read in slot order would pile up in a smaller shard.
+    multiplier: u64,
+    /// The generation in which a write has nothing to do but mark its slot, or else 0.
+    pub(super) quick_generation: u64,
+    /// The generation that the shard has caught up with.
+    pub(super) generation: u64,
+    pub(super) len: usize,
+    pub(super) span: Span,
+    /// Its offsets are those that agree with `first_offset` in their highest `depth` bits.
+    pub(super) first_offset: u64,
+    pub(super) depth: u32,
+    /// One for each slot, or none at all.
+    pub(super) extras: Box<[Extra]>,
+    /// The records of entries that were removed or evicted in `generation`.
+    pub(super) log: Vec<u8>,
+    /// Oldest first.
+    pub(super) owed: Vec<Owed>,
+}
+
+/// Where a shard lies among a table's.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub(super) span: Span,
+    pub(super) first_offset: u64,
+    pub(super) depth: u32,
+}
+
+const MIN_SLOTS: usize = 8;
+
+impl<K: Eq, C> Shard<K, C> {
+    /// An empty shard with room for `entries` and some more.
+    pub(super) fn new(extent: Extent, entries: usize, generation: u64, extras: bool) -> Self {
+        let Extent { span, first_offset, depth } = extent;
+        let salt = mix(first_offset ^ (entries as u64) << 32 ^ u64::from(depth) << 59);
+        // Shards fill at the same rate. Unequal room keeps them from all growing in one batch.
+        let load_percent = 50 + salt as usize % 16;
+        let slots = MIN_SLOTS + entries * 100 / load_percent;
+        Self {
+            slots: (0..slots).map(|_| None).collect(),
+            changed: Bits::new(slots),
+            multiplier: mix(salt) | 1,
+            quick_generation: 0,
+            generation,
+            len: 0,
+            span,
+            first_offset,
+            depth,
+            extras: vec![Extra::NONE; if extras { slots } else { 0 }].into(),
+            log: Vec::new(),
+            owed: Vec::new(),
+        }
+    }
+
+    pub(super) fn extent(&self) -> Extent {
+        Extent { span: self.span, first_offset: self.first_offset, depth: self.depth }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.len * 4 >= self.slots.len() * 3
+    }
+
+    pub(super) fn is_sparse(&self) -> bool {
+        self.slots.len() > 4 * (self.len + MIN_SLOTS)
+    }
+
+    #[inline]
+    fn home(&self, hash: u64) -> usize {
+        let spread = (hash >> 8).wrapping_mul(self.multiplier) >> 32;
+        ((spread * self.slots.len() as u64) >> 32) as usize
+    }
+
+    #[inline]
+    fn after(&self, slot: usize) -> usize {
+        if slot + 1 == self.slots.len() { 0 } else { slot + 1 }
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, hash: u64) {
+        let home = self.slots.as_ptr().wrapping_add(self.home(hash));
+        prefetch(home);
+        prefetch(home.wrapping_byte_add(64));
+    }
+
+    #[inline]
+    pub(super) fn prefetch_slot(&self, slot: usize) {
+        prefetch(self.slots.as_ptr().wrapping_add(slot));
+    }
+
+    #[inline]
+    pub(super) fn find(&self, hash: u64, key: &K) -> Option<usize> {
+        let mut slot = self.home(hash);
+        loop {
+            let entry = self.slots[slot].as_ref()?;
+            if entry.word.get() ^ hash <= flag::MASK && entry.key == *key {
+                return Some(slot);
+            }
+            slot = self.after(slot);
+        }
+    }
+
+    #[inline]
+    pub(super) fn entry(&self, slot: usize) -> &Entry<K, C> {
+        self.slots[slot].as_ref().expect("the slot was found to be in use")
+    }
+
+    #[inline]
+    pub(super) fn entry_mut(&mut self, slot: usize) -> &mut Entry<K, C> {
+        self.slots[slot].as_mut().expect("the slot was found to be in use")
+    }
+
+    #[inline]
+    pub(super) fn extra(&self, slot: usize) -> Extra {
+        self.extras.get(slot).copied().unwrap_or(Extra::NONE)
+    }
+
+    /// Adds an entry whose key is not here, as neither changed nor owed.
+    #[inline]
+    pub(super) fn place(&mut self, entry: Entry<K, C>, extra: Extra) -> usize {
+        let mut slot = self.home(entry.hash());
+        while self.slots[slot].is_some() {
+            slot = self.after(slot);
+        }
+        self.slots[slot] = Some(entry);
+        self.len += 1;
+        if let Some(place) = self.extras.get_mut(slot) {
+            *place = extra;
+        }
+        self.owed.iter_mut().for_each(|owed| owed.slots.put(slot, false));
+        slot
+    }
+
+    /// Takes out an entry that is not owed. Later entries of its run move back to close the gap.
+    pub(super) fn take(&mut self, mut gap: usize) -> Entry<K, C> {
+        let taken = self.slots[gap].take().expect("the slot was found to be in use");
+        self.len -= 1;
+        let mut slot = self.after(gap);
+        while let Some(entry) = &self.slots[slot] {
+            let behind =
+                |from| if from <= slot { slot - from } else { slot + self.slots.len() - from };
+            if behind(self.home(entry.hash())) >= behind(gap) {
+                self.slots.swap(gap, slot);
+                if !self.extras.is_empty() {
+                    self.extras.swap(gap, slot);
+                }
+                self.marks().for_each(|bits| bits.put(gap, bits.get(slot)));
+                gap = slot;
+            }
+            slot = self.after(slot);
+        }
+        self.marks().for_each(|bits| bits.put(gap, false));
+        if let Some(extra) = self.extras.get_mut(gap) {
+            *extra = Extra::NONE;
+        }
+        taken
+    }
+
+    fn marks(&mut self) -> impl Iterator<Item = &mut Bits> {
+        std::iter::once(&mut self.changed).chain(self.owed.iter_mut().map(|owed| &mut owed.slots))
+    }
+
+    /// Moves every entry, with its marks, to the one of the empty `heirs` that spans it. The
+    /// first heir gets the log and the records.
+    pub(super) fn bequeath(&mut self, heirs: &mut [Self]) {
+        for heir in heirs.iter_mut() {
+            heir.log = std::mem::take(&mut self.log);
+            for owed in &mut self.owed {
+                let (slots, records) =
+                    (Bits::new(heir.slots.len()), std::mem::take(&mut owed.records));
+                heir.owed.push(Owed { generation: owed.generation, slots, records });
+            }
+        }
+        let first_span = heirs[0].span;
+        for from in 0..self.slots.len() {
+            let Some(entry) = self.slots[from].take() else { continue };
+            let heir = &mut heirs[usize::from(!first_span.contains(entry.hash()))];
+            let to = heir.place(entry, self.extra(from));
+            heir.changed.put(to, self.changed.get(from));
+            for (new, old) in heir.owed.iter_mut().zip(&self.owed) {
+                new.slots.put(to, old.slots.get(from));
+            }
+        }
+    }
+}
+
+#[inline]
+#[allow(unsafe_code, reason = "overlapping cache misses is most of the speed of a large table")]
+fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that faults on no address, and every x86-64 has it.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch is a hint that faults on no address and changes no register.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
