@@ -9,17 +9,21 @@ mod figure;
 #[allow(dead_code)]
 mod generator;
 mod harness;
+mod report;
 #[allow(dead_code)]
 mod run;
 mod sides;
 mod workloads;
 
+use std::fs;
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand};
 
+use crate::figure::Figure;
 use crate::harness::Harness;
 
 /// Runs holdpoint and Flink in turn, and prints a line a figure, each workload's headline first.
@@ -53,6 +57,18 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         options: Vec<String>,
     },
+    /// Make the table and the chart from the output of --json
+    Report {
+        /// Later files replace figures of earlier ones
+        #[arg(required = true)]
+        runs: Vec<PathBuf>,
+        /// A Markdown page whose table to replace [default: print the table]
+        #[arg(long)]
+        page: Option<PathBuf>,
+        /// Where to write the SVG chart
+        #[arg(long)]
+        chart: Option<PathBuf>,
+    },
     /// Print the JSON Lines events that `aggregate` reads
     Events {
         count: u64,
@@ -69,8 +85,23 @@ fn main() -> Result<()> {
         Some(Task::Events { count, keys }) => {
             Ok(events::write(0..*count, keys.get(), std::io::stdout().lock())?)
         }
+        Some(Task::Report { runs, page, chart }) => {
+            publish(&report::read(runs)?, page.as_deref(), chart.as_deref())
+        }
         None => compare(&arguments),
     }
+}
+
+fn publish(figures: &[Figure], page: Option<&Path>, chart: Option<&Path>) -> Result<()> {
+    let update = |page| -> Result<()> {
+        Ok(fs::write(page, report::with_table(&fs::read_to_string(page)?, figures)?)?)
+    };
+    match page {
+        Some(page) => update(page).with_context(|| format!("cannot update {}", page.display()))?,
+        None => print!("{}", report::table(figures)),
+    }
+    let Some(chart) = chart else { return Ok(()) };
+    fs::write(chart, report::chart(figures)).with_context(|| format!("cannot write {}", chart.display()))
 }
 
 fn compare(arguments: &Arguments) -> Result<()> {
