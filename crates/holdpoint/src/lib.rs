@@ -1,0 +1,9 @@
+//! Stream processing with keyed state that survives any crash, output that appears exactly once,
+//! and checkpoints that do not hold records up.
+//!
+//! This crate is the assembled product, and has no logic of its own. Start with [`Job`].
+
+pub use holdpoint_runtime::*;
+
+/// Where checkpoints are kept, for [`JobBuilder::checkpoint_storage`].
+pub use holdpoint_storage as storage;

@@ -1,0 +1,102 @@
+//! Errors and panics in users' code, and restart policies.
+
+use std::time::Duration;
+
+use holdpoint::{BoxError, Ending, ErrorKind, Flow, Permanent, Phase, RestartPolicy};
+
+use crate::support::*;
+
+const OFTEN: Duration = Duration::from_millis(2);
+
+/// [`running_counts`] over 20,000 numbers, with `check` in front of it.
+fn checked(
+    flow: &Flow,
+    output: &Published<(u64, u64)>,
+    check: impl FnMut(u64) -> Result<u64, BoxError> + 'static,
+) {
+    let numbers = flow.source("numbers", Log::of(2, 0..20_000)).try_map(check);
+    let counts = numbers.key_by(|number| number % 9).process("count", |_, count: &mut u64, out| {
+        *count += 1;
+        out.emit((*out.key(), *count));
+    });
+    counts.sink("counts", output.clone());
+}
+
+#[test]
+fn a_panic_on_one_worker_fails_the_job_with_its_message_and_loses_nothing() {
+    let (folder, output) = (tempfile::tempdir().unwrap(), Published::default());
+    let run = |poison: u64| {
+        job(folder.path(), 4).interval(OFTEN).build().unwrap().run(|flow| {
+            checked(
+                flow,
+                &output,
+                move |n| if n == poison { panic!("cannot take {n}") } else { Ok(n) },
+            );
+        })
+    };
+    let error = run(15_000).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Step);
+    assert_eq!(error.to_string(), "step `try_map` panicked: cannot take 15000");
+    run(u64::MAX).unwrap();
+    assert_eq!(output.sorted(), expected_counts(20_000, 9));
+}
+
+#[test]
+fn a_job_restarts_by_itself_as_often_as_its_policy_allows() {
+    for (failures, attempts) in [(3, 3), (3, 2)] {
+        let (folder, output) = (tempfile::tempdir().unwrap(), Published::default());
+        let left = Watched::<u32>::default();
+        left.with(|left| *left = failures);
+        let policy = RestartPolicy::exponential_backoff(OFTEN, 2 * OFTEN, attempts);
+        let job = job(folder.path(), 2).interval(OFTEN).restart(policy).build().unwrap();
+        let handle = job.handle();
+        let result = job.run(|flow| {
+            let left = left.clone();
+            checked(flow, &output, move |n| {
+                let fails = n == 12_345
+                    && left.with(|left| std::mem::replace(left, left.saturating_sub(1)) > 0);
+                if fails { Err("the service is away".into()) } else { Ok(n) }
+            });
+        });
+        assert_eq!(handle.status().restarts, u64::from(attempts));
+        if attempts == failures {
+            assert_eq!(result.unwrap().ending, Ending::Finished);
+            assert_eq!(output.sorted(), expected_counts(20_000, 9));
+        } else {
+            assert!(result.unwrap_err().to_string().ends_with("the service is away"));
+            assert_eq!(handle.status().phase, Phase::Failed);
+        }
+    }
+}
+
+#[test]
+fn a_permanent_error_is_not_retried_and_keeps_its_type() {
+    let (folder, output) = (tempfile::tempdir().unwrap(), Published::default());
+    let job = job(folder.path(), 2).restart(RestartPolicy::fixed_delay(OFTEN, 5)).build().unwrap();
+    let handle = job.handle();
+    let bad = |_| Err(Permanent::new("x".parse::<u8>().unwrap_err()).into());
+    let error = job.run(|flow| checked(flow, &output, bad)).unwrap_err();
+    assert!(error.is_permanent() && error.step_error().unwrap().is::<std::num::ParseIntError>());
+    assert_eq!(handle.status().restarts, 0);
+    assert_eq!(handle.checkpoint().unwrap_err().kind(), ErrorKind::NotRunning);
+}
+
+#[test]
+fn a_replaced_job_does_not_restart_and_the_output_is_exact() {
+    let (folder, input, output) = (tempfile::tempdir().unwrap(), Log::new(2), Published::default());
+    let build = |flow: &Flow| running_counts(flow, &input, 9, &output);
+    let builder =
+        || job(folder.path(), 2).interval(OFTEN).restart(RestartPolicy::fixed_delay(OFTEN, 5));
+    let first = run_with(builder(), build, |first| {
+        input.deal(0..1000);
+        output.await_count(1000);
+        let second = run_with(builder(), build, |_| {
+            await_status(first, |status| status.phase == Phase::Failed);
+            input.deal(1000..2000);
+            input.end();
+        });
+        assert_eq!(second.unwrap().restarts, 0);
+    });
+    assert_eq!(first.unwrap_err().kind(), ErrorKind::Replaced);
+    assert_eq!(output.sorted(), expected_counts(2000, 9));
+}

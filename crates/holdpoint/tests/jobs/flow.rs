@@ -1,0 +1,189 @@
+//! The operations on streams, and backpressure.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use holdpoint::{
+    BoxError, Either, Ending, ErrorKind, Flow, KeyScope, KeyedOperator, ListState, Output,
+    SourceOptions,
+};
+
+use crate::support::*;
+
+#[test]
+fn counts_are_exact_on_any_number_of_workers() {
+    for workers in [1, 2, 5] {
+        let (folder, input, output) =
+            (tempfile::tempdir().unwrap(), Log::of(3, 0..30_000), Published::default());
+        let job = job(folder.path(), workers).interval(Duration::from_millis(5)).build().unwrap();
+        let summary = job.run(|flow| running_counts(flow, &input, 97, &output)).unwrap();
+        assert_eq!((summary.ending, summary.records_read), (Ending::Finished, 30_000));
+        assert_eq!(output.sorted(), expected_counts(30_000, 97));
+    }
+}
+
+#[test]
+fn stateless_steps_branch_and_meet_again_across_exchanges() {
+    let (folder, input, output) =
+        (tempfile::tempdir().unwrap(), Log::of(2, 0..20_000u64), Published::default());
+    let job = job(folder.path(), 3).interval(Duration::from_millis(1)).concurrent_checkpoints(4);
+    let build = |flow: &Flow| {
+        let (left, right) = flow.source("numbers", input.clone()).filter(|n| n % 5 != 0).tee();
+        let (even, odd) =
+            left.split(|n| if n % 2 == 0 { Either::Left(n) } else { Either::Right(n) });
+        let regrouped = odd.key_by(|n| n % 11).process("pass", |n, (): &mut (), out| out.emit(n));
+        let twice = right.flat_map(|n| [n, n]);
+        let all = even.merge(regrouped).merge(twice).map(|n| (n % 7, n));
+        all.keyed().fold("sum", |sum: &mut u64, n| *sum += n).sink("sums", output.clone());
+    };
+    job.build().unwrap().run(build).unwrap();
+    let sum = |key| 3 * (0..20_000).filter(|n| n % 5 != 0 && n % 7 == key).sum::<u64>();
+    assert_eq!(output.sorted(), (0..7).map(|key| (key, sum(key))).collect::<Vec<_>>());
+}
+
+struct Join {
+    left: ListState<u64>,
+    right: ListState<String>,
+}
+
+impl KeyedOperator<u64, Either<u64, String>> for Join {
+    type Output = (u64, String);
+
+    fn process(
+        &mut self,
+        record: Either<u64, String>,
+        scope: &mut KeyScope<'_, u64>,
+        out: &mut Output<(u64, String)>,
+    ) -> Result<(), BoxError> {
+        match record {
+            Either::Left(number) => {
+                self.right.get(scope)?.iter().for_each(|word| out.emit((number, word.clone())));
+                Ok(self.left.push(scope, number)?)
+            }
+            Either::Right(word) => {
+                self.left.get(scope)?.iter().for_each(|number| out.emit((*number, word.clone())));
+                Ok(self.right.push(scope, word)?)
+            }
+        }
+    }
+}
+
+#[test]
+fn f23_a_join_goes_on_checkpointing_after_one_source_has_ended() {
+    let folder = tempfile::tempdir().unwrap();
+    let (numbers, words, output) = (Log::of(2, 0..6u64), Log::new(1), Published::default());
+    let build = |flow: &Flow| {
+        let words = flow.source("words", words.clone()).key_by(|word: &String| word.len() as u64);
+        let numbers = flow.source("numbers", numbers.clone()).key_by(|number| number % 3);
+        let join = |context: &mut holdpoint::KeyedContext<'_, u64>| {
+            Ok(Join { left: context.list("left")?, right: context.list("right")? })
+        };
+        numbers.connect(words).operator("join", join).sink("pairs", output.clone());
+    };
+    run_with(job(folder.path(), 2).interval(Duration::from_millis(5)), build, |job| {
+        words.deal(["a".to_owned()]);
+        output.await_count(2);
+        job.stop();
+    })
+    .unwrap();
+
+    words.deal(["bb".to_owned()]);
+    words.end();
+    job(folder.path(), 3).interval(Duration::from_secs(3600)).build().unwrap().run(build).unwrap();
+    let pairs = [(1, "a"), (2, "bb"), (4, "a"), (5, "bb")].map(|(n, word)| (n, word.to_owned()));
+    assert_eq!(output.sorted(), pairs);
+}
+
+#[test]
+fn a_blocked_step_stops_every_source_within_a_bounded_number_of_records() {
+    const RECORDS: u64 = 2_000_000;
+    let (folder, input, open) =
+        (tempfile::tempdir().unwrap(), Log::of(2, 0..RECORDS), Watched::<bool>::default());
+    // The key of all records falls to one worker, which blocks, while the other is free to read.
+    let build = |flow: &Flow| {
+        let open = open.clone();
+        let one_key = flow.source("numbers", input.clone()).key_by(|_| 0u8);
+        drop(one_key.process(
+            "slow",
+            move |_, (): &mut (), _: &mut holdpoint::KeyedOutput<'_, u8, ()>| {
+                open.wait(|open| *open);
+            },
+        ));
+    };
+    run_with(job(folder.path(), 2), build, |job| {
+        let stalled = await_status(job, |status| {
+            status
+                .steps
+                .first()
+                .is_some_and(|source| source.backpressured > Duration::from_millis(200))
+        });
+        job.cancel();
+        open.with(|open| *open = true);
+        assert!(stalled.records_read() <= 2 * 16 * 4096, "{} were read", stalled.records_read());
+    })
+    .unwrap();
+}
+
+#[test]
+fn checkpoints_keep_completing_behind_a_slow_step_with_one_hot_key() {
+    let (folder, input) = (tempfile::tempdir().unwrap(), Log::of(2, 0..1_000_000u64));
+    let build = |flow: &Flow| {
+        let one_key = flow.source("numbers", input.clone()).key_by(|_| 0u8);
+        let slow = one_key.process("slow", |number, (): &mut (), out| out.emit(number));
+        slow.for_each(|_| std::thread::sleep(Duration::from_micros(200)));
+    };
+    run_with(job(folder.path(), 2).interval(Duration::from_millis(10)), build, |job| {
+        let status = await_status(job, |status| status.checkpoints.committed >= 5);
+        job.cancel();
+        let in_flight = status.records_read() - status.steps[1].records_in;
+        assert!(in_flight < 20_000 && status.records_read() < 100_000, "{:?}", status.steps);
+    })
+    .unwrap();
+}
+
+#[test]
+fn a_full_sink_pauses_sources_and_asks_for_checkpoints() {
+    let (folder, input) = (tempfile::tempdir().unwrap(), Log::new(2));
+    let mut output = Published::default();
+    output.capacity = 100;
+    let build = |flow: &Flow| running_counts(flow, &input, 10, &output);
+    run_with(job(folder.path(), 2).manual_checkpoints(), build, |_| {
+        input.deal(0..5000);
+        output.await_count(4800);
+        input.end();
+    })
+    .unwrap();
+    assert_eq!(output.sorted(), expected_counts(5000, 10));
+}
+
+#[test]
+fn a_rate_limit_covers_all_workers_together() {
+    let (folder, input) = (tempfile::tempdir().unwrap(), Log::of(4, 0..400u64));
+    let rate = || SourceOptions::new().rate(NonZeroU64::new(2000).unwrap());
+    let job = job(folder.path(), 4).build().unwrap();
+    let summary = job.run(|flow| drop(flow.source_with("numbers", input.clone(), rate()))).unwrap();
+    assert!(summary.elapsed >= Duration::from_millis(200), "{summary:?}");
+    assert_eq!(summary.records_read, 400);
+}
+
+#[test]
+fn mistakes_in_a_job_are_refused_before_anything_is_written() {
+    let (folder, input) = (tempfile::tempdir().unwrap(), Log::of(1, [1u64]));
+    let refusal = |build: &(dyn Fn(&Flow) + Sync)| {
+        let error = job(folder.path(), 1).build().unwrap().run(build).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Usage);
+        error.to_string()
+    };
+    assert!(refusal(&|_| {}).contains("no source"));
+    let twice =
+        refusal(&|flow| drop([flow.source("a", input.clone()), flow.source("a", input.clone())]));
+    assert!(twice.contains("two steps are named `a`"), "{twice}");
+    let untimed = refusal(&|flow| {
+        let windows =
+            flow.source("a", input.clone()).key_by(|n| *n).tumbling(Duration::from_secs(1));
+        drop(windows.fold("w", |(): &mut (), _| {}));
+    });
+    assert!(untimed.contains("`w` has windows, but its source has no event time"), "{untimed}");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    assert_eq!(job(folder.path(), 0).build().unwrap_err().kind(), ErrorKind::Usage);
+}

@@ -1,0 +1,9 @@
+//! Whole jobs, through the facade alone.
+
+mod failures;
+mod flow;
+mod harness;
+mod processes;
+mod recovery;
+mod support;
+mod time;

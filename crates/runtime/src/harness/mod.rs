@@ -1,0 +1,244 @@
+//! Runs steps in a test, on the test's own thread.
+
+mod feed;
+mod inline;
+
+use std::cell::RefCell;
+use std::fmt;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::channel::mpsc::{UnboundedReceiver, unbounded};
+use holdpoint_coordinator::{Barrier, Command, Ending, Report};
+use holdpoint_core::{
+    Checkpoint, CheckpointId, CheckpointKind, Clock, Epoch, HistoryId, ManualClock, Timestamp,
+};
+use holdpoint_driver::{Input, Plan};
+use holdpoint_storage::{MemoryStorage, Storage};
+use timely::communication::Allocator;
+
+use self::feed::Feed;
+use self::inline::Inline;
+use crate::flow::{Batch, Element, Graph, Mark, Next, Stamp};
+use crate::job::Prepared;
+use crate::worker::{Leader, Run, Worker};
+use crate::{Error, ErrorKind, Job, JobBuilder, Stream};
+
+/// The engine needs a few turns to pass on progress in which no node has anything to do.
+const QUIET_TURNS: usize = 6;
+
+/// Feeds steps records and time, and checkpoints, crashes and restores them, with no threads,
+/// files or waiting. It runs them as one worker of a real job does.
+///
+/// Each call returns once the steps have nothing left to do, with their error if they failed.
+///
+/// ```
+/// use holdpoint_runtime::{Harness, Stream};
+///
+/// let mut test = Harness::new(|words: Stream<String>| {
+///     words.key_by(String::clone).process("count", |_, count: &mut u32, out| {
+///         *count += 1;
+///         out.emit(*count);
+///     })
+/// })?;
+/// test.push("a".to_owned())?;
+/// test.checkpoint()?;
+/// test.push("a".to_owned())?;
+/// assert_eq!(test.take_output(), [1, 2]);
+///
+/// test.crash_and_restore()?;
+/// test.push("a".to_owned())?;
+/// assert_eq!(test.take_output(), [2]);
+/// # Ok::<(), holdpoint_runtime::Error>(())
+/// ```
+pub struct Harness<I, O> {
+    build: Box<dyn Fn(Stream<I>) -> Stream<O>>,
+    clock: ManualClock,
+    storage: Arc<dyn Storage>,
+    output: Rc<RefCell<Vec<O>>>,
+    epoch: Epoch,
+    last_id: CheckpointId,
+    committed: Option<Checkpoint>,
+    running: Option<Running<I>>,
+}
+
+struct Running<I> {
+    worker: Worker,
+    feed: Feed<I>,
+    run: Arc<Run>,
+    tasks: Inline,
+    reports: UnboundedReceiver<Input>,
+    leader: Option<Leader>,
+}
+
+#[allow(clippy::missing_errors_doc, reason = "said once, for the type")]
+impl<I: 'static, O: 'static> Harness<I, O> {
+    /// Starts the steps that `build` puts between the harness's input and its output. The clock
+    /// starts at the beginning of 1970.
+    pub fn new(build: impl Fn(Stream<I>) -> Stream<O> + 'static) -> Result<Self, Error> {
+        let mut harness = Self {
+            build: Box::new(build),
+            clock: ManualClock::default(),
+            storage: Arc::new(MemoryStorage::default()),
+            output: Rc::default(),
+            epoch: Epoch::new(0),
+            last_id: CheckpointId::new(0),
+            committed: None,
+            running: None,
+        };
+        harness.crash_and_restore().map(|()| harness)
+    }
+
+    /// Feeds a record that has no event time.
+    pub fn push(&mut self, record: I) -> Result<(), Error> {
+        self.feed(Element::Records(Batch { records: vec![record], stamps: vec![Stamp::NONE] }))
+    }
+
+    /// Feeds a record with its event time.
+    pub fn push_at(&mut self, time: Timestamp, record: I) -> Result<(), Error> {
+        self.feed(Element::Records(Batch { records: vec![record], stamps: vec![Stamp::at(time)] }))
+    }
+
+    /// Moves event time, which fires event-time timers and closes windows.
+    pub fn advance_watermark(&mut self, watermark: Timestamp) -> Result<(), Error> {
+        self.feed(Element::Mark(Mark { watermark, idle: false }))
+    }
+
+    /// Moves the clock, which fires processing-time timers and expires state.
+    pub fn advance_clock(&mut self, by: Duration) -> Result<(), Error> {
+        self.clock.advance(by);
+        self.running()?.settle()
+    }
+
+    /// Takes and commits a checkpoint, running hooks and publishing to sinks.
+    ///
+    /// If a hook declines it, or waits for something outside, the checkpoint is aborted and the
+    /// error is of the kind [`Checkpoint`](ErrorKind::Checkpoint). The steps live on.
+    pub fn checkpoint(&mut self) -> Result<CheckpointId, Error> {
+        self.take_checkpoint(None)
+    }
+
+    /// Ends the input and takes the last checkpoint.
+    pub fn finish(&mut self) -> Result<(), Error> {
+        self.feed(Element::Mark(Mark::END))?;
+        self.take_checkpoint(Some(Ending::Finish)).map(drop)
+    }
+
+    /// All that the steps have emitted since the last call, committed or not.
+    pub fn take_output(&mut self) -> Vec<O> {
+        self.output.take()
+    }
+
+    /// Throws the steps away, and builds them again from the last checkpoint, if there is one.
+    pub fn crash_and_restore(&mut self) -> Result<(), Error> {
+        self.running = None;
+        self.epoch = self.epoch.next();
+        let (feed, output) = (Feed::default(), Rc::clone(&self.output));
+        let graph = Graph::build(|flow| {
+            (self.build)(feed.attach(flow))
+                .for_each(move |record| output.borrow_mut().push(record));
+        });
+        let mut plan = Plan::new(self.epoch, HistoryId::new(0));
+        plan.restored = self.committed.clone();
+        plan.published = false;
+
+        let (tasks, (inputs, reports)) = (Inline::default(), unbounded());
+        let job = self.prepare(&graph)?;
+        let run = Run::new(&job, plan, Arc::clone(&self.storage), tasks.executor(), inputs);
+        let mut worker = Worker::new(Arc::clone(&run), Allocator::Thread(Default::default()));
+        worker.open(graph)?;
+        self.running.insert(Running { worker, feed, run, tasks, reports, leader: None }).settle()
+    }
+
+    /// Like [`crash_and_restore`](Self::crash_and_restore) into other steps, to test an upgrade.
+    pub fn upgrade<P: 'static>(
+        self,
+        build: impl Fn(Stream<I>) -> Stream<P> + 'static,
+    ) -> Result<Harness<I, P>, Error> {
+        let Self { clock, storage, epoch, last_id, committed, .. } = self;
+        let (build, output) = (Box::new(build), Rc::default());
+        let mut next =
+            Harness { build, clock, storage, output, epoch, last_id, committed, running: None };
+        next.crash_and_restore().map(|()| next)
+    }
+
+    fn prepare(&self, graph: &Graph) -> Result<Prepared, Error> {
+        let mut parts = self.committed.iter().flat_map(|checkpoint| &checkpoint.parts);
+        let steps = &graph.outline.steps;
+        if let Some(part) = parts.find(|part| steps.iter().all(|(name, _)| *name != part.step)) {
+            let message = format!("no step takes the saved state of `{}`", part.step);
+            return Err(Error::new(ErrorKind::Incompatible, message));
+        }
+        let JobBuilder(mut config) = Job::builder("harness").workers(1);
+        config.clock = Arc::new(self.clock.clone());
+        Job::new(config).prepare(graph.outline.clone())
+    }
+
+    fn running(&mut self) -> Result<&mut Running<I>, Error> {
+        let failed = || Error::new(ErrorKind::NotRunning, "the steps could not be restored");
+        self.running.as_mut().ok_or_else(failed)
+    }
+
+    fn feed(&mut self, element: Element<I>) -> Result<(), Error> {
+        let running = self.running()?;
+        running.feed.push(element);
+        running.settle()
+    }
+
+    fn take_checkpoint(&mut self, ending: Option<Ending>) -> Result<CheckpointId, Error> {
+        self.last_id = self.last_id.next();
+        let (id, time) = (self.last_id, self.clock.now());
+        let running = self.running()?;
+        running.command(Command::Trigger(Barrier {
+            id,
+            kind: CheckpointKind::Checkpoint,
+            time,
+            ending,
+        }))?;
+        let mut cause = "a step is waiting for something outside".to_owned();
+        while let Ok(Input::Report(report)) = running.reports.try_recv() {
+            match report {
+                Report::Acknowledged { id: of, parts, .. } if of == id => {
+                    let mut checkpoint = Checkpoint::new(id, time);
+                    checkpoint.parts = parts;
+                    self.committed = Some(checkpoint);
+                    return self.running()?.command(Command::Committed(id)).map(|()| id);
+                }
+                Report::Declined { id: of, step, cause: why, .. } if of == id => {
+                    cause = format!("step `{step}` declined: {why}");
+                    break;
+                }
+                _ => {}
+            }
+        }
+        running.command(Command::Aborted(id))?;
+        Err(Error::new(ErrorKind::Checkpoint, format!("checkpoint {id} failed: {cause}")))
+    }
+}
+
+impl<I> Running<I> {
+    fn command(&mut self, command: Command) -> Result<(), Error> {
+        self.leader = self.leader.take().or_else(|| self.run.take_leader());
+        self.leader.iter().for_each(|leader| leader.command(command));
+        self.settle()
+    }
+
+    fn settle(&mut self) -> Result<(), Error> {
+        let mut quiet = 0;
+        while quiet < QUIET_TURNS {
+            self.run.failure().map_or(Ok(()), Err)?;
+            let next = self.worker.turn().inspect_err(|error| self.run.fail(error.clone()))?;
+            self.worker.step(Some(Duration::ZERO));
+            self.tasks.run_until_stalled();
+            quiet = if next == Next::Again || self.worker.is_woken() { 0 } else { quiet + 1 };
+        }
+        Ok(())
+    }
+}
+
+impl<I, O> fmt::Debug for Harness<I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Harness").field("epoch", &self.epoch).finish_non_exhaustive()
+    }
+}

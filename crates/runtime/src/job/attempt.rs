@@ -1,0 +1,336 @@
+//! One run of a job, from recovery to the moment that it ends, fails or loses a peer.
+
+use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, Scope};
+use std::time::{Duration, Instant};
+
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
+use futures::executor::block_on;
+use holdpoint_coordinator::{CheckpointStats, Report};
+use holdpoint_driver::{Driver, Host, Input, Options, Outcome, Output, Recovery, Reply};
+use holdpoint_storage::{Mounted, Storage};
+
+use super::builder::Location;
+use super::{Prepared, engine};
+use crate::cluster::{Mesh, Message, Peers, Stopped};
+use crate::flow::Graph;
+use crate::worker::{Executor, Leader, Run, Threads, Worker};
+use crate::{Ending, Error, Flow, Phase};
+
+/// How often the supervisor looks round when nothing wakes it.
+const TICK: Duration = Duration::from_secs(1);
+
+/// Users' types may recurse when they are encoded, and their closures hold what they like.
+const WORKER_STACK_BYTES: usize = 8 << 20;
+
+type Build<'a> = &'a (dyn Fn(&Flow) + Sync);
+
+pub(super) fn run(job: &Prepared, mesh: Option<&Mesh>, build: Build<'_>) -> Stopped {
+    // A thread of its own, because the caller's may belong to an async runtime that forbids blocking.
+    let span = tracing::Span::current();
+    thread::scope(|scope| {
+        let supervisor =
+            thread::Builder::new().name("holdpoint".into()).spawn_scoped(scope, || {
+                let _span = span.enter();
+                let threads = Threads::start(job.config.workers);
+                let threads =
+                    Arc::new(threads.map_err(|cause| Error::system("start I/O threads", &cause))?);
+                let stopped =
+                    Attempt::new(job, &threads).and_then(|attempt| attempt.run(mesh, build));
+                threads.shut_down();
+                stopped
+            });
+        match supervisor.map(|supervisor| supervisor.join()) {
+            Ok(Ok(Ok(stopped) | Err(stopped))) => stopped,
+            Ok(Err(panic)) => Error::panicked("the supervisor", &*panic).into(),
+            Err(cause) => Error::system("start a thread", &cause).into(),
+        }
+    })
+}
+
+struct Attempt<'a> {
+    job: &'a Prepared,
+    threads: &'a Arc<Threads>,
+    storage: Arc<dyn Storage>,
+    options: Options,
+}
+
+impl<'a> Attempt<'a> {
+    fn new(job: &'a Prepared, threads: &'a Arc<Threads>) -> Result<Self, Stopped> {
+        let config = &*job.config;
+        let storage = match config.location.as_ref().expect("checked when the job was built") {
+            Location::Named(name) => {
+                holdpoint_storage::open(name).map_err(|error| Error::storage(&error))?
+            }
+            Location::Opened(storage) => Arc::clone(storage),
+        };
+        let at_least_one = |count| NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN);
+        let policy = config.policy.clone().interval(config.interval).timeout(config.timeout);
+        let spawner = Arc::clone(threads);
+        let host = Host::new(move |task| spawner.spawn(task));
+        let mut options =
+            Options::new(&config.name, Arc::clone(&storage), config.total_workers(), host)
+                .policy(policy.max_concurrent(at_least_one(config.concurrent)))
+                .retain(at_least_one(config.retain))
+                .settings(config.settings.clone())
+                .allow_dropped_state(config.allow_dropped_state);
+        for (name, kind) in &job.outline.steps {
+            options = options.step(name, kind.name());
+        }
+        if let Some((location, claim)) = &config.start_from {
+            options = options.start_from(location, *claim);
+        }
+        if let Some(checkpoint) = config.step_back_to {
+            options = options.step_back_to(checkpoint);
+        }
+        Ok(Self { job, threads, storage, options })
+    }
+
+    fn run(&self, mesh: Option<&Mesh>, build: Build<'_>) -> Result<Stopped, Stopped> {
+        let _context = self.threads.enter();
+        if self.job.config.process() > 0 {
+            self.job.requests.close();
+        }
+        let links = mesh.map(|mesh| self.gather(mesh)).transpose()?.unwrap_or_default();
+        let mut peers = Peers::new(links, self.job.config.process(), self.job.signal.clone());
+        self.job.monitor.set_phase(Phase::Starting);
+        let (mut driver, mut network) = (None, None);
+        let plan = peers.agree(|| self.recover(&mut driver), || self.interrupted());
+        let (Ok(stopped) | Err(stopped)) = plan.and_then(|plan| {
+            self.job.monitor.start(&plan);
+            let storage = self.view(plan.claimed.as_deref())?;
+            let (inputs, received) = unbounded();
+            let run = Run::new(self.job, plan, storage, self.threads.clone(), inputs.clone());
+            let connects;
+            (connects, network) = engine::start(&self.job.config, peers.engine_streams())?;
+            Ok(thread::scope(|scope| {
+                self.start_workers(scope, &run, connects, build);
+                let driver = driver.take().map(|driver| (driver, received));
+                let stopped = self.watch(scope, &run, &peers, driver, &inputs);
+                run.halt();
+                stopped
+            }))
+        });
+        peers.leave(&stopped);
+        drop(network);
+        Ok(stopped)
+    }
+
+    /// Waits for the other processes. They may never come if they saw the job finish.
+    fn gather(&self, mesh: &Mesh) -> Result<Vec<crate::cluster::Link>, Stopped> {
+        let mut looked: Option<Instant> = None;
+        loop {
+            match mesh.gather()? {
+                Ok(links) => return Ok(links),
+                Err(missing) => self.job.monitor.set_phase(Phase::WaitingForPeers(missing)),
+            }
+            self.interrupted()?;
+            if looked.is_none_or(|looked| looked.elapsed() >= TICK) {
+                match block_on(holdpoint_driver::has_finished(&self.options)) {
+                    Ok(Some(_)) => return Err(Stopped::Ended(Ending::AlreadyFinished)),
+                    Err(error) if !error.is_retriable() => return Err(Error::driver(&error).into()),
+                    Ok(None) | Err(_) => looked = Some(Instant::now()),
+                }
+            }
+            self.job.signal.wait(TICK);
+        }
+    }
+
+    /// Before workers run there is nothing to save, so a stop is a cancel.
+    fn interrupted(&self) -> Result<(), Stopped> {
+        self.job.requests.ending().map_or(Ok(()), |_| Err(Stopped::Ended(Ending::Canceled)))
+    }
+
+    fn recover(&self, driver: &mut Option<Box<Driver>>) -> Result<holdpoint_driver::Plan, Stopped> {
+        match block_on(holdpoint_driver::recover(self.options.clone())) {
+            Ok(Recovery::Ready(plan, recovered)) => {
+                *driver = Some(recovered);
+                Ok(plan)
+            }
+            Ok(Recovery::AlreadyFinished(_)) => Err(Stopped::Ended(Ending::AlreadyFinished)),
+            Err(error) => Err(Error::driver(&error).into()),
+        }
+    }
+
+    /// The job's storage, with the snapshot that it has claimed showing in it.
+    fn view(&self, claimed: Option<&str>) -> Result<Arc<dyn Storage>, Error> {
+        let own = Arc::clone(&self.storage);
+        let Some(claimed) = claimed else { return Ok(own) };
+        let claimed = holdpoint_storage::open(claimed).map_err(|error| Error::storage(&error))?;
+        Ok(Arc::new(Mounted::new(own, claimed)))
+    }
+
+    fn start_workers<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        run: &Arc<Run>,
+        connects: Vec<engine::Connect>,
+        build: Build<'s>,
+    ) {
+        for (index, connect) in run.local.clone().zip(connects) {
+            let (own, span) = (Arc::clone(run), tracing::info_span!("worker", index));
+            let thread = thread::Builder::new().name(format!("holdpoint-{index}"));
+            let spawned = thread.stack_size(WORKER_STACK_BYTES).spawn_scoped(scope, move || {
+                let _context = (self.threads.enter(), span.enter());
+                let panicked = |panic: Box<_>| own.fail(Error::panicked("a worker", &*panic));
+                let worked = catch_unwind(AssertUnwindSafe(|| {
+                    let mut worker = Worker::new(Arc::clone(&own), connect());
+                    // The worker outlives a panic, since timely poisons queues that unwinding drops.
+                    match catch_unwind(AssertUnwindSafe(|| worker.run(Graph::build(build)))) {
+                        Ok(result) => result.unwrap_or_else(|error| own.fail(error)),
+                        Err(panic) => panicked(panic),
+                    }
+                }));
+                worked.unwrap_or_else(panicked);
+            });
+            if let Err(cause) = spawned {
+                return run.fail(Error::system("start a worker", &cause));
+            }
+        }
+    }
+
+    /// Passes on requests and news until the run is over.
+    fn watch<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        run: &Run,
+        peers: &Peers,
+        mut unstarted: Option<(Box<Driver>, UnboundedReceiver<Input>)>,
+        inputs: &UnboundedSender<Input>,
+    ) -> Stopped {
+        let send = |input| drop(inputs.unbounded_send(input));
+        let (mut driving, mut stop_sent) = (None, false);
+        let mut cause = None;
+        loop {
+            if cause.is_none() {
+                cause = self.poll(run, peers, &mut stop_sent, &send).err();
+                match &cause {
+                    Some(Stopped::Ended(_)) => send(Input::Cancel),
+                    Some(Stopped::Failed(error)) => send(failed(run, error.to_string())),
+                    Some(Stopped::PeerLost(lost)) => send(failed(run, lost.clone())),
+                    None => {}
+                }
+            }
+            // After a failure the coordinator still runs, to learn whether we were replaced.
+            let leader = run.take_leader();
+            if (leader.is_some() || cause.is_some())
+                && let Some((driver, received)) = unstarted.take()
+            {
+                driving = Some(self.drive(scope, driver, received, leader));
+            }
+            if cause.is_some() {
+                run.halt();
+            } else if run.is_running() {
+                self.job.monitor.set_phase(Phase::Running);
+            }
+            let Some(news) = &driving else {
+                match cause {
+                    Some(cause) => return cause,
+                    None => self.job.signal.wait(TICK),
+                }
+                continue;
+            };
+            for news in news.try_iter() {
+                match news {
+                    News::Checkpoint(stats) => {
+                        peers.broadcast(|| Message::Checkpoint(stats.clone()));
+                        self.job.monitor.checkpoint(*stats);
+                    }
+                    News::Ended(result) => return verdict(result, cause),
+                }
+            }
+            self.job.signal.wait(TICK);
+        }
+    }
+
+    fn poll(
+        &self,
+        run: &Run,
+        peers: &Peers,
+        stop_sent: &mut bool,
+        send: &dyn Fn(Input),
+    ) -> Result<(), Stopped> {
+        while let Some(message) = peers.receive()? {
+            match message {
+                Message::Stop => send(Input::Stop(None, Reply::ignore())),
+                Message::Checkpoint(stats) => self.job.monitor.checkpoint(*stats),
+                _ => return Err(Stopped::PeerLost("a peer is in another run".to_owned())),
+            }
+        }
+        run.failure().map_or(Ok(()), Err)?;
+        self.job.requests.take().into_iter().for_each(send);
+        match self.job.requests.ending() {
+            Some(Ending::Canceled) => return Err(Stopped::Ended(Ending::Canceled)),
+            Some(_) if std::mem::replace(stop_sent, true) => {}
+            Some(_) if peers.is_leader() => send(Input::Stop(None, Reply::ignore())),
+            Some(_) => peers.tell_leader(&Message::Stop),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Runs the coordinator on a thread that nothing else can hold up.
+    fn drive<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        driver: Box<Driver>,
+        inputs: UnboundedReceiver<Input>,
+        leader: Option<Leader>,
+    ) -> mpsc::Receiver<News> {
+        let ((sender, news), span) = (mpsc::channel(), tracing::info_span!("coordinator"));
+        let tell = move |news| {
+            let _ = sender.send(news);
+            self.job.signal.raise();
+        };
+        let unstarted = tell.clone();
+        let thread = thread::Builder::new().name("holdpoint-coordinator".into());
+        let spawned = thread.spawn_scoped(scope, move || {
+            let _context = (self.threads.enter(), span.enter());
+            let outputs = |output| match output {
+                Output::Command(command) => {
+                    leader.iter().for_each(|leader| leader.command(command))
+                }
+                Output::Checkpoint(stats) => tell(News::Checkpoint(Box::new(stats))),
+                Output::Cleaner { backlog, failures } => {
+                    self.job.monitor.cleaner(backlog, failures)
+                }
+                _ => {}
+            };
+            let ended = catch_unwind(AssertUnwindSafe(|| block_on(driver.run(inputs, outputs))));
+            tell(News::Ended(ended.map_err(|panic| Error::panicked("the coordinator", &*panic))));
+        });
+        if let Err(cause) = spawned {
+            unstarted(News::Ended(Err(Error::system("start the coordinator", &cause))));
+        }
+        news
+    }
+}
+
+enum News {
+    Checkpoint(Box<CheckpointStats>),
+    Ended(Result<Result<Outcome, holdpoint_driver::Error>, Error>),
+}
+
+fn failed(run: &Run, cause: String) -> Input {
+    Input::Report(Report::Failed { worker: run.local.start as u32, cause })
+}
+
+/// Weighs how the coordinator ended against the `cause`, if any, for which it was told to.
+fn verdict(
+    result: Result<Result<Outcome, holdpoint_driver::Error>, Error>,
+    cause: Option<Stopped>,
+) -> Stopped {
+    match (result, cause) {
+        (Err(error), _) => error.into(),
+        (Ok(Ok(Outcome::Finished(_))), _) => Stopped::Ended(Ending::Finished),
+        (Ok(Ok(Outcome::Stopped(_))), _) => Stopped::Ended(Ending::Stopped),
+        (Ok(Ok(_)), cause) => cause.unwrap_or(Stopped::Ended(Ending::Canceled)),
+        // The worker's own error says more, unless it is only the echo of being replaced.
+        (Ok(Err(error)), Some(cause)) if !error.is_replaced() && error.savepoint().is_none() => {
+            cause
+        }
+        (Ok(Err(error)), _) => Error::driver(&error).into(),
+    }
+}

@@ -1,0 +1,205 @@
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use holdpoint_coordinator::Policy;
+use holdpoint_core::{CheckpointId, Clock, SystemClock};
+use holdpoint_driver::Claim;
+use holdpoint_keyed_state::Backend;
+use holdpoint_storage::Storage;
+
+use crate::{Error, Job, Processes, RestartPolicy};
+
+const MAX_WORKERS: usize = 1024;
+
+/// Describes a [`Job`]. Only [`checkpoints`](Self::checkpoints) has no default.
+#[derive(Debug)]
+#[must_use = "a builder does nothing until it is built"]
+pub struct JobBuilder(pub(crate) Config);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Location {
+    Named(String),
+    Opened(Arc<dyn Storage>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Config {
+    pub(crate) name: String,
+    pub(crate) location: Option<Location>,
+    pub(crate) interval: Option<Duration>,
+    pub(crate) timeout: Duration,
+    pub(crate) policy: Policy,
+    pub(crate) concurrent: usize,
+    pub(crate) retain: usize,
+    /// In each process.
+    pub(crate) workers: usize,
+    pub(crate) settings: BTreeMap<String, String>,
+    pub(crate) backend: Backend,
+    pub(crate) start_from: Option<(String, Claim)>,
+    pub(crate) step_back_to: Option<CheckpointId>,
+    pub(crate) allow_dropped_state: bool,
+    pub(crate) restart: RestartPolicy,
+    pub(crate) processes: Option<Processes>,
+    pub(crate) clock: Arc<dyn Clock>,
+}
+
+impl JobBuilder {
+    pub(super) fn new(name: String) -> Self {
+        Self(Config {
+            name,
+            location: None,
+            interval: Some(Duration::from_secs(1)),
+            timeout: Duration::from_secs(600),
+            policy: Policy::default().tolerated_failures(3),
+            concurrent: 1,
+            retain: 3,
+            workers: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
+            settings: BTreeMap::new(),
+            backend: Backend::default(),
+            start_from: None,
+            step_back_to: None,
+            allow_dropped_state: false,
+            restart: RestartPolicy::none(),
+            processes: None,
+            clock: Arc::new(SystemClock),
+        })
+    }
+
+    /// Where checkpoints are kept: a folder, or a URL such as `s3://bucket/prefix`. It belongs to
+    /// this job alone. Starting the job a second time on it replaces the first run.
+    pub fn checkpoints(self, location: impl Into<String>) -> Self {
+        Self(Config { location: Some(Location::Named(location.into())), ..self.0 })
+    }
+
+    /// Keeps checkpoints in a storage of your own, in place of a named location.
+    pub fn checkpoint_storage(self, storage: Arc<dyn Storage>) -> Self {
+        Self(Config { location: Some(Location::Opened(storage)), ..self.0 })
+    }
+
+    /// How often a checkpoint is triggered, and so how often output appears: 1 second by default.
+    pub fn interval(self, interval: Duration) -> Self {
+        Self(Config { interval: Some(interval), ..self.0 })
+    }
+
+    /// Takes checkpoints only when a [handle](crate::JobHandle) or a full sink asks, and at the end.
+    pub fn manual_checkpoints(self) -> Self {
+        Self(Config { interval: None, ..self.0 })
+    }
+
+    /// The least time from the end of one checkpoint to the start of the next: none by default.
+    pub fn min_pause(self, pause: Duration) -> Self {
+        Self(Config { policy: self.0.policy.min_pause(pause), ..self.0 })
+    }
+
+    /// How long a checkpoint may take before it fails: 10 minutes by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self(Config { timeout, ..self.0 })
+    }
+
+    /// How many checkpoints may be under way at once: 1 by default, and at most 64.
+    pub fn concurrent_checkpoints(self, concurrent: usize) -> Self {
+        Self(Config { concurrent, ..self.0 })
+    }
+
+    /// How many checkpoints in a row may fail before the job does: 3 by default.
+    pub fn tolerated_failures(self, failures: u32) -> Self {
+        Self(Config { policy: self.0.policy.tolerated_failures(failures), ..self.0 })
+    }
+
+    /// How many checkpoints are kept: 3 by default. They are kept however the job ends.
+    pub fn retain(self, retain: usize) -> Self {
+        Self(Config { retain, ..self.0 })
+    }
+
+    /// How many worker threads this process runs: one for each core by default, and at most 1,024.
+    /// It may change from run to run, but is the same in all processes of one.
+    pub fn workers(self, workers: usize) -> Self {
+        Self(Config { workers, ..self.0 })
+    }
+
+    /// Records an option that gives the state its meaning, such as which field is the key. A run
+    /// with other settings is refused, with the difference named. It is stored as plain text.
+    pub fn setting(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0.settings.insert(name.into(), value.into());
+        self
+    }
+
+    /// Where keyed state lives while the job runs: in memory by default. It may change from run to
+    /// run.
+    pub fn state(self, backend: Backend) -> Self {
+        Self(Config { backend, ..self.0 })
+    }
+
+    /// On the first start, begins from a savepoint or another job's newest checkpoint. Once the job
+    /// has checkpoints of its own it resumes from those.
+    pub fn start_from(self, location: impl Into<String>, claim: Claim) -> Self {
+        Self(Config { start_from: Some((location.into(), claim)), ..self.0 })
+    }
+
+    /// Resumes from an older retained checkpoint, once, and gives the newer ones up. Output that
+    /// they published will appear again.
+    pub fn step_back_to(self, checkpoint: CheckpointId) -> Self {
+        Self(Config { step_back_to: Some(checkpoint), ..self.0 })
+    }
+
+    /// Whether saved state that no step takes is dropped. By default it is an error.
+    pub fn allow_dropped_state(self, allow_dropped_state: bool) -> Self {
+        Self(Config { allow_dropped_state, ..self.0 })
+    }
+
+    /// Whether the job starts again by itself after a failure. By default it does not.
+    pub fn restart(self, restart: RestartPolicy) -> Self {
+        Self(Config { restart, ..self.0 })
+    }
+
+    /// Runs the job as one of several processes, which must all reach the checkpoint location.
+    pub fn processes(self, processes: Processes) -> Self {
+        Self(Config { processes: Some(processes), ..self.0 })
+    }
+
+    /// Checks the options. Nothing is read or written until the job runs.
+    ///
+    /// # Errors
+    /// Of the kind [`Usage`](crate::ErrorKind::Usage), naming the option that is missing or wrong.
+    pub fn build(self) -> Result<Job, Error> {
+        let config = self.0;
+        let require =
+            |holds: bool, message: &str| if holds { Ok(()) } else { Err(Error::usage(message)) };
+        require(!config.name.is_empty(), "the job's name is empty")?;
+        match &config.location {
+            None => require(false, "the job has no checkpoint location")?,
+            Some(Location::Named(name)) => {
+                require(!name.is_empty(), "the checkpoint location is empty")?
+            }
+            Some(Location::Opened(_)) => {}
+        }
+        require(
+            config.interval != Some(Duration::ZERO),
+            "the checkpoint interval must be above 0",
+        )?;
+        require(!config.timeout.is_zero(), "the checkpoint timeout must be above 0")?;
+        require((1..=64).contains(&config.concurrent), "concurrent checkpoints must be 1 to 64")?;
+        require(config.retain > 0, "at least 1 checkpoint must be retained")?;
+        require((1..=MAX_WORKERS).contains(&config.workers), "workers must be 1 to 1024")?;
+        config.processes.iter().try_for_each(Processes::check)?;
+        Ok(Job::new(config))
+    }
+}
+
+impl Config {
+    pub(crate) fn total_workers(&self) -> NonZeroU32 {
+        let processes = self.processes.as_ref().map_or(1, |processes| processes.hosts.len());
+        NonZeroU32::new((self.workers * processes) as u32).expect("checked when the job was built")
+    }
+
+    pub(crate) fn process(&self) -> usize {
+        self.processes.as_ref().map_or(0, |processes| processes.index)
+    }
+
+    pub(crate) fn local_workers(&self) -> Range<usize> {
+        self.process() * self.workers..(self.process() + 1) * self.workers
+    }
+}

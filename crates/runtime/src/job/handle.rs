@@ -1,0 +1,147 @@
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use holdpoint_core::CheckpointId;
+use holdpoint_driver::{Input, Reply};
+use parking_lot::Mutex;
+
+use super::Monitor;
+use crate::error::describe;
+use crate::signal::Signal;
+use crate::{Ending, Error, ErrorKind, Status};
+
+/// Watches and steers a [`Job`](crate::Job) from any thread.
+///
+/// A request made before the job runs waits for it. In a job of several processes, checkpoints and
+/// savepoints are asked of process 0, and a stop or a cancel in any process ends them all.
+#[derive(Clone, Debug)]
+pub struct JobHandle {
+    pub(super) monitor: Arc<Monitor>,
+    pub(super) requests: Arc<Requests>,
+}
+
+impl JobHandle {
+    pub(super) fn new(monitor: Monitor) -> Self {
+        Self { monitor: Arc::new(monitor), requests: Arc::default() }
+    }
+
+    /// What the job is doing now.
+    pub fn status(&self) -> Status {
+        self.monitor.status()
+    }
+
+    /// Asks the job to take a last checkpoint, publish its output and end. Returns at once.
+    pub fn stop(&self) {
+        self.requests.change(|state| state.stop = true);
+    }
+
+    /// Asks the job to end without a last checkpoint. Returns at once.
+    pub fn cancel(&self) {
+        self.requests.change(|state| state.cancel = true);
+    }
+
+    /// Takes a checkpoint now, and waits until it is committed.
+    ///
+    /// # Errors
+    /// If that checkpoint fails, or the job ends first.
+    pub fn checkpoint(&self) -> Result<CheckpointId, Error> {
+        self.ask(Input::Checkpoint)
+    }
+
+    /// Takes a checkpoint and copies it to `location`, a new folder or `s3://` prefix that is then
+    /// the user's to move or delete. Waits until it is complete. The job goes on.
+    ///
+    /// # Errors
+    /// If the checkpoint or the copy fails, or the job ends first.
+    pub fn savepoint(&self, location: impl Into<String>) -> Result<CheckpointId, Error> {
+        self.ask(|reply| Input::Savepoint(location.into(), reply))
+    }
+
+    /// Stops the job with a [savepoint](Self::savepoint) of its last checkpoint, and waits for both.
+    ///
+    /// # Errors
+    /// If either fails. When the savepoint is complete all the same, the error says so.
+    pub fn stop_with_savepoint(&self, location: impl Into<String>) -> Result<CheckpointId, Error> {
+        self.ask(|reply| Input::Stop(Some(location.into()), reply))
+    }
+
+    fn ask(&self, request: impl FnOnce(Reply) -> Input) -> Result<CheckpointId, Error> {
+        let not_running = || {
+            Error::new(
+                ErrorKind::NotRunning,
+                "the job is not running, or this is not its process 0",
+            )
+        };
+        let (answer, answered) = mpsc::channel();
+        let request = request(Reply::new(move |result| drop(answer.send(result))));
+        if self
+            .requests
+            .change(|state| state.queue.as_mut().map(|queue| queue.push(request)))
+            .is_none()
+        {
+            return Err(not_running());
+        }
+        let result = answered.recv().map_err(|_| not_running())?;
+        result.map_err(|error| Error::new(ErrorKind::Checkpoint, describe(&error)))
+    }
+}
+
+/// What users have asked for, until the supervisor takes it.
+pub(super) struct Requests {
+    pub(super) signal: Signal,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// `None` once nobody will answer. Each entry has a caller who waits, which bounds it.
+    queue: Option<Vec<Input>>,
+    stop: bool,
+    cancel: bool,
+}
+
+impl Default for Requests {
+    fn default() -> Self {
+        let state = State { queue: Some(Vec::new()), stop: false, cancel: false };
+        Self { signal: Signal::default(), state: Mutex::new(state) }
+    }
+}
+
+impl Requests {
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state.lock());
+        self.signal.raise();
+        result
+    }
+
+    /// How the user wants the job to end, if they do. The wish outlasts a restart.
+    pub(super) fn ending(&self) -> Option<Ending> {
+        let state = self.state.lock();
+        state.cancel.then_some(Ending::Canceled).or(state.stop.then_some(Ending::Stopped))
+    }
+
+    pub(super) fn take(&self) -> Vec<Input> {
+        self.state.lock().queue.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Fails every request, now and later.
+    pub(super) fn close(&self) {
+        let unanswered = self.state.lock().queue.take();
+        drop(unanswered);
+    }
+
+    /// Waits for `delay`, or until the user wants the job to end.
+    pub(super) fn pause(&self, delay: Duration) -> Option<Ending> {
+        let started = Instant::now();
+        while self.ending().is_none() && started.elapsed() < delay {
+            self.signal
+                .wait(delay.saturating_sub(started.elapsed()).min(Duration::from_secs(3600)));
+        }
+        self.ending()
+    }
+}
+
+impl std::fmt::Debug for Requests {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Requests").field("ending", &self.ending()).finish_non_exhaustive()
+    }
+}

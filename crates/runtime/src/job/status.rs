@@ -1,0 +1,113 @@
+use std::time::Duration;
+
+use holdpoint_coordinator::Statistics;
+use holdpoint_core::{CheckpointId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::Ending;
+
+/// What a job is doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Phase {
+    /// Reading its checkpoints and restoring state.
+    #[default]
+    Starting,
+    /// Waiting for the processes with these indexes.
+    WaitingForPeers(Vec<usize>),
+    /// Processing records.
+    Running,
+    /// Waiting to start again after a failure.
+    Restarting,
+    /// Over.
+    Ended(Ending),
+    /// Over, for the reason in the last incident.
+    Failed,
+}
+
+/// Something that stopped the job, for a while or for good.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Incident {
+    /// When.
+    pub time: Timestamp,
+    /// Why.
+    pub cause: String,
+}
+
+/// A job at one moment. Checkpoints are the whole job's; all else is this process's. Counts run on
+/// across restarts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// The job's name.
+    pub job: String,
+    /// What it is doing.
+    pub phase: Phase,
+    /// When the job was built.
+    pub started_at: Timestamp,
+    /// When this status was taken.
+    pub taken_at: Timestamp,
+    /// How many workers this process has.
+    pub workers: usize,
+    /// The checkpoint from which it first resumed, if it did not start afresh.
+    pub resumed_from: Option<CheckpointId>,
+    /// What the user should know of how it started, such as state that was dropped.
+    pub notes: Vec<String>,
+    /// How often it started again by itself.
+    pub restarts: u64,
+    /// The last 32 incidents, oldest first.
+    pub incidents: Vec<Incident>,
+    /// Its named steps, each after those that feed it.
+    pub steps: Vec<StepStatus>,
+    /// Totals, and the latest checkpoints.
+    pub checkpoints: Statistics,
+    /// How many files wait to be deleted.
+    pub cleaner_backlog: usize,
+    /// How many deletes have failed since the last start.
+    pub cleaner_failures: u64,
+    /// How many mails of callbacks the workers have run since the last start.
+    pub callback_mails: u64,
+    /// How many callbacks those mails held.
+    pub callbacks: u64,
+}
+
+impl Status {
+    /// How many records the sources have read.
+    pub fn records_read(&self) -> u64 {
+        self.steps.iter().filter(|step| step.kind == "source").map(|step| step.records_out).sum()
+    }
+
+    /// How much of the input is read and how much there is, if the sources can tell.
+    pub fn progress(&self) -> Option<(u64, u64)> {
+        self.steps.iter().filter_map(|step| step.progress).reduce(|a, b| (a.0 + b.0, a.1 + b.1))
+    }
+}
+
+/// One step, over all of this process's workers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StepStatus {
+    /// Its name.
+    pub name: String,
+    /// `source`, `operator`, `keyed` or `sink`.
+    pub kind: String,
+    /// How many records it took.
+    pub records_in: u64,
+    /// How many it emitted.
+    pub records_out: u64,
+    /// How many came too late for their windows.
+    pub late_records: u64,
+    /// The time that workers spent in it, added up.
+    pub busy: Duration,
+    /// The time in which it could not emit because a later step was behind, added up.
+    pub backpressured: Duration,
+    /// The lowest watermark of the workers that have one, unless the input has ended.
+    pub watermark: Option<Timestamp>,
+    /// For a source, how much of its input is read and how much there is, in its own unit.
+    pub progress: Option<(u64, u64)>,
+    /// The longest that a worker spent on one piece of checkpoint or expiry work, between the last
+    /// two barriers.
+    pub longest_pause: Duration,
+}

@@ -1,0 +1,16 @@
+//! Steps that keep state for each key.
+
+mod context;
+mod functions;
+mod operator;
+mod scope;
+mod state;
+mod step;
+mod stream;
+
+pub use context::KeyedContext;
+pub use functions::KeyedOutput;
+pub use operator::{KeyedOperator, Timer};
+pub use scope::KeyScope;
+pub use state::{ListState, MapState, ValueState};
+pub use stream::KeyedStream;

@@ -1,0 +1,97 @@
+//! Where records go, exactly once.
+
+mod step;
+
+use holdpoint_core::CheckpointId;
+use holdpoint_operator_async_snapshot::{HookContext, HookError};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(crate) use step::SinkStep;
+
+use crate::{BoxError, StepContext};
+
+/// Output that becomes visible when its checkpoint commits, and so appears exactly once.
+///
+/// Output takes four steps. On the worker, a [`SinkWriter`] *writes* records where no reader sees
+/// them, and *seals* them at each barrier. On a thread of its own, a [`Publisher`] *prepares* what
+/// was sealed, so that it outlives a crash, and *publishes* it once the checkpoint has committed.
+///
+/// Output that may repeat after a crash needs none of this: use an [`Operator`](crate::Operator).
+pub trait Sink<T>: 'static {
+    /// The half on the worker.
+    type Writer: SinkWriter<T>;
+    /// The half off the worker.
+    type Publisher: Publisher<Sealed = <Self::Writer as SinkWriter<T>>::Sealed>;
+
+    /// Opens this worker's two halves. Names that hold the context's history, epoch and worker
+    /// never collide with those of another run.
+    ///
+    /// # Errors
+    /// Any error fails the job.
+    fn open(self, context: &mut StepContext) -> Result<(Self::Writer, Self::Publisher), BoxError>;
+}
+
+/// The half of a [`Sink`] that runs on the worker.
+pub trait SinkWriter<T>: 'static {
+    /// The output between two barriers.
+    type Sealed: Send + 'static;
+
+    /// Takes a batch of records.
+    ///
+    /// # Errors
+    /// Any error fails the job.
+    fn write(&mut self, records: Vec<T>) -> Result<(), BoxError>;
+
+    /// The sync phase: gives up all that was written since the last call, or `None` if nothing was.
+    ///
+    /// # Errors
+    /// Any error fails the job.
+    fn seal(&mut self, id: CheckpointId) -> Result<Option<Self::Sealed>, BoxError>;
+
+    /// Whether it holds as much as it should. If so, sources pause and a checkpoint is asked for.
+    /// Records that are already on their way still arrive.
+    fn is_full(&self) -> bool {
+        false
+    }
+}
+
+/// The half of a [`Sink`] that runs off the worker. Its methods may block.
+pub trait Publisher: Send + 'static {
+    /// See [`SinkWriter::Sealed`].
+    type Sealed: Send + 'static;
+    /// All that is needed to publish, even for another process after a crash. It is kept in every
+    /// checkpoint until it has been published.
+    type Commit: Serialize + DeserializeOwned + Send + 'static;
+
+    /// The async phase: makes sealed output durable, without showing it.
+    ///
+    /// # Errors
+    /// A retriable error fails this checkpoint, and the next one offers `sealed` again. A fatal
+    /// one fails the job.
+    fn prepare(
+        &mut self,
+        sealed: &mut Self::Sealed,
+        context: &HookContext,
+    ) -> Result<Self::Commit, HookError>;
+
+    /// Shows the output. Commits come in order. Recovery repeats those that may not have been
+    /// published, so a second call with the same commit must change nothing.
+    ///
+    /// After a rescale, the commits of old worker `w` go to the worker that
+    /// [owns](StepContext::owns) `w`.
+    ///
+    /// # Errors
+    /// Any error fails the job, and the next start publishes again.
+    fn publish(&mut self, commit: &Self::Commit) -> Result<(), BoxError>;
+
+    /// Called once at the start, after the restored commits have been published and before any
+    /// write. Whatever lower epochs of this history left staged, on the old workers that this one
+    /// [owns](StepContext::owns), is in no checkpoint and can go.
+    ///
+    /// # Errors
+    /// Any error fails the job.
+    fn discard_stale(&mut self) -> Result<(), BoxError> {
+        Ok(())
+    }
+}

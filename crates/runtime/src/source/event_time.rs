@@ -1,0 +1,96 @@
+use std::fmt;
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use holdpoint_core::Timestamp;
+
+use super::output::TimeOf;
+
+/// Gives the records of a source their event time, and its inputs their watermarks.
+pub struct EventTime<T> {
+    pub(super) time_of: TimeOf<T>,
+    pub(super) lateness: Option<Duration>,
+    pub(super) idle_after: Option<Duration>,
+}
+
+impl<T> EventTime<T> {
+    /// Takes each record's time from `time_of`. Until [`lateness`](Self::lateness) is set no record
+    /// is late, and windows close when the input ends.
+    pub fn new(mut time_of: impl FnMut(&T) -> Timestamp + 'static) -> Self {
+        Self::optional(move |record| Some(time_of(record)))
+    }
+
+    /// Like [`new`](Self::new), for a source in which some records, such as rejected rows, have no
+    /// time. Those must not reach a window.
+    pub fn optional(time_of: impl FnMut(&T) -> Option<Timestamp> + 'static) -> Self {
+        Self { time_of: Box::new(time_of), lateness: None, idle_after: None }
+    }
+
+    /// Sets each input's watermark to its highest time less `lateness`.
+    #[must_use]
+    pub fn lateness(self, lateness: Duration) -> Self {
+        Self { lateness: Some(lateness), ..self }
+    }
+
+    /// Lets an input that has had nothing to read for this long stop holding the watermark back.
+    #[must_use]
+    pub fn idle_after(self, idle_after: Duration) -> Self {
+        Self { idle_after: Some(idle_after), ..self }
+    }
+}
+
+impl<T> fmt::Debug for EventTime<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventTime")
+            .field("lateness", &self.lateness)
+            .field("idle_after", &self.idle_after)
+            .finish_non_exhaustive()
+    }
+}
+
+/// How a job reads a source: see [`Flow::source_with`](crate::Flow::source_with).
+pub struct SourceOptions<T> {
+    pub(crate) event_time: Option<EventTime<T>>,
+    pub(super) rate: Option<NonZeroU64>,
+}
+
+impl<T> SourceOptions<T> {
+    /// No event time and no limit on speed.
+    pub fn new() -> Self {
+        Self { event_time: None, rate: None }
+    }
+
+    /// Gives records an event time, which windows and event-time timers need.
+    #[must_use]
+    pub fn event_time(self, event_time: EventTime<T>) -> Self {
+        Self { event_time: Some(event_time), ..self }
+    }
+
+    /// Reads at most this many records a second, all workers together. Each process of a job
+    /// gets an equal share.
+    #[must_use]
+    pub fn rate(self, records_per_second: NonZeroU64) -> Self {
+        Self { rate: Some(records_per_second), ..self }
+    }
+}
+
+impl<T> Default for SourceOptions<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> From<EventTime<T>> for SourceOptions<T> {
+    fn from(event_time: EventTime<T>) -> Self {
+        Self::new().event_time(event_time)
+    }
+}
+
+impl<T> fmt::Debug for SourceOptions<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SourceOptions")
+            .field("event_time", &self.event_time)
+            .field("rate", &self.rate)
+            .finish()
+    }
+}

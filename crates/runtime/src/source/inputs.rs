@@ -1,0 +1,160 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use holdpoint_core::Timestamp;
+
+use crate::flow::{Mark, Stamp};
+
+/// Names an input that a reader has [declared](crate::SourceOutput::add_input).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct InputId(usize);
+
+/// The watermarks of one reader's inputs.
+pub(super) struct Inputs {
+    lateness: Option<Duration>,
+    idle_after: Option<Duration>,
+    /// The highest times in the restored checkpoint, of all workers' inputs.
+    saved: BTreeMap<String, Timestamp>,
+    all: Vec<Input>,
+    /// The indexes of those that have not ended.
+    open: Vec<usize>,
+    selected: Option<usize>,
+    has_read: bool,
+}
+
+struct Input {
+    /// `None` for the input of a reader that declares none, which is not the same after a rescale.
+    name: Option<String>,
+    highest: Timestamp,
+    /// In the read under way.
+    caught_up: bool,
+    quiet_since: Option<Duration>,
+    idle: bool,
+}
+
+impl Inputs {
+    pub(super) fn new(
+        lateness: Option<Duration>,
+        idle_after: Option<Duration>,
+        saved: impl IntoIterator<Item = (String, Timestamp)>,
+    ) -> Self {
+        let (saved, all, open) = (saved.into_iter().collect(), Vec::new(), Vec::new());
+        Self { lateness, idle_after, saved, all, open, selected: None, has_read: false }
+    }
+
+    pub(super) fn add(&mut self, name: &str) -> InputId {
+        InputId(self.insert(Some(name.to_owned())))
+    }
+
+    fn insert(&mut self, name: Option<String>) -> usize {
+        let saved = name.as_ref().and_then(|name| self.saved.get(name));
+        let highest = saved.copied().unwrap_or(Timestamp::MIN);
+        self.open.push(self.all.len());
+        self.all.push(Input { name, highest, caught_up: false, quiet_since: None, idle: false });
+        self.all.len() - 1
+    }
+
+    pub(super) fn select(&mut self, input: InputId) {
+        self.selected = Some(input.0);
+    }
+
+    pub(super) fn caught_up(&mut self, input: InputId) {
+        self.all[input.0].caught_up = true;
+    }
+
+    pub(super) fn end(&mut self, input: InputId) {
+        if let Ok(place) = self.open.binary_search(&input.0) {
+            self.open.remove(place);
+        }
+    }
+
+    /// Notes a record of the selected input.
+    #[inline]
+    pub(super) fn observe(&mut self, time: Timestamp) -> Stamp {
+        let Some(lateness) = self.lateness else { return Stamp::at(time) };
+        let selected = self.selected.unwrap_or_else(|| self.insert(None));
+        self.selected = Some(selected);
+        let input = &mut self.all[selected];
+        // Only the end of input may bring the watermark to its last value.
+        input.highest = input.highest.max(time).min(Timestamp::MAX - Duration::from_millis(1));
+        (input.quiet_since, input.idle) = (None, false);
+        Stamp::new(time, input.highest - lateness)
+    }
+
+    /// The reader's mark after a read at `now`, in which it may have found `nothing_waiting`.
+    pub(super) fn after_read(&mut self, now: Duration, nothing_waiting: bool) -> Mark {
+        self.has_read = true;
+        let Some(lateness) = self.lateness else { return Mark::START };
+        if self.open.is_empty() {
+            // A reader with nothing of its own must not hold the others back.
+            let highest = self.all.iter().map(|input| input.highest).max();
+            return Mark {
+                watermark: highest.unwrap_or(Timestamp::MIN) - lateness,
+                idle: nothing_waiting,
+            };
+        }
+        Mark::combine(self.open.iter().map(|&index| {
+            let input = &mut self.all[index];
+            if std::mem::take(&mut input.caught_up) || nothing_waiting {
+                let quiet = now - *input.quiet_since.get_or_insert(now);
+                input.idle = self.idle_after.is_some_and(|after| quiet >= after);
+            }
+            Mark { watermark: input.highest - lateness, idle: input.idle }
+        }))
+    }
+
+    /// How long after `now` another look could find an input idle.
+    pub(super) fn next_idle(&self, now: Duration) -> Option<Duration> {
+        let after = self.idle_after?;
+        let awake = self.open.iter().map(|&index| &self.all[index]).filter(|input| !input.idle);
+        awake.filter_map(|input| Some(after.saturating_sub(now - input.quiet_since?))).min()
+    }
+
+    /// What a checkpoint keeps. Before the first read nobody knows whose inputs are whose.
+    pub(super) fn highest_times(&self) -> Vec<(&str, Timestamp)> {
+        if !self.has_read {
+            return self.saved.iter().map(|(name, time)| (name.as_str(), *time)).collect();
+        }
+        let timed = self.all.iter().filter(|input| input.highest > Timestamp::MIN);
+        timed.filter_map(|input| Some((input.name.as_deref()?, input.highest))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn at(millis: i64) -> Timestamp {
+        Timestamp::from_millis(millis)
+    }
+
+    #[test]
+    fn f25_time_spent_blocked_does_not_make_an_input_idle() {
+        let mut inputs = Inputs::new(Some(Duration::ZERO), Some(SECOND), []);
+        let (busy, waiting) = (inputs.add("busy"), inputs.add("waiting"));
+        inputs.select(waiting);
+        inputs.observe(at(10));
+        inputs.caught_up(waiting);
+        inputs.select(busy);
+        inputs.observe(at(500));
+        assert_eq!(inputs.after_read(Duration::ZERO, false).watermark, at(10));
+
+        // A minute later, the reader has not yet come round to the data that waits.
+        inputs.observe(at(600));
+        assert_eq!(inputs.after_read(60 * SECOND, false), Mark { watermark: at(10), idle: false });
+
+        inputs.caught_up(waiting);
+        assert_eq!(inputs.after_read(61 * SECOND, false), Mark { watermark: at(600), idle: false });
+    }
+
+    #[test]
+    fn a_restored_input_judges_lateness_by_its_saved_time() {
+        let mut inputs = Inputs::new(Some(SECOND), None, [("a".to_owned(), at(5000))]);
+        assert_eq!(inputs.highest_times(), [("a", at(5000))]);
+        let input = inputs.add("a");
+        inputs.select(input);
+        assert_eq!(inputs.observe(at(100)), Stamp::new(at(100), at(4000)));
+    }
+}

@@ -1,0 +1,75 @@
+use std::fmt;
+
+use holdpoint_core::Timestamp;
+
+use super::InputId;
+use super::inputs::Inputs;
+use crate::flow::{Batch, Stamp};
+
+pub(super) type TimeOf<T> = Box<dyn FnMut(&T) -> Option<Timestamp>>;
+
+/// Takes the records of a [`SourceReader`](super::SourceReader).
+///
+/// An *input* is a piece of the source with an order of its own, such as a file or a partition.
+/// Each has its own watermark. A reader that declares none has one input, which
+/// holds the watermark back only from its first record on, and starts anew after a restart.
+pub struct SourceOutput<T> {
+    pub(super) batch: Batch<T>,
+    pub(super) limit: usize,
+    pub(super) inputs: Inputs,
+    pub(super) time_of: Option<TimeOf<T>>,
+    pub(super) progress: Option<(u64, u64)>,
+}
+
+impl<T> SourceOutput<T> {
+    /// How many more records this read may push.
+    pub fn wanted(&self) -> usize {
+        self.limit.saturating_sub(self.batch.len())
+    }
+
+    /// Adds a record of the selected input.
+    #[inline]
+    pub fn push(&mut self, record: T) {
+        if let Some(time_of) = &mut self.time_of {
+            let stamp = time_of(&record).map_or(Stamp::NONE, |time| self.inputs.observe(time));
+            self.batch.stamps.push(stamp);
+        }
+        self.batch.records.push(record);
+    }
+
+    /// Declares an input, which holds the watermark back until it ends or turns idle.
+    ///
+    /// `name` must be the same after a restart and on any worker, since the input's highest time is
+    /// saved under it. Declare every known input in the first read, those that have already ended
+    /// too: one that is declared later may find that its windows have closed.
+    pub fn add_input(&mut self, name: &str) -> InputId {
+        self.inputs.add(name)
+    }
+
+    /// Makes `input` the one that pushed records belong to, in this read and later ones.
+    pub fn select(&mut self, input: InputId) {
+        self.inputs.select(input);
+    }
+
+    /// Says that `input` has nothing waiting just now. Only such reports make an input idle, so
+    /// time that a busy job spends not reading never does.
+    pub fn caught_up(&mut self, input: InputId) {
+        self.inputs.caught_up(input);
+    }
+
+    /// Says that `input` will give no more records.
+    pub fn end_input(&mut self, input: InputId) {
+        self.inputs.end(input);
+    }
+
+    /// Reports how much of this worker's share is read, in any unit, for progress bars.
+    pub fn set_progress(&mut self, done: u64, total: u64) {
+        self.progress = Some((done, total));
+    }
+}
+
+impl<T> fmt::Debug for SourceOutput<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SourceOutput").field("wanted", &self.wanted()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,68 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use holdpoint_coordinator::{Barrier, Ending};
+use holdpoint_core::{CheckpointId, CheckpointKind};
+use holdpoint_keyed_state::Upload;
+use serde::Serialize;
+
+use super::saved::STATE_PREFIX;
+use crate::{BoxError, Permanent, cbor};
+
+/// What a step puts into one checkpoint, in its sync phase.
+pub struct Snapshot {
+    barrier: Barrier,
+    pub(super) sections: BTreeMap<String, Vec<u8>>,
+    pub(crate) entries: u64,
+    pub(crate) upload: Option<Upload>,
+}
+
+impl Snapshot {
+    pub(super) fn new(barrier: Barrier) -> Self {
+        Self { barrier, sections: BTreeMap::new(), entries: 0, upload: None }
+    }
+
+    /// The checkpoint.
+    pub fn id(&self) -> CheckpointId {
+        self.barrier.id
+    }
+
+    /// Whether a savepoint is to be made of it.
+    pub fn kind(&self) -> CheckpointKind {
+        self.barrier.kind
+    }
+
+    /// Saves this worker's `items` under `name`, for [`StepContext::restored`] to give back. Each
+    /// checkpoint holds only what was saved for it. The items are encoded at once, on the worker.
+    ///
+    /// # Errors
+    /// If an item cannot be serialized.
+    ///
+    /// [`StepContext::restored`]: crate::StepContext::restored
+    pub fn save<T: Serialize>(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item = T>,
+    ) -> Result<(), BoxError> {
+        let items: Vec<T> = items.into_iter().collect();
+        self.entries += items.len() as u64;
+        self.section(&format!("{STATE_PREFIX}{name}"), &items)
+    }
+
+    pub(crate) fn section(&mut self, name: &str, value: &impl Serialize) -> Result<(), BoxError> {
+        let bytes = cbor::encode(value)
+            .map_err(|cause| Permanent::new(format!("cannot save `{name}`: {cause}")))?;
+        self.sections.insert(name.to_owned(), bytes);
+        Ok(())
+    }
+
+    pub(crate) fn finishes_job(&self) -> bool {
+        self.barrier.ending == Some(Ending::Finish)
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot").field("id", &self.id()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,140 @@
+//! Tumbling and sliding windows, aligned to the start of 1970.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use holdpoint_core::Timestamp;
+
+use super::{Common, Emitted, Windowed, check, emit_closed, time_of};
+use crate::{
+    BoxError, Data, Either, Key, KeyScope, KeyedOperator, KeyedStream, MapState, Output, Snapshot,
+    Stream, Timer,
+};
+
+/// How many windows one record may fall into.
+const MAX_OVERLAP: u32 = 100_000;
+
+/// A keyed stream cut into windows of one size. A window closes when the watermark reaches its end.
+#[derive(Debug)]
+#[must_use = "windows do nothing until they are folded"]
+pub struct Windows<K, T> {
+    stream: KeyedStream<K, T>,
+    size: Duration,
+    slide: Duration,
+    updates: bool,
+}
+
+impl<K: Key, T: 'static> KeyedStream<K, T> {
+    /// Windows of `size` that follow each other.
+    pub fn tumbling(self, size: Duration) -> Windows<K, T> {
+        self.sliding(size, size)
+    }
+
+    /// Windows of `size`, one starting every `slide`. A record may fall into at most 100,000.
+    pub fn sliding(self, size: Duration, slide: Duration) -> Windows<K, T> {
+        Windows { stream: self, size, slide, updates: false }
+    }
+}
+
+impl<K: Key, T: 'static> Windows<K, T> {
+    /// Emits a window's running value after each of its records, and nothing when it closes.
+    pub fn emit_updates(self) -> Self {
+        Self { updates: true, ..self }
+    }
+
+    /// Folds the records of each key and window into one value.
+    ///
+    /// Returns the results, and the late records: those whose windows had all ended at or before
+    /// their input's watermark.
+    #[must_use = "the records of an unused stream are thrown away"]
+    pub fn fold<V: Data + Default + Clone>(
+        self,
+        name: &str,
+        function: impl FnMut(&mut V, &T) + 'static,
+    ) -> (Stream<Windowed<K, V>>, Stream<(K, T)>) {
+        let Self { stream, size, slide, updates } = self;
+        check(&stream, name, &[size, slide]);
+        if size / MAX_OVERLAP > slide {
+            let mistake = format!("step `{name}` puts each record in over {MAX_OVERLAP} windows");
+            stream.0.flow.refuse(mistake);
+        }
+        let emitted = stream.operator(name, move |context| {
+            let common = Common::open(context, format!("windows of {size:?} every {slide:?}"))?;
+            let windows = context.map("windows")?;
+            Ok(Fold { common, windows, size, slide, updates, function, record: PhantomData })
+        });
+        emitted.split(|either| either)
+    }
+}
+
+struct Fold<V, T, F> {
+    common: Common,
+    /// By their start. Each has a timer at its end.
+    windows: MapState<Timestamp, V>,
+    size: Duration,
+    slide: Duration,
+    updates: bool,
+    function: F,
+    record: PhantomData<T>,
+}
+
+impl<K: Key, T: 'static, V: Data + Default + Clone, F> KeyedOperator<K, T> for Fold<V, T, F>
+where
+    F: FnMut(&mut V, &T) + 'static,
+{
+    type Output = Emitted<K, V, T>;
+
+    fn process(
+        &mut self,
+        record: T,
+        scope: &mut KeyScope<'_, K>,
+        out: &mut Output<Self::Output>,
+    ) -> Result<(), BoxError> {
+        let (time, key) = (time_of(out)?, scope.key());
+        let slide = (Timestamp::default() + self.slide).as_millis();
+        let into_latest = Duration::from_millis(time.as_millis().rem_euclid(slide).unsigned_abs());
+        let mut start = time - into_latest;
+        if start + self.size > time && start + self.size <= scope.watermark() {
+            self.common.late(record, scope, out);
+            return Ok(());
+        }
+        while start + self.size > time.max(scope.watermark()) && start > Timestamp::MIN {
+            let (end, mut new) = (start + self.size, false);
+            let value = self.windows.get_or_insert_with(scope, start, || {
+                new = true;
+                V::default()
+            })?;
+            (self.function)(value, &record);
+            if self.updates {
+                out.emit(Either::Left(Windowed {
+                    key: key.clone(),
+                    start,
+                    end,
+                    value: value.clone(),
+                }));
+            }
+            if new {
+                scope.set_timer(Timer::EventTime(end))?;
+            }
+            start = start - self.slide;
+        }
+        Ok(())
+    }
+
+    fn on_timer(
+        &mut self,
+        timer: Timer,
+        scope: &mut KeyScope<'_, K>,
+        out: &mut Output<Self::Output>,
+    ) -> Result<(), BoxError> {
+        let (start, end) = (timer.time() - self.size, timer.time());
+        if let Some(value) = self.windows.remove(scope, &start)?.filter(|_| !self.updates) {
+            emit_closed(Windowed { key: scope.key().clone(), start, end, value }, out);
+        }
+        Ok(())
+    }
+
+    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+        self.common.snapshot(snapshot)
+    }
+}
