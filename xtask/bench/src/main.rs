@@ -101,7 +101,8 @@ fn publish(figures: &[Figure], page: Option<&Path>, chart: Option<&Path>) -> Res
         None => print!("{}", report::table(figures)),
     }
     let Some(chart) = chart else { return Ok(()) };
-    fs::write(chart, report::chart(figures)).with_context(|| format!("cannot write {}", chart.display()))
+    fs::write(chart, report::chart(figures))
+        .with_context(|| format!("cannot write {}", chart.display()))
 }
 
 fn compare(arguments: &Arguments) -> Result<()> {

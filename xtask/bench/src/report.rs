@@ -17,11 +17,15 @@ const CLOSING: &str = "<!-- end of table -->\n";
 pub(crate) fn read(runs: &[impl AsRef<Path>]) -> Result<Vec<Figure>> {
     let mut figures: Vec<Figure> = Vec::new();
     for path in runs.iter().map(AsRef::as_ref) {
-        let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text =
+            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
             let place = || format!("line {number} of {} is no figure", path.display());
             let new: Figure = serde_json::from_str(line).with_context(place)?;
-            match figures.iter_mut().find(|old| (&old.workload, &old.metric) == (&new.workload, &new.metric)) {
+            match figures
+                .iter_mut()
+                .find(|old| (&old.workload, &old.metric) == (&new.workload, &new.metric))
+            {
                 Some(old) => *old = new,
                 None => figures.push(new),
             }
@@ -32,20 +36,28 @@ pub(crate) fn read(runs: &[impl AsRef<Path>]) -> Result<Vec<Figure>> {
 }
 
 pub(crate) fn table(figures: &[Figure]) -> String {
-    let mut table = String::from("| Workload | Metric | holdpoint | Against | Ratio |\n|---|---|--:|--:|--:|\n");
+    let mut table = String::from(
+        "| Workload | Metric | holdpoint | Against | Ratio |\n|---|---|--:|--:|--:|\n",
+    );
     for figure in figures {
         let ours = figure.with_spread(figure.holdpoint, figure.holdpoint_spread);
-        let other = figure.other().map(|(name, value, spread)| format!("{name}: {}", figure.with_spread(value, spread)));
+        let other = figure
+            .other()
+            .map(|(name, value, spread)| format!("{name}: {}", figure.with_spread(value, spread)));
         let ratio = figure.ratio.map(human).unwrap_or_default();
-        let (workload, metric, other) = (&figure.workload, &figure.metric, other.unwrap_or_default());
+        let (workload, metric, other) =
+            (&figure.workload, &figure.metric, other.unwrap_or_default());
         let _ = writeln!(table, "| `{workload}` | `{metric}` | {ours} | {other} | {ratio} |");
     }
     table
 }
 
 pub(crate) fn with_table(page: &str, figures: &[Figure]) -> Result<String> {
-    let parts = page.split_once(OPENING).and_then(|(before, rest)| Some((before, rest.split_once(CLOSING)?.1)));
-    let (before, after) = parts.with_context(|| format!("the page needs these two lines:\n{OPENING}{CLOSING}"))?;
+    let parts = page
+        .split_once(OPENING)
+        .and_then(|(before, rest)| Some((before, rest.split_once(CLOSING)?.1)));
+    let (before, after) =
+        parts.with_context(|| format!("the page needs these two lines:\n{OPENING}{CLOSING}"))?;
     Ok(format!("{before}{OPENING}\n{}\n{CLOSING}{after}", table(figures)))
 }
 
@@ -59,10 +71,15 @@ pub(crate) fn chart(figures: &[Figure]) -> String {
     const ROW: f64 = 40.0;
 
     let mut seen = HashSet::new();
-    let headlines = figures.iter().filter(|figure| seen.insert(&figure.workload) && figure.flink.is_some());
-    let bars: Vec<_> = headlines.filter_map(|figure| Some((figure, figure.ratio.filter(|ratio| *ratio > 0.0)?))).collect();
+    let headlines =
+        figures.iter().filter(|figure| seen.insert(&figure.workload) && figure.flink.is_some());
+    let bars: Vec<_> = headlines
+        .filter_map(|figure| Some((figure, figure.ratio.filter(|ratio| *ratio > 0.0)?)))
+        .collect();
     let powers = bars.iter().map(|(_, ratio)| ratio.log2());
-    let (low, high) = powers.fold((0.0_f64, 1.0_f64), |(low, high), power| (low.min(power.floor()), high.max(power.ceil())));
+    let (low, high) = powers.fold((0.0_f64, 1.0_f64), |(low, high), power| {
+        (low.min(power.floor()), high.max(power.ceil()))
+    });
     let x = |ratio: f64| LEFT + (ratio.log2() - low) / (high - low) * (RIGHT - LEFT);
     let bottom = TOP + ROW * bars.len() as f64;
 
@@ -82,19 +99,44 @@ pub(crate) fn chart(figures: &[Figure]) -> String {
         height = bottom + 30.0,
     );
     for ratio in (low as i32..=high as i32).map(|power| 2_f64.powi(power)) {
-        let (x, label) = (x(ratio), if ratio == 1.0 { "Flink".into() } else { format!("{ratio}×") });
+        let (x, label) =
+            (x(ratio), if ratio == 1.0 { "Flink".into() } else { format!("{ratio}×") });
         let _ = writeln!(svg, r#"<line x1="{x:.1}" x2="{x:.1}" y1="{TOP}" y2="{bottom}"/>"#);
-        let _ = writeln!(svg, r#"<text class="note" x="{x:.1}" y="{}" text-anchor="middle">{label}</text>"#, bottom + 16.0);
+        let _ = writeln!(
+            svg,
+            r#"<text class="note" x="{x:.1}" y="{}" text-anchor="middle">{label}</text>"#,
+            bottom + 16.0
+        );
     }
     for (row, (figure, ratio)) in bars.into_iter().enumerate() {
         let y = TOP + ROW * row as f64;
         let (from, to) = (x(ratio.min(1.0)), x(ratio.max(1.0)));
         let class = if ratio < 1.0 { "behind" } else { "ahead" };
-        let (workload, metric, label_x) = (escape(&figure.workload), escape(&figure.metric), LEFT - 12.0);
-        let _ = writeln!(svg, r#"<text x="{label_x}" y="{}" text-anchor="end">{workload}</text>"#, y + 18.0);
-        let _ = writeln!(svg, r#"<text class="note" x="{label_x}" y="{}" text-anchor="end">{metric}</text>"#, y + 32.0);
-        let _ = writeln!(svg, r#"<rect class="{class}" x="{from:.1}" y="{}" width="{:.1}" height="22" rx="2"/>"#, y + 9.0, to - from);
-        let _ = writeln!(svg, r#"<text x="{:.1}" y="{}" font-weight="600">{}×</text>"#, to + 6.0, y + 25.0, human(ratio));
+        let (workload, metric, label_x) =
+            (escape(&figure.workload), escape(&figure.metric), LEFT - 12.0);
+        let _ = writeln!(
+            svg,
+            r#"<text x="{label_x}" y="{}" text-anchor="end">{workload}</text>"#,
+            y + 18.0
+        );
+        let _ = writeln!(
+            svg,
+            r#"<text class="note" x="{label_x}" y="{}" text-anchor="end">{metric}</text>"#,
+            y + 32.0
+        );
+        let _ = writeln!(
+            svg,
+            r#"<rect class="{class}" x="{from:.1}" y="{}" width="{:.1}" height="22" rx="2"/>"#,
+            y + 9.0,
+            to - from
+        );
+        let _ = writeln!(
+            svg,
+            r#"<text x="{:.1}" y="{}" font-weight="600">{}×</text>"#,
+            to + 6.0,
+            y + 25.0,
+            human(ratio)
+        );
     }
     svg + "</svg>\n"
 }
@@ -109,11 +151,16 @@ mod tests {
     use crate::figure::{Against, Better, Sample, summarise};
 
     fn run(workload: &str, figures: &[(&str, f64)]) -> tempfile::NamedTempFile {
-        let sample = |&(metric, holdpoint): &(&str, f64)| {
-            Sample { metric: metric.into(), better: Better::Higher, holdpoint, against: Against::Flink, other: 10.0 }
+        let sample = |&(metric, holdpoint): &(&str, f64)| Sample {
+            metric: metric.into(),
+            better: Better::Higher,
+            holdpoint,
+            against: Against::Flink,
+            other: 10.0,
         };
         let figures = summarise(workload, &figures.iter().map(sample).collect::<Vec<_>>());
-        let lines: Vec<_> = figures.iter().map(|figure| serde_json::to_string(figure).unwrap()).collect();
+        let lines: Vec<_> =
+            figures.iter().map(|figure| serde_json::to_string(figure).unwrap()).collect();
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, lines.join("\n")).unwrap();
         file
@@ -121,9 +168,13 @@ mod tests {
 
     #[test]
     fn the_newest_figures_replace_the_table_and_nothing_else() {
-        let figures = read(&[run("keyed", &[("speed", 20.0)]), run("keyed", &[("speed", 80.0)])]).unwrap();
-        let page = with_table(&format!("before\n{OPENING}stale\n{CLOSING}after\n"), &figures).unwrap();
-        assert!(page.starts_with("before\n") && page.ends_with("after\n") && !page.contains("stale"));
+        let figures =
+            read(&[run("keyed", &[("speed", 20.0)]), run("keyed", &[("speed", 80.0)])]).unwrap();
+        let page =
+            with_table(&format!("before\n{OPENING}stale\n{CLOSING}after\n"), &figures).unwrap();
+        assert!(
+            page.starts_with("before\n") && page.ends_with("after\n") && !page.contains("stale")
+        );
         assert_eq!(page.matches("`keyed`").count(), 1);
         assert!(page.contains("| `keyed` | `speed` | 80.0 | Flink: 10.0 | 8.00 |"));
         assert_eq!(with_table(&page, &figures).unwrap(), page);
@@ -132,7 +183,8 @@ mod tests {
 
     #[test]
     fn the_chart_shows_each_headline_and_a_loss_as_a_loss() {
-        let runs = [run("keyed", &[("speed", 80.0), ("other", 30.0)]), run("<b>", &[("speed", 5.0)])];
+        let runs =
+            [run("keyed", &[("speed", 80.0), ("other", 30.0)]), run("<b>", &[("speed", 5.0)])];
         let svg = chart(&read(&runs).unwrap());
         assert_eq!(svg.matches(r#"<rect class="ahead""#).count(), 1);
         assert_eq!(svg.matches(r#"<rect class="behind""#).count(), 1);
