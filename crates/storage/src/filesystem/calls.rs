@@ -58,11 +58,11 @@ pub trait FileSystem: Debug + Send + Sync + 'static {
     fn create_dir_durably(&self, path: &Path) -> io::Result<()> {
         let Some(parent) = path.parent() else { return Ok(()) };
         let is_top = parent.as_os_str().is_empty();
-        let mut made = self.create_dir(path);
-        if !is_top && made.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+        // Also a parent that exists: it is no more durable than the names that lead to it.
+        if !is_top {
             self.create_dir_durably(parent)?;
-            made = self.create_dir(path);
         }
+        let made = self.create_dir(path);
         let parent = if is_top { Path::new(".") } else { parent };
         match made {
             Ok(()) => self.sync_dir(parent),
