@@ -26,6 +26,8 @@ mod memory;
 mod mounted;
 mod name;
 mod path;
+#[cfg(feature = "s3")]
+mod s3;
 mod storage;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -39,4 +41,6 @@ pub use memory::MemoryStorage;
 pub use mounted::Mounted;
 pub use name::{FileName, FileNames};
 pub use path::{check_path, unfinished_target};
+#[cfg(feature = "s3")]
+pub use s3::S3Storage;
 pub use storage::{Created, Storage, Upload};

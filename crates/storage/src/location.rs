@@ -20,6 +20,9 @@ pub fn open(location: &str) -> Result<Arc<dyn Storage>, StorageError> {
             Some(path) if path.starts_with('/') => Ok(Arc::new(FileStorage::new(path)?)),
             _ => refuse("a file URL is file:///ABSOLUTE/PATH, with `%` written as %25"),
         },
+        #[cfg(feature = "s3")]
+        "s3" => Ok(Arc::new(crate::S3Storage::from_env(location)?)),
+        #[cfg(not(feature = "s3"))]
         "s3" => refuse("this program was built without holdpoint's feature `s3`"),
         _ => refuse("a location is a path, a file:// URL or an s3:// URL"),
     }

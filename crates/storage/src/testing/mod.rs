@@ -1,5 +1,6 @@
-//! Parts for tests: storage and a disk that fail on demand.
+//! Parts for tests: storage and a disk that fail on demand, and the suite for back ends.
 
+pub mod conformance;
 mod disk;
 mod faulty;
 mod simulated;

@@ -1,0 +1,8 @@
+//! The back ends against one suite, the framing against damage, and the folder against power cuts.
+
+mod back_ends;
+mod durability;
+mod framing;
+mod names;
+#[cfg(feature = "s3")]
+mod s3;
