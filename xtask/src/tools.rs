@@ -21,6 +21,7 @@ pub(crate) struct Tool {
 #[rustfmt::skip] // A table: one line a tool.
 pub(crate) const ALL: &[Tool] = &[
     Tool { name: "bench", about: "measure holdpoint beside Flink", release: true, beside: &[], in_ci: None },
+    Tool { name: "conformance", about: "play checkpoint-store histories, to compare with Flink", release: false, beside: &[], in_ci: None },
 ];
 
 impl Tool {

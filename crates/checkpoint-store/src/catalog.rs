@@ -130,7 +130,9 @@ impl Catalog {
         let (checkpoint, metadata) = (entry.checkpoint.clone()?, entry.metadata.clone());
         let published = self.published >= Some(entry.id);
         let mut snapshot = Snapshot::fixed(self.view.clone(), checkpoint, metadata, published);
-        snapshot.job = self.job.as_ref().map(|job| (job.storage.clone(), job.options.clone()));
+        if let Some(job) = &self.job {
+            (snapshot.job, snapshot.options) = (Some(job.storage.clone()), job.options.clone());
+        }
         Ok(snapshot)
     }
 

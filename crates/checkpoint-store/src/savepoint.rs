@@ -4,12 +4,13 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use holdpoint_core::{Checkpoint, CheckpointId, CheckpointKind, FileHandle};
-use holdpoint_storage::{Created, Storage, StorageError};
+use holdpoint_storage::{Storage, StorageError};
 
+use crate::durable::fence;
 use crate::layout::{DATA, SAVEPOINT};
 use crate::manifest::READ_ATTEMPTS;
 use crate::metadata::{self, Metadata, Record, if_there};
-use crate::{Snapshot, StoreError};
+use crate::{Snapshot, StoreError, StoreOptions};
 
 /// How many files are copied at once. Each holds up to 8 MiB, and its upload some more.
 const PARALLEL_COPIES: usize = 4;
@@ -119,9 +120,9 @@ impl Snapshot {
         let (mut checkpoint, published) = Copies::new(to, name).copy(self).await?;
         checkpoint.kind = CheckpointKind::Savepoint;
         let checkpoint = Arc::new(checkpoint);
-        let sealed = seal(to, Metadata { published, checkpoint: checkpoint.clone() }).await;
-        if let Err(StoreError::Storage(error)) = &sealed
-            && !matches!(error, StorageError::OutcomeUnknown { .. })
+        let sealed =
+            seal(to, Metadata { published, checkpoint: checkpoint.clone() }, &self.options).await;
+        if matches!(sealed, Err(StoreError::Storage(_)))
             && if_there(to.size(SAVEPOINT).await) == Ok(None)
         {
             let copies: Vec<_> = checkpoint.files().map(|file| file.path().to_owned()).collect();
@@ -145,16 +146,18 @@ impl Snapshot {
         if let Some(flaw) = description.flaw() {
             return Err(StoreError::unusable(storage.describe(SAVEPOINT), flaw));
         }
-        let metadata = seal(&*storage, description).await?;
+        let metadata = seal(&*storage, description, &StoreOptions::default()).await?;
         Ok(Self::fixed(storage, checkpoint, metadata, false))
     }
 }
 
-async fn seal(storage: &dyn Storage, description: Metadata) -> Result<FileHandle, StoreError> {
+async fn seal(
+    storage: &dyn Storage,
+    description: Metadata,
+    options: &StoreOptions,
+) -> Result<FileHandle, StoreError> {
     let bytes = description.encode();
-    if storage.create(SAVEPOINT, bytes.clone()).await? == Created::AlreadyThere
-        && storage.get(SAVEPOINT).await? != bytes
-    {
+    if !fence::create_surely(storage, SAVEPOINT, &bytes, options).await? {
         return Err(not_empty(storage));
     }
     Ok(FileHandle::new(SAVEPOINT, bytes.len() as u64))

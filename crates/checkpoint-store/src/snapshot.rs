@@ -14,8 +14,9 @@ pub struct Snapshot {
     checkpoint: Arc<Checkpoint>,
     published: bool,
     pub(crate) metadata: FileHandle,
-    /// Set if it is the newest checkpoint of a job, which may be running: how to look again.
-    pub(crate) job: Option<(Arc<dyn Storage>, StoreOptions)>,
+    /// Set if it is the newest checkpoint of a job, which may be running: where to look again.
+    pub(crate) job: Option<Arc<dyn Storage>>,
+    pub(crate) options: StoreOptions,
 }
 
 impl Snapshot {
@@ -56,7 +57,14 @@ impl Snapshot {
         metadata: FileHandle,
         published: bool,
     ) -> Self {
-        Self { storage, checkpoint, published, metadata, job: None }
+        Self {
+            storage,
+            checkpoint,
+            published,
+            metadata,
+            job: None,
+            options: StoreOptions::default(),
+        }
     }
 
     pub(crate) fn none_at(location: String) -> StoreError {
@@ -86,7 +94,7 @@ impl Snapshot {
     /// What has taken its place as its job's newest checkpoint, or itself.
     pub(crate) async fn newest(&self) -> Result<Self, StoreError> {
         match &self.job {
-            Some((storage, options)) => Self::read_with(storage.clone(), options).await,
+            Some(storage) => Self::read_with(storage.clone(), &self.options).await,
             None => Ok(self.clone()),
         }
     }

@@ -173,7 +173,9 @@ impl Pin {
         let Entry { checkpoint, metadata } = self.entry.clone();
         let metadata = metadata.expect("a durable store's checkpoints have metadata");
         let published = self.store.progress().published >= Some(checkpoint.id);
-        Snapshot::fixed(self.store.storage(), checkpoint, metadata, published)
+        let mut snapshot = Snapshot::fixed(self.store.storage(), checkpoint, metadata, published);
+        snapshot.options = self.store.list.options.clone();
+        snapshot
     }
 }
 
