@@ -13,7 +13,7 @@ use crate::{Claim, Driver, Error, Note, Options, Plan};
 
 /// What [`recover`] found.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "there is one for each start")]
+#[allow(clippy::large_enum_variant, reason = "there is one for each start")]
 pub enum Recovery {
     /// The job finished at this checkpoint, and all its output is published.
     AlreadyFinished(CheckpointId),

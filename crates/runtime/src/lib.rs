@@ -46,7 +46,7 @@ pub use source::{
     SourceReader,
 };
 pub use step::{Hook, Operator, Output, Snapshot, StepContext};
-pub use window::{Sessions, Windowed, Windows};
+pub use window::{Late, Sessions, Windowed, Windows};
 
 /// Property tests give the same cases on every run.
 #[cfg(test)]

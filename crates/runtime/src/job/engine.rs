@@ -13,11 +13,14 @@ use crate::cluster::EngineStream;
 /// Makes a worker's channels on its own thread. It waits until all the process's workers do so.
 pub(super) type Connect = Box<dyn FnOnce() -> Allocator + Send>;
 
-/// A way to connect each local worker, and a guard that waits for the network threads when dropped.
+/// Waits for the network threads when it is dropped.
+type Network = Option<Box<dyn Any>>;
+
+/// A way to connect each local worker, and the threads that reach the others.
 pub(super) fn start(
     config: &Config,
     streams: Vec<Option<EngineStream>>,
-) -> Result<(Vec<Connect>, Option<Box<dyn Any>>), Error> {
+) -> Result<(Vec<Connect>, Network), Error> {
     let hooks = Hooks::default();
     let local = ProcessBuilder::new_typed_vector(config.workers, hooks.refill.clone(), None);
     if streams.is_empty() {

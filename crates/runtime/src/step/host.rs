@@ -13,8 +13,15 @@ type Open<T, O> = Box<dyn FnOnce(&mut StepContext) -> NodeResult<Boxed<T, O>>>;
 /// Feeds a [`Step`] from a pipe, and passes marks and barriers on once the step lets them.
 pub(crate) struct Host<T, O> {
     index: usize,
-    unopened: Option<(Open<T, O>, Pipe<T>, Pipe<O>, bool)>,
+    unopened: Option<Unopened<T, O>>,
     running: Option<Running<T, O>>,
+}
+
+struct Unopened<T, O> {
+    open: Open<T, O>,
+    input: Pipe<T>,
+    output: Pipe<O>,
+    timed: bool,
 }
 
 struct Running<T, O> {
@@ -39,7 +46,7 @@ impl<T, O> Host<T, O> {
         timed: bool,
     ) -> Self {
         let open: Open<T, O> = Box::new(|context| Ok(Box::new(open(context)?)));
-        Self { index, unopened: Some((open, input, output, timed)), running: None }
+        Self { index, unopened: Some(Unopened { open, input, output, timed }), running: None }
     }
 
     fn running(&mut self) -> &mut Running<T, O> {
@@ -49,7 +56,8 @@ impl<T, O> Host<T, O> {
 
 impl<T, O: 'static> Node for Host<T, O> {
     fn open(&mut self, scope: &mut Scope, _: &mut timely::worker::Worker) -> NodeResult<()> {
-        let (open, input, output, timed) = self.unopened.take().expect("a node is opened once");
+        let Unopened { open, input, output, timed } =
+            self.unopened.take().expect("a node is opened once");
         let (shell, step) = Shell::open(self.index, scope, open)?;
         let (out, ended) = (Output::new(timed), scope.run.plan.finished);
         self.running =

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use holdpoint_core::Timestamp;
 
-use super::{Common, Emitted, Windowed, check, emit_closed, time_of};
+use super::{Common, Emitted, Late, Windowed, check, emit_closed, time_of};
 use crate::{
     BoxError, Data, Either, Key, KeyScope, KeyedOperator, KeyedStream, MapState, Output, Snapshot,
     Stream, Timer,
@@ -51,7 +51,7 @@ impl<K: Key, T: 'static> Windows<K, T> {
         self,
         name: &str,
         function: impl FnMut(&mut V, &T) + 'static,
-    ) -> (Stream<Windowed<K, V>>, Stream<(K, T)>) {
+    ) -> (Stream<Windowed<K, V>>, Late<K, T>) {
         let Self { stream, size, slide, updates } = self;
         check(&stream, name, &[size, slide]);
         if size / MAX_OVERLAP > slide {

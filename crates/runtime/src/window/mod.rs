@@ -33,6 +33,9 @@ pub struct Windowed<K, V> {
     pub value: V,
 }
 
+/// The records that came too late for their windows, with their keys.
+pub type Late<K, T> = crate::Stream<(K, T)>;
+
 /// A window's result, or a late record.
 type Emitted<K, V, T> = Either<Windowed<K, V>, (K, T)>;
 

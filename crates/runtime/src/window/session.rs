@@ -6,7 +6,7 @@ use std::time::Duration;
 use holdpoint_core::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Common, Emitted, MILLISECOND, Windowed, check, emit_closed, time_of};
+use super::{Common, Emitted, Late, MILLISECOND, Windowed, check, emit_closed, time_of};
 use crate::{
     BoxError, Data, Key, KeyScope, KeyedOperator, KeyedStream, MapState, Output, Snapshot, Stream,
     Timer,
@@ -39,7 +39,7 @@ impl<K: Key, T: 'static> Sessions<K, T> {
         name: &str,
         function: impl FnMut(&mut V, &T) + 'static,
         merge: impl FnMut(&mut V, V) + 'static,
-    ) -> (Stream<Windowed<K, V>>, Stream<(K, T)>) {
+    ) -> (Stream<Windowed<K, V>>, Late<K, T>) {
         let Self { stream, gap } = self;
         check(&stream, name, &[gap]);
         let emitted = stream.operator(name, move |context| {
