@@ -1,0 +1,8 @@
+//! Finds files and gets at their bytes.
+
+mod decode;
+mod listing;
+mod window;
+
+pub(crate) use listing::{FileId, Inputs, Listed, name_of};
+pub(crate) use window::{Fill, MARK_BYTES, Window};

@@ -1,0 +1,124 @@
+//! Checks single JSON values against the grammar and finds their ends.
+
+use crate::row::{Cell, Kind};
+use crate::value::Unreadable;
+use crate::word;
+
+/// A value and the offset just after it, or the offset at which it stops being JSON.
+pub(super) type Scanned = Result<(Cell, usize), usize>;
+
+/// The string, number, `true`, `false` or `null` at `at`.
+#[inline(always)]
+pub(super) fn scalar(bytes: &[u8], at: usize) -> Scanned {
+    match bytes.get(at) {
+        Some(b'"') => string(bytes, at),
+        Some(b'0'..=b'9' | b'-') => number(bytes, at),
+        _ => keyword(bytes, at),
+    }
+}
+
+fn keyword(bytes: &[u8], at: usize) -> Scanned {
+    let (end, kind) = match bytes.get(at..).unwrap_or_default() {
+        [b't', b'r', b'u', b'e', ..] => (at + 4, Kind::Plain),
+        [b'f', b'a', b'l', b's', b'e', ..] => (at + 5, Kind::Plain),
+        [b'n', b'u', b'l', b'l', ..] => (at + 4, Kind::Null),
+        _ => return Err(at),
+    };
+    Ok((Cell::new(at, end, kind), end))
+}
+
+/// The string whose opening quote is at `quote`.
+#[inline(always)]
+pub(super) fn string(bytes: &[u8], quote: usize) -> Scanned {
+    let (mut at, mut kind) = (quote + 1, Kind::Plain);
+    loop {
+        while let Some(word) = word::load(bytes, at) {
+            let stops = word::equal(word, b'"') | word::equal(word, b'\\') | word::below(word, 32);
+            at += word::first(stops);
+            if stops != 0 {
+                break;
+            }
+        }
+        match bytes.get(at) {
+            Some(b'"') => return Ok((Cell::new(quote + 1, at, kind), at + 1)),
+            Some(b'\\') => {
+                at += 1 + escape(&bytes[at + 1..]).ok_or(at)?.1;
+                kind = Kind::JsonEscaped;
+            }
+            Some(32..) => at += 1,
+            _ => return Err(at),
+        }
+    }
+}
+
+/// The UTF-16 unit that follows a backslash, and how many bytes spell it.
+fn escape(bytes: &[u8]) -> Option<(u16, usize)> {
+    let unit = match *bytes.first()? {
+        byte @ (b'"' | b'\\' | b'/') => byte,
+        b'b' => 8,
+        b'f' => 12,
+        b'n' => b'\n',
+        b'r' => b'\r',
+        b't' => b'\t',
+        b'u' => {
+            let push = |unit: u16, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16);
+            return Some((bytes.get(1..5)?.iter().try_fold(0, push)?, 5));
+        }
+        _ => return None,
+    };
+    Some((unit.into(), 1))
+}
+
+#[inline(always)]
+fn number(bytes: &[u8], start: usize) -> Scanned {
+    let first = start + usize::from(bytes[start] == b'-');
+    let mut at = digits(bytes, first)?;
+    if bytes[first] == b'0' && at > first + 1 {
+        return Err(first + 1);
+    }
+    if bytes.get(at) == Some(&b'.') {
+        at = digits(bytes, at + 1)?;
+    }
+    if matches!(bytes.get(at), Some(b'e' | b'E')) {
+        at = digits(bytes, at + 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-'))))?;
+    }
+    Ok((Cell::new(start, at, Kind::JsonNumber), at))
+}
+
+/// The end of one or more digits.
+#[inline(always)]
+fn digits(bytes: &[u8], start: usize) -> Result<usize, usize> {
+    let mut at = start;
+    loop {
+        let Some(word) = word::load(bytes, at) else {
+            at += bytes.iter().skip(at).take_while(|byte| byte.is_ascii_digit()).count();
+            break;
+        };
+        let others = word::not_digit(word);
+        at += word::first(others);
+        if others != 0 {
+            break;
+        }
+    }
+    if at == start { Err(at) } else { Ok(at) }
+}
+
+/// Undoes the escapes of a string that [`string`] has accepted.
+pub(crate) fn unescape(mut bytes: &[u8]) -> Result<Vec<u8>, Unreadable> {
+    let (mut plain, mut units) = (Vec::with_capacity(bytes.len()), Vec::new());
+    while let Some(at) = memchr::memchr(b'\\', bytes) {
+        plain.extend_from_slice(&bytes[..at]);
+        bytes = &bytes[at..];
+        while let [b'\\', rest @ ..] = bytes {
+            let (unit, length) = escape(rest).expect("the string's escapes were checked");
+            units.push(unit);
+            bytes = &rest[length..];
+        }
+        for character in char::decode_utf16(units.drain(..)) {
+            let character = character.map_err(|_| Unreadable::new("has half a surrogate pair"))?;
+            plain.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+        }
+    }
+    plain.extend_from_slice(bytes);
+    Ok(plain)
+}

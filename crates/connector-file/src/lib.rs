@@ -1,0 +1,52 @@
+//! Files as a job's input and output: a replayable source for CSV and JSON Lines, and a sink whose
+//! output appears exactly once.
+//!
+//! Invariant: a value with two readings is an error, never a guess, and a saved position is never
+//! applied to other bytes than those that were read. This crate never changes an input file or a
+//! published one.
+//!
+//! ```
+//! use holdpoint_connector_file::{FileSink, FileSource};
+//! use holdpoint_runtime::Job;
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Order {
+//!     customer: String,
+//!     total: f64,
+//! }
+//!
+//! # let scratch = tempfile::tempdir()?;
+//! # let folder = scratch.path();
+//! std::fs::write(folder.join("orders.csv"), "Customer;Total\nAda;12,50\nBo;3\n")?;
+//! let job = Job::builder("large").checkpoints(folder.join("checkpoints").to_str().unwrap()).build()?;
+//! job.run(|flow| {
+//!     flow.source("orders", FileSource::<Order>::csv(folder.join("orders.csv")))
+//!         .filter(|order| order.total > 10.0)
+//!         .map(|order| order.customer)
+//!         .sink("large", FileSink::json_lines(folder.join("large")));
+//! })?;
+//! let part = std::fs::read_dir(folder.join("large"))?.next().unwrap()?;
+//! assert_eq!(std::fs::read_to_string(part.path())?, "\"Ada\"\n");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod csv;
+mod error;
+mod input;
+mod json;
+mod options;
+mod row;
+mod sink;
+mod source;
+mod value;
+mod word;
+
+pub use error::{BadRow, InputError, Setting};
+pub use options::{Format, ReadOptions, TextEncoding};
+pub use row::{Row, RowReader};
+pub use sink::{
+    FileCommit, FilePublisher, FileSink, FileSinkPublisher, FileSinkWriter, OutputError,
+    OutputFolder, SealedFile, StagingWriter,
+};
+pub use source::{FilePosition, FileReader, FileSource};
+pub use value::{Decimal, DecimalMark, ParseDecimalError, TimeFormat};

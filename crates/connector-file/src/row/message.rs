@@ -1,0 +1,46 @@
+use super::{Parser, Row};
+use crate::{BadRow, ReadOptions, Setting};
+
+/// Reads chosen fields from JSON objects that come one at a time, such as messages, by the same
+/// rules as a file source.
+///
+/// ```
+/// use holdpoint_connector_file::{ReadOptions, RowReader};
+///
+/// let mut reader = RowReader::json(["order.total"], &ReadOptions::new());
+/// let total = reader.read(br#"{"order": {"total": "12.50"}}"#, |row| row.decimal(0))?;
+/// assert_eq!(total.unwrap().to_string(), "12.5");
+/// # Ok::<(), holdpoint_connector_file::BadRow>(())
+/// ```
+#[derive(Debug)]
+pub struct RowReader {
+    parser: Parser,
+    max_row_bytes: usize,
+}
+
+impl RowReader {
+    /// A reader for `fields`, which may be dotted paths.
+    pub fn json(fields: impl IntoIterator<Item: Into<String>>, options: &ReadOptions) -> Self {
+        let names = fields.into_iter().map(Into::into).collect();
+        Self { parser: Parser::for_messages(names, options), max_row_bytes: options.max_row_bytes }
+    }
+
+    /// Hands the object in `bytes` to `convert`.
+    ///
+    /// # Errors
+    /// `bytes` are not one JSON object, or `convert` rejects it. The error holds the text; add its
+    /// place with [`BadRow::at`].
+    pub fn read<T>(
+        &mut self,
+        bytes: &[u8],
+        convert: impl FnOnce(&Row<'_>) -> Result<T, BadRow>,
+    ) -> Result<T, BadRow> {
+        let limit = self.max_row_bytes;
+        if bytes.len() > limit {
+            let cause = format!("the row is longer than the limit of {limit} bytes");
+            return Err(BadRow::new(cause).without(Some(Setting::MaxRowBytes)));
+        }
+        let converted = self.parser.message(bytes).and_then(|()| convert(&self.parser.row(bytes)));
+        converted.map_err(|bad| bad.with_text(bytes))
+    }
+}

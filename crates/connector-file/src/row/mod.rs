@@ -1,0 +1,179 @@
+//! One row, whatever its format, and the parser that finds rows in bytes.
+
+mod context;
+mod message;
+mod parser;
+mod typed;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use holdpoint_core::Timestamp;
+
+pub(crate) use context::{Context, Evidence};
+pub use message::RowReader;
+pub(crate) use parser::{Found, Parser, Wanted, skip_lines};
+pub(crate) use typed::{deserialize_row, field_names};
+
+use crate::error::quoted;
+use crate::value::{self, DecimalMark, Marks, Unreadable};
+use crate::{BadRow, Decimal, json};
+
+/// Where a field's value lies in its row, quotes left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Cell {
+    pub(crate) start: u32,
+    pub(crate) end: u32,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    #[default]
+    Missing,
+    Null,
+    /// CSV without quotes, where surrounding spaces do not count.
+    Bare,
+    /// The bytes are the value.
+    Plain,
+    CsvEscaped,
+    JsonEscaped,
+    JsonNumber,
+    JsonNested,
+}
+
+impl Cell {
+    /// Rows are limited to 1 GiB, so their offsets fit.
+    #[inline]
+    pub(crate) fn new(start: usize, end: usize, kind: Kind) -> Self {
+        Self { start: start as u32, end: end as u32, kind }
+    }
+
+    #[inline]
+    pub(crate) fn of(self, row: &[u8]) -> &[u8] {
+        let bytes = &row[self.start as usize..self.end as usize];
+        if self.kind == Kind::Bare { value::trim(bytes) } else { bytes }
+    }
+
+    /// The value with its escapes undone.
+    pub(crate) fn unescaped(self, row: &[u8]) -> Result<Cow<'_, [u8]>, Unreadable> {
+        let bytes = self.of(row);
+        match self.kind {
+            Kind::CsvEscaped => Ok(value::unquote_csv(bytes).into()),
+            Kind::JsonEscaped => json::unescape(bytes).map(Cow::Owned),
+            Kind::JsonNested => Err(Unreadable::new("is an object or a list, not a single value")),
+            _ => Ok(bytes.into()),
+        }
+    }
+}
+
+/// A row of a file, borrowed from the reader's buffer. Only the values that are asked for are
+/// converted.
+///
+/// A field is given by its place in the list of names that the source was made with. Every method
+/// panics if there is no such place.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) cells: &'a [Cell],
+    pub(crate) context: &'a Context,
+}
+
+impl<'a> Row<'a> {
+    /// The field as text, or `None` if it is JSON's `null` or missing from a JSON row. Numbers keep
+    /// their spelling. Accents are composed (NFC), and spaces around an unquoted CSV value dropped.
+    ///
+    /// # Errors
+    /// The value is an object or a list, or is not text in a known encoding.
+    #[inline]
+    pub fn text(&self, field: usize) -> Result<Option<Cow<'a, str>>, BadRow> {
+        let cell = self.cells[field];
+        let bytes = cell.of(self.bytes);
+        if matches!(cell.kind, Kind::Bare | Kind::Plain | Kind::JsonNumber)
+            && bytes.is_ascii()
+            && let Ok(text) = str::from_utf8(bytes)
+        {
+            return Ok(Some(Cow::Borrowed(text)));
+        }
+        self.decoded(field)
+    }
+
+    fn decoded(&self, field: usize) -> Result<Option<Cow<'a, str>>, BadRow> {
+        let cell = self.cells[field];
+        if matches!(cell.kind, Kind::Missing | Kind::Null) {
+            return Ok(None);
+        }
+        let text = cell.unescaped(self.bytes).and_then(|bytes| match bytes {
+            Cow::Borrowed(bytes) => value::decode_text(bytes),
+            Cow::Owned(bytes) => value::decode_text(&bytes).map(|text| text.into_owned().into()),
+        });
+        text.map(Some).map_err(|problem| self.unreadable(field, problem))
+    }
+
+    /// The field as an exact number, or `None` if it is empty, `NA`, `null` or missing.
+    ///
+    /// # Errors
+    /// The value is not a number, or has two readings, as `1,234` can.
+    #[inline]
+    pub fn decimal(&self, field: usize) -> Result<Option<Decimal>, BadRow> {
+        match value::parse_integer(self.cells[field].of(self.bytes)) {
+            Some(whole) => Ok(Some(whole.into())),
+            None => self.written_number(field),
+        }
+    }
+
+    fn written_number(&self, field: usize) -> Result<Option<Decimal>, BadRow> {
+        let marks = match self.cells[field].kind {
+            Kind::JsonNumber => Marks::Known(DecimalMark::Point),
+            _ => self.context.fields[field].marks,
+        };
+        self.convert(field, |bytes| value::parse_number(bytes, marks))
+    }
+
+    /// The field as a time, rounded down to a millisecond.
+    ///
+    /// # Errors
+    /// The value is absent, is not a time, or has two readings, as `01/02/2024` can.
+    pub fn time(&self, field: usize) -> Result<Timestamp, BadRow> {
+        let (format, hint) = (&self.context.time_format, self.context.fields[field].time);
+        self.convert(field, |bytes| value::parse_time(bytes, format, hint))?
+            .ok_or_else(|| self.reject(field, "the row has no time"))
+    }
+
+    /// The whole row as it was written, without its line end.
+    pub fn as_bytes(&self) -> &'a [u8] {
+        let end = self.bytes.iter().rposition(|byte| !matches!(byte, b'\r' | b'\n'));
+        &self.bytes[..end.map_or(0, |last| last + 1)]
+    }
+
+    /// A bad row that blames `field` for `cause`.
+    #[cold]
+    pub fn reject(&self, field: usize, cause: impl fmt::Display) -> BadRow {
+        BadRow::new(cause).in_field(&self.context.fields[field].name)
+    }
+
+    #[inline]
+    fn convert<T>(
+        &self,
+        field: usize,
+        parse: impl FnOnce(&[u8]) -> Result<T, Unreadable>,
+    ) -> Result<Option<T>, BadRow> {
+        let converted = self.cells[field].unescaped(self.bytes).and_then(|bytes| {
+            let bytes = value::trim(&bytes);
+            if value::is_absent(bytes) { Ok(None) } else { parse(bytes).map(Some) }
+        });
+        converted.map_err(|problem| self.unreadable(field, problem))
+    }
+
+    #[cold]
+    fn unreadable(&self, field: usize, problem: Unreadable) -> BadRow {
+        let value = quoted(self.cells[field].of(self.bytes));
+        self.reject(field, format_args!("{value} {}", problem.cause)).without(problem.setting)
+    }
+}
+
+impl fmt::Debug for Row<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Row").field(&String::from_utf8_lossy(self.as_bytes())).finish()
+    }
+}

@@ -1,0 +1,176 @@
+use super::{Cell, Context, Evidence, Row};
+use crate::csv::CsvParser;
+use crate::error::Refusal;
+use crate::json::JsonParser;
+use crate::{BadRow, Format, ReadOptions};
+
+/// Which fields a source needs.
+#[derive(Clone, Debug)]
+pub(crate) enum Wanted {
+    /// These, in this order.
+    Fields(Vec<String>),
+    /// Every CSV column, under one of these names where it matches one.
+    Columns(&'static [&'static str]),
+    /// None: JSON lines are handed over whole.
+    Lines,
+}
+
+/// What the start of some bytes holds. A length includes the line end.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Found {
+    Row(usize),
+    /// A blank row or a repeated header.
+    Nothing(usize),
+    Bad(usize, BadRow),
+    /// More bytes are needed to tell.
+    Unfinished,
+}
+
+#[derive(Debug)]
+enum Syntax {
+    Csv(CsvParser),
+    Json(JsonParser),
+    Lines,
+}
+
+/// Finds the rows of one file.
+#[derive(Debug)]
+pub(crate) struct Parser {
+    syntax: Syntax,
+    cells: Vec<Cell>,
+    context: Context,
+    /// Where the first row starts, after any byte-order mark, title and header.
+    pub(crate) first_row: usize,
+}
+
+impl Parser {
+    /// How much of a file decides how its numbers and dates are spelled.
+    pub(crate) const SAMPLE_BYTES: usize = 64 << 10;
+
+    /// Works out a file's layout from its `start`. `None` asks for more of it; if `is_whole`, the
+    /// file has no rows.
+    pub(crate) fn for_file(
+        start: &[u8],
+        is_whole: bool,
+        format: Option<Format>,
+        wanted: &Wanted,
+        options: &ReadOptions,
+    ) -> Result<Option<Self>, Refusal> {
+        let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start);
+        let content = text.trim_ascii_start();
+        if content.is_empty() || !is_whole && memchr::memchr2(b'\n', b'\r', content).is_none() {
+            return Ok(None);
+        }
+        let mut first_row = start.len() - text.len();
+        let (syntax, names) = match format.unwrap_or_else(|| Format::of_content(text)) {
+            Format::Csv => {
+                let Some((parser, names, header_end)) = CsvParser::new(text, is_whole, wanted)?
+                else {
+                    return Ok(None);
+                };
+                first_row += header_end;
+                (Syntax::Csv(parser), names)
+            }
+            Format::JsonLines => match wanted {
+                Wanted::Fields(names) => {
+                    crate::json::refuse_documents(content)?;
+                    let sample = &text[..text.len().min(Self::SAMPLE_BYTES)];
+                    (Syntax::Json(JsonParser::new(names).with_aliases_from(sample)), names.clone())
+                }
+                _ => (Syntax::Lines, Vec::new()),
+            },
+        };
+        let sample = &start[first_row..start.len().min(first_row + Self::SAMPLE_BYTES)];
+        let is_whole = is_whole && sample.len() < Self::SAMPLE_BYTES;
+        Ok(Some(Self { first_row, ..Self::new(syntax, names, sample, is_whole, options) }))
+    }
+
+    /// A parser for JSON objects that come one at a time.
+    pub(crate) fn for_messages(names: Vec<String>, options: &ReadOptions) -> Self {
+        Self::new(Syntax::Json(JsonParser::new(&names)), names, &[], true, options)
+    }
+
+    fn new(
+        mut syntax: Syntax,
+        names: Vec<String>,
+        mut sample: &[u8],
+        is_whole: bool,
+        options: &ReadOptions,
+    ) -> Self {
+        let mut cells = vec![Cell::default(); names.len()];
+        let mut evidence = Evidence::new(names.len());
+        if let Syntax::Csv(parser) = &mut syntax {
+            evidence.commas_likely = parser.suggests_decimal_commas(sample);
+        }
+        loop {
+            let length = match syntax.next(sample, is_whole, &mut cells) {
+                Found::Row(length) => {
+                    evidence.observe(sample, &cells);
+                    length
+                }
+                Found::Nothing(length) | Found::Bad(length, _) => length,
+                Found::Unfinished => break,
+            };
+            sample = &sample[length..];
+        }
+        Self { syntax, cells, context: evidence.conclude(names, options), first_row: 0 }
+    }
+
+    /// Looks at the row that starts `bytes`. `is_last` says that nothing will follow them.
+    #[inline]
+    pub(crate) fn next(&mut self, bytes: &[u8], is_last: bool) -> Found {
+        self.syntax.next(bytes, is_last, &mut self.cells)
+    }
+
+    /// Takes all of `bytes`, line ends too, as one JSON object.
+    pub(crate) fn message(&mut self, bytes: &[u8]) -> Result<(), BadRow> {
+        match &mut self.syntax {
+            Syntax::Json(parser) => parser.object(bytes, &mut self.cells),
+            _ => unreachable!("only a JSON parser is given messages"),
+        }
+    }
+
+    /// The row that was last found in `bytes`.
+    #[inline]
+    pub(crate) fn row<'a>(&'a self, bytes: &'a [u8]) -> Row<'a> {
+        Row { bytes, cells: &self.cells, context: &self.context }
+    }
+
+    pub(crate) fn format(&self) -> Format {
+        if matches!(self.syntax, Syntax::Csv(_)) { Format::Csv } else { Format::JsonLines }
+    }
+
+    /// Passes over whole rows, up to the first that starts at or after `target`, and says how many
+    /// bytes they hold. It stops early where `bytes` run out.
+    pub(crate) fn skip(&mut self, bytes: &[u8], target: usize, is_last: bool) -> usize {
+        match &mut self.syntax {
+            Syntax::Csv(parser) => parser.skip(bytes, target, is_last),
+            _ => skip_lines(bytes, target, is_last),
+        }
+    }
+}
+
+impl Syntax {
+    #[inline]
+    fn next(&mut self, bytes: &[u8], is_last: bool, cells: &mut [Cell]) -> Found {
+        match self {
+            Self::Json(parser) => parser.next(bytes, is_last, cells),
+            Self::Csv(parser) => parser.next(bytes, is_last, cells),
+            Self::Lines => match crate::json::line(bytes, is_last) {
+                None => Found::Unfinished,
+                Some((line, length)) if line.trim_ascii().is_empty() => Found::Nothing(length),
+                Some((_, length)) => Found::Row(length),
+            },
+        }
+    }
+}
+
+/// [`Parser::skip`] where every line end ends a row.
+pub(crate) fn skip_lines(bytes: &[u8], target: usize, is_last: bool) -> usize {
+    let from = (target - 1).min(bytes.len());
+    match memchr::memchr2(b'\n', b'\r', &bytes[from..]) {
+        Some(at) => from + at + 1,
+        None if is_last => bytes.len(),
+        None => memchr::memrchr2(b'\n', b'\r', &bytes[..from]).map_or(0, |at| at + 1),
+    }
+}

@@ -1,0 +1,237 @@
+//! Fills a user's type from a CSV row.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
+use serde::forward_to_deserialize_any;
+
+use super::Row;
+use crate::error::quoted;
+use crate::{BadRow, Decimal, value};
+
+pub(crate) fn deserialize_row<T: DeserializeOwned>(row: &Row<'_>) -> Result<T, BadRow> {
+    T::deserialize(Columns { row, next: 0 }).map_err(|Failure(bad)| bad)
+}
+
+/// The names of the fields of `T`, or none if it is not a plain struct.
+pub(crate) fn field_names<T: DeserializeOwned>() -> &'static [&'static str] {
+    let mut names: &[&str] = &[];
+    // The probe always fails: it is only there to be told the names.
+    let _ = T::deserialize(Probe(&mut names));
+    names
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct Failure(#[from] BadRow);
+
+impl de::Error for Failure {
+    fn custom<M: fmt::Display>(message: M) -> Self {
+        Self(BadRow::new(message))
+    }
+}
+
+struct Probe<'a>(&'a mut &'static [&'static str]);
+
+impl<'de> de::Deserializer<'de> for Probe<'_> {
+    type Error = Failure;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Failure> {
+        Err(de::Error::custom("not a struct"))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Failure> {
+        *self.0 = fields;
+        self.deserialize_any(visitor)
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}
+
+/// A row as a map from names to values, or as a sequence of values.
+struct Columns<'a> {
+    row: &'a Row<'a>,
+    next: usize,
+}
+
+impl Columns<'_> {
+    fn take<'de, S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Failure> {
+        let (row, field) = (self.row, self.next);
+        self.next += 1;
+        let name = || &row.context.fields[field].name;
+        seed.deserialize(Column { row, field }).map_err(|bad| Failure(bad.0.in_field(name())))
+    }
+}
+
+impl<'de> de::Deserializer<'de> for Columns<'_> {
+    type Error = Failure;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        visitor.visit_map(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        visitor.visit_seq(self)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Failure> {
+        visitor.visit_seq(self)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, Failure> {
+        visitor.visit_seq(self)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Failure> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct map struct enum identifier ignored_any
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Columns<'_> {
+    type Error = Failure;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Failure> {
+        let field = self.row.context.fields.get(self.next);
+        field.map(|field| seed.deserialize(field.name.as_str().into_deserializer())).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Failure> {
+        self.take(seed)
+    }
+}
+
+impl<'de> de::SeqAccess<'de> for Columns<'_> {
+    type Error = Failure;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Failure> {
+        (self.next < self.row.cells.len()).then(|| self.take(seed)).transpose()
+    }
+}
+
+struct Column<'a> {
+    row: &'a Row<'a>,
+    field: usize,
+}
+
+impl<'a> Column<'a> {
+    fn text(&self) -> Result<Cow<'a, str>, Failure> {
+        Ok(self.row.text(self.field)?.unwrap_or_default())
+    }
+
+    fn bytes(&self) -> &[u8] {
+        self.row.cells[self.field].of(self.row.bytes)
+    }
+
+    fn is_not(&self, what: &str) -> Failure {
+        de::Error::custom(format_args!("{} is not {what}", quoted(self.bytes())))
+    }
+
+    fn number(&self) -> Result<Decimal, Failure> {
+        self.row.decimal(self.field)?.ok_or_else(|| self.is_not("a number"))
+    }
+}
+
+macro_rules! whole_numbers {
+    ($($method:ident $visit:ident $type:ty),*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+            let number = self.number()?;
+            let whole = match number.to_i64() {
+                Some(whole) => whole.try_into().ok(),
+                None => number.to_string().parse::<$type>().ok(),
+            };
+            let expected = concat!("a whole number that fits ", stringify!($type));
+            visitor.$visit(whole.ok_or_else(|| self.is_not(expected))?)
+        }
+    )*};
+}
+
+impl<'de> de::Deserializer<'de> for Column<'_> {
+    type Error = Failure;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        visitor.visit_str(&self.text()?)
+    }
+
+    whole_numbers! {
+        deserialize_i8 visit_i8 i8, deserialize_i16 visit_i16 i16, deserialize_i32 visit_i32 i32,
+        deserialize_i64 visit_i64 i64, deserialize_i128 visit_i128 i128,
+        deserialize_u8 visit_u8 u8, deserialize_u16 visit_u16 u16, deserialize_u32 visit_u32 u32,
+        deserialize_u64 visit_u64 u64, deserialize_u128 visit_u128 u128
+    }
+
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        self.deserialize_f64(visitor)
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        visitor.visit_f64(self.number()?.to_f64())
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        let is = |words: [&str; 3]| {
+            words.iter().any(|word| self.bytes().eq_ignore_ascii_case(word.as_bytes()))
+        };
+        match (is(["true", "yes", "1"]), is(["false", "no", "0"])) {
+            (false, false) => Err(self.is_not("true or false")),
+            (value, _) => visitor.visit_bool(value),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        if value::is_absent(self.bytes()) { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Failure> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Failure> {
+        visitor.visit_enum(self.text()?.into_deserializer())
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        visitor.visit_unit()
+    }
+
+    forward_to_deserialize_any! {
+        char str string bytes byte_buf unit unit_struct seq tuple tuple_struct map struct identifier
+    }
+}

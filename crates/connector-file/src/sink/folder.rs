@@ -1,0 +1,164 @@
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use holdpoint_core::{Epoch, HistoryId};
+use holdpoint_storage::{FileSystem, OsFileSystem};
+
+use super::{FilePublisher, StagingWriter};
+
+/// Why output cannot be written or published.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OutputError {
+    /// The system refused or failed. Nothing that a checkpoint holds is lost: start again.
+    #[error("cannot {action} {}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// What was tried.
+        action: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// Output that a checkpoint holds is not as it was written.
+    #[error("the staged output {} is damaged: {cause}", path.display())]
+    #[non_exhaustive]
+    Damaged {
+        /// The staged file.
+        path: PathBuf,
+        /// What differs.
+        cause: String,
+    },
+    /// The prefix or the extension cannot be part of a file's name.
+    #[error("{0:?} cannot be part of an output file's name: use letters, digits, `-`, `_` and `.`")]
+    Name(String),
+}
+
+impl OutputError {
+    pub(super) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { action, path: path.to_owned(), source }
+    }
+}
+
+/// Where output files go. This is the commit logic of [`FileSink`](crate::FileSink) without a
+/// job or a thread, for simulations and for other engines.
+///
+/// A file is called `PREFIX-HISTORY-EPOCH-WORKER-SERIAL.EXTENSION`, with a dot in front until it
+/// is published. Within one history, a worker's files sort in the order in which it wrote them.
+///
+/// ```
+/// use holdpoint_connector_file::OutputFolder;
+/// use holdpoint_core::{Epoch, HistoryId};
+///
+/// # let scratch = tempfile::tempdir()?;
+/// let folder = OutputFolder::new(scratch.path());
+/// let (mut writer, publisher) = folder.open(HistoryId::new(7), Epoch::new(1), 0)?;
+/// writer.write(b"{}\n")?;
+/// let mut sealed = writer.seal().expect("something was written");
+/// let commit = publisher.prepare(&mut sealed)?;
+/// // Here a checkpoint that holds `commit` is committed.
+/// publisher.publish(&commit)?;
+/// assert_eq!(std::fs::read(scratch.path().join(commit.name()))?, b"{}\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct OutputFolder {
+    pub(super) file_system: Arc<dyn FileSystem>,
+    pub(super) path: PathBuf,
+    prefix: String,
+    extension: String,
+}
+
+impl OutputFolder {
+    /// Files called `part-*.jsonl` in the folder `path`, which is made if need be.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        let (prefix, extension) = ("part".to_owned(), "jsonl".to_owned());
+        Self { file_system: Arc::new(OsFileSystem), path: path.into(), prefix, extension }
+    }
+
+    /// What names start with.
+    #[must_use]
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prefix: prefix.into(), ..self }
+    }
+
+    /// What names end with, after a dot.
+    #[must_use]
+    pub fn extension(self, extension: impl Into<String>) -> Self {
+        Self { extension: extension.into(), ..self }
+    }
+
+    /// Writes through this file system, such as one that injects faults.
+    #[must_use]
+    pub fn file_system(self, file_system: Arc<dyn FileSystem>) -> Self {
+        Self { file_system, ..self }
+    }
+
+    /// The two halves of one worker in one epoch.
+    ///
+    /// # Errors
+    /// The folder cannot be made or written to, which a job learns here and not at its end.
+    pub fn open(
+        mut self,
+        history: HistoryId,
+        epoch: Epoch,
+        worker: usize,
+    ) -> Result<(StagingWriter, FilePublisher), OutputError> {
+        if let Some(part) = [&self.prefix, &self.extension].into_iter().find(|it| !is_name(it)) {
+            return Err(OutputError::Name(part.clone()));
+        }
+        let make = "make the output folder";
+        self.path = std::path::absolute(&self.path).map_err(OutputError::io(make, &self.path))?;
+        let (disk, path) = (&self.file_system, &self.path);
+        disk.create_dir_durably(path).map_err(OutputError::io(make, path))?;
+        let names = Names {
+            stem: format!("{}-{history}-", self.prefix),
+            extension: self.extension.clone(),
+            epoch,
+            worker,
+        };
+        // Named like staged output, so that recovery removes it if this process dies here.
+        let probe = staged(path, &names.name(0));
+        let probed = disk.create(&probe).map(drop).and_then(|()| disk.remove_file(&probe));
+        match probed {
+            // A successor has taken it for stale output.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            other => other.map_err(OutputError::io("write to the output folder", path))?,
+        }
+        Ok((StagingWriter::new(self.clone(), names.clone()), FilePublisher::new(self, names)))
+    }
+}
+
+/// The names of one worker's files in one epoch.
+#[derive(Clone, Debug)]
+pub(super) struct Names {
+    stem: String,
+    extension: String,
+    pub(super) epoch: Epoch,
+    worker: usize,
+}
+
+impl Names {
+    pub(super) fn name(&self, serial: u64) -> String {
+        let Self { stem, extension, epoch, worker } = self;
+        format!("{stem}{:06}-{worker:03}-{serial:09}.{extension}", epoch.get())
+    }
+
+    /// The epoch and worker of a published name of this history.
+    pub(super) fn writer_of(&self, name: &str) -> Option<(Epoch, usize)> {
+        let mut numbers = name.strip_prefix(&self.stem)?.split('-');
+        Some((Epoch::new(numbers.next()?.parse().ok()?), numbers.next()?.parse().ok()?))
+    }
+}
+
+pub(super) fn staged(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!(".{name}"))
+}
+
+/// Whether `text` is, or can start, a visible name that stays inside its folder.
+pub(super) fn is_name(text: &str) -> bool {
+    let is_allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
+    !text.is_empty() && !text.starts_with('.') && text.chars().all(is_allowed)
+}

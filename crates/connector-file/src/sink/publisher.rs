@@ -1,0 +1,156 @@
+use std::io::{self, ErrorKind::NotFound};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::folder::{Names, OutputFolder, is_name, staged};
+use super::{OutputError, SealedFile};
+
+const CHECKED_AT_ONCE_BYTES: u64 = 1 << 20;
+
+/// A durable staged file, as a checkpoint records it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileCommit {
+    folder: String,
+    name: String,
+    size_bytes: u64,
+    crc32: u32,
+}
+
+impl FileCommit {
+    /// The file's name once it is published.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+/// Makes one worker's sealed files durable, and later visible. Its methods block.
+#[derive(Debug)]
+pub struct FilePublisher {
+    folder: OutputFolder,
+    names: Names,
+}
+
+impl FilePublisher {
+    pub(super) fn new(folder: OutputFolder, names: Names) -> Self {
+        Self { folder, names }
+    }
+
+    /// Makes the file and its hidden name durable.
+    ///
+    /// # Errors
+    /// The disk fails. Trying again does not help if it was the file's own sync that failed: the
+    /// system may have dropped the bytes and would then report success.
+    pub fn prepare(&self, sealed: &mut SealedFile) -> Result<FileCommit, OutputError> {
+        let OutputFolder { file_system: disk, path: folder, .. } = &self.folder;
+        let path = staged(folder, &sealed.name);
+        let file = sealed.file.take().ok_or_else(|| io::Error::other("an earlier sync failed"));
+        let synced = file.and_then(|mut file| file.sync().map(|()| file));
+        sealed.file = Some(synced.map_err(OutputError::io("sync", &path))?);
+        disk.sync_dir(folder).map_err(OutputError::io("sync", folder))?;
+        let commit = FileCommit {
+            folder: folder.to_string_lossy().into_owned(),
+            name: sealed.name.clone(),
+            size_bytes: sealed.size_bytes,
+            crc32: sealed.crc32.clone().finalize(),
+        };
+        // A file that was deleted while open would otherwise pass for published and moved away.
+        self.check_size(&path, &commit)?.then_some(commit).ok_or_else(|| missing(&path))
+    }
+
+    /// Renames the file to its visible name, durably. A second call changes nothing, even if the
+    /// user has moved the published file away.
+    ///
+    /// A commit from a savepoint may be for another folder, and is then published there.
+    ///
+    /// # Errors
+    /// The staged file is damaged, or the disk fails.
+    pub fn publish(&self, commit: &FileCommit) -> Result<(), OutputError> {
+        if !is_name(&commit.name) {
+            return Err(OutputError::Name(commit.name.clone()));
+        }
+        // This folder goes first, since it may be the recorded one, moved or copied.
+        let (own, recorded) = (self.folder.path.as_path(), Path::new(&commit.folder));
+        if !self.publish_in(own, commit)?
+            && (own == recorded || !self.publish_in(recorded, commit)?)
+        {
+            tracing::debug!(name = commit.name, "output is taken as published and moved away");
+        }
+        Ok(())
+    }
+
+    /// Says whether `folder` has the file, under either name.
+    fn publish_in(&self, folder: &Path, commit: &FileCommit) -> Result<bool, OutputError> {
+        let disk = &self.folder.file_system;
+        let (from, to) = (staged(folder, &commit.name), folder.join(&commit.name));
+        // What this process wrote is still in the system's cache, where reading proves little.
+        let is_ours = self.names.writer_of(&commit.name).is_some_and(|it| it.0 == self.names.epoch);
+        let is_staged =
+            self.check_size(&from, commit)? && (is_ours || self.check_bytes(&from, commit)?);
+        let renamed = if is_staged { found(disk.rename(&from, &to)) } else { Ok(None) };
+        let is_here = renamed.map_err(OutputError::io("publish", &to))?.is_some()
+            || found(disk.size(&to)).map_err(OutputError::io("look for", &to))?.is_some();
+        // Also if another process renamed it, since that one may have died before this step.
+        found(disk.sync_dir(folder)).map_err(OutputError::io("sync", folder))?;
+        Ok(is_here)
+    }
+
+    /// Says whether the file is there.
+    fn check_size(&self, path: &Path, commit: &FileCommit) -> Result<bool, OutputError> {
+        match found(self.folder.file_system.size(path)).map_err(OutputError::io("read", path))? {
+            Some(size) if size != commit.size_bytes => {
+                Err(damaged(path, format!("it has {size} bytes, not {}", commit.size_bytes)))
+            }
+            size => Ok(size.is_some()),
+        }
+    }
+
+    /// Says whether the file is there.
+    fn check_bytes(&self, path: &Path, commit: &FileCommit) -> Result<bool, OutputError> {
+        let mut crc32 = crc32fast::Hasher::new();
+        for start in (0..commit.size_bytes).step_by(CHECKED_AT_ONCE_BYTES as usize) {
+            let range = start..commit.size_bytes.min(start + CHECKED_AT_ONCE_BYTES);
+            let read = found(self.folder.file_system.read_range(path, range));
+            let Some(bytes) = read.map_err(OutputError::io("read", path))? else {
+                return Ok(false);
+            };
+            crc32.update(&bytes);
+        }
+        match crc32.finalize() == commit.crc32 {
+            true => Ok(true),
+            false => Err(damaged(path, "its checksum differs".to_owned())),
+        }
+    }
+
+    /// Removes what lower epochs of this history left staged, for the old workers that `is_mine`
+    /// picks. Call it only after publishing those workers' restored commits.
+    ///
+    /// # Errors
+    /// The disk fails.
+    pub fn discard_stale(&self, is_mine: impl Fn(usize) -> bool) -> Result<(), OutputError> {
+        let OutputFolder { file_system: disk, path: folder, .. } = &self.folder;
+        for entry in disk.list(folder).map_err(OutputError::io("list", folder))? {
+            let writer = entry.name.strip_prefix('.').and_then(|name| self.names.writer_of(name));
+            if writer.is_some_and(|(epoch, worker)| epoch < self.names.epoch && is_mine(worker)) {
+                let path = folder.join(&entry.name);
+                found(disk.remove_file(&path)).map_err(OutputError::io("remove", &path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn damaged(path: &Path, cause: String) -> OutputError {
+    OutputError::Damaged { path: path.to_owned(), cause }
+}
+
+fn missing(path: &Path) -> OutputError {
+    OutputError::io("find", path)(io::Error::new(NotFound, "it was removed before its checkpoint"))
+}

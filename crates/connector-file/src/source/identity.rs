@@ -1,0 +1,177 @@
+//! Decides which file on disk each position belongs to, after renames, rotations and copies.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use super::position::FilePosition;
+use crate::error::Refusal;
+use crate::input::{Listed, name_of};
+use crate::{InputError, Setting};
+
+/// A position, and its file as it was last seen in this run.
+pub(super) type Known<'a> = (&'a FilePosition, Option<&'a Listed>);
+
+#[derive(Debug)]
+pub(super) struct Matching {
+    /// For each position, its file, or `None` if it is to be forgotten.
+    pub(super) files: Vec<Option<Listed>>,
+    /// The files that belong to no position.
+    pub(super) new: Vec<Listed>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rules {
+    pub(super) follow: bool,
+    pub(super) allow_changed_input: bool,
+}
+
+/// Opens `listed`, unless its name has since been given to another file or to none.
+pub(super) fn open(listed: &Listed) -> io::Result<Option<File>> {
+    let file = match File::open(&listed.path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        other => other?,
+    };
+    let now = Listed::new(listed.path.clone(), &file.metadata()?);
+    Ok((now.id == listed.id).then_some(file))
+}
+
+/// `None` means that a file moved meanwhile, and that the listing must be made again.
+///
+/// A file is never taken for a position unless it holds the bytes that were read.
+pub(super) fn match_files(
+    known: &[Known<'_>],
+    listing: Vec<Listed>,
+    rules: Rules,
+) -> Result<Option<Matching>, InputError> {
+    let by_name: HashMap<_, _> =
+        listing.iter().enumerate().map(|(at, file)| (name_of(&file.path), at)).collect();
+    let by_id: HashMap<_, _> =
+        listing.iter().enumerate().filter_map(|(at, file)| Some((file.id?, at))).collect();
+    let mut search = Search { free: listing.into_iter().map(Some).collect(), has_moved: false };
+    let mut files = vec![None; known.len()];
+
+    // Surer signs go first for all positions, so that a weak one cannot take another's file.
+    for (file, &(position, seen)) in files.iter_mut().zip(known) {
+        let named = by_name.get(&position.path).filter(|&&at| search.has_id(at, position));
+        let place = named.or_else(|| by_id.get(&position.id?));
+        *file = match place {
+            Some(&at) => search.take(at, position, seen)?,
+            None => search.outside(position, seen, rules)?,
+        };
+    }
+    for (file, &(position, _)) in files.iter_mut().zip(known).filter(|it| it.0.is_none()) {
+        if let Some(&at) = by_name.get(&position.path) {
+            *file = search.take(at, position, None)?;
+        }
+    }
+    for (file, &(position, seen)) in files.iter_mut().zip(known).filter(|it| it.0.is_none()) {
+        if seen.is_none() && !position.marks.is_empty() && !Path::new(&position.path).exists() {
+            *file = search.copy(position, rules)?;
+        }
+    }
+    if search.has_moved {
+        return Ok(None);
+    }
+    for (_, &(position, _)) in files.iter().zip(known).filter(|it| it.0.is_none()) {
+        let is_replaced = by_name.get(&position.path).is_some_and(|&at| search.free[at].is_some());
+        give_up(position, is_replaced, rules)?;
+    }
+    Ok(Some(Matching { files, new: search.free.into_iter().flatten().collect() }))
+}
+
+fn give_up(position: &FilePosition, is_replaced: bool, rules: Rules) -> Result<(), InputError> {
+    let cause = if is_replaced {
+        "it was truncated, edited or replaced after part of it was read; put back what was read"
+    } else if !position.is_complete() && !position.done.is_empty() {
+        "it was read only in part, and is gone or no longer among the inputs; put it back"
+    } else {
+        tracing::info!(path = position.path, read = position.is_complete(), "an input is gone");
+        return Ok(());
+    };
+    if !rules.allow_changed_input {
+        let refusal = Refusal::new(cause).without(Setting::AllowChangedInput);
+        return Err(refusal.of(position.path.as_ref()));
+    }
+    tracing::warn!(path = position.path, "an input changed or is gone; its position is forgotten");
+    Ok(())
+}
+
+struct Search {
+    /// The listed files that no position has taken.
+    free: Vec<Option<Listed>>,
+    has_moved: bool,
+}
+
+impl Search {
+    fn has_id(&self, at: usize, position: &FilePosition) -> bool {
+        self.free[at].as_ref().is_some_and(|file| file.id == position.id)
+    }
+
+    fn take(
+        &mut self,
+        at: usize,
+        position: &FilePosition,
+        seen: Option<&Listed>,
+    ) -> Result<Option<Listed>, InputError> {
+        let Some(file) = self.free[at].take() else { return Ok(None) };
+        if self.holds(&file, position, seen)? {
+            return Ok(Some(file));
+        }
+        self.free[at] = Some(file);
+        Ok(None)
+    }
+
+    /// The file under a name that the inputs do not cover, as a rotated log is.
+    fn outside(
+        &mut self,
+        position: &FilePosition,
+        seen: Option<&Listed>,
+        rules: Rules,
+    ) -> Result<Option<Listed>, InputError> {
+        let path = seen.map_or(position.path.as_ref(), |seen| seen.path.as_path());
+        match position.id.filter(|_| rules.follow).and_then(|id| Listed::near(path, id)) {
+            Some(file) if self.holds(&file, position, seen)? => Ok(Some(file)),
+            _ => Ok(None),
+        }
+    }
+
+    /// A copy of the file, as when the inputs were moved to another disk between runs. New files
+    /// are expected in a followed folder, so there a copy must also have kept its name.
+    fn copy(
+        &mut self,
+        position: &FilePosition,
+        rules: Rules,
+    ) -> Result<Option<Listed>, InputError> {
+        let name = Path::new(&position.path).file_name();
+        for needs_name in [true, rules.follow] {
+            for at in 0..self.free.len() {
+                let fits = |file: &Listed| match needs_name {
+                    true => file.path.file_name() == name,
+                    false => file.size == position.size,
+                };
+                if self.free[at].as_ref().is_some_and(fits)
+                    && let Some(file) = self.take(at, position, None)?
+                {
+                    return Ok(Some(file));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn holds(
+        &mut self,
+        file: &Listed,
+        position: &FilePosition,
+        seen: Option<&Listed>,
+    ) -> Result<bool, InputError> {
+        if seen == Some(file) || position.marks.is_empty() {
+            return Ok(true);
+        }
+        let opened = open(file).map_err(InputError::io(&file.path))?;
+        self.has_moved |= opened.is_none();
+        opened.map_or(Ok(false), |it| position.matches(&it).map_err(InputError::io(&file.path)))
+    }
+}

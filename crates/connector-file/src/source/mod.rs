@@ -1,0 +1,236 @@
+//! The source: what a job is given, and how it meets the runtime.
+
+mod cursor;
+mod files;
+mod identity;
+mod plan;
+mod position;
+mod ranges;
+#[cfg(test)]
+mod tests;
+mod tracked;
+mod unseen;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use files::{Files, Next, Seat};
+use holdpoint_runtime::{
+    BoxError, InputId, Permanent, ReadStatus, Source, SourceContext, SourceOutput, SourceReader,
+};
+use plan::{Output, Plan};
+pub use position::FilePosition;
+use serde::de::DeserializeOwned;
+
+use crate::input::Inputs;
+use crate::row::{Wanted, deserialize_row, field_names};
+use crate::{BadRow, Format, InputError, ReadOptions, Row};
+
+/// Reads CSV or JSON Lines from files, folders and globs, and resumes at the very row where a
+/// checkpoint left off.
+///
+/// All workers share a large file, unless it is compressed or the job's watermarks need its order.
+/// A source fails with an [`InputError`].
+pub struct FileSource<T> {
+    plan: Plan<T>,
+}
+
+impl<T: 'static> FileSource<T> {
+    /// Deserializes each line of `input` as JSON.
+    pub fn json_lines(input: impl Into<PathBuf>) -> Self
+    where
+        T: DeserializeOwned,
+    {
+        let mut source = Self::new(input.into(), Wanted::Lines, |row| {
+            let line = row.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row.bytes);
+            serde_json::from_slice(line.trim_ascii_end()).map_err(|error| {
+                BadRow::new(error.to_string().replace(" at line 1 column ", " at byte "))
+            })
+        });
+        source.plan.options.format = Some(Format::JsonLines);
+        source
+    }
+
+    /// Deserializes each CSV row of `input`: by the header's names into a struct or a map, or by
+    /// place into a tuple. An empty, `NA` or `null` value is `None`.
+    pub fn csv(input: impl Into<PathBuf>) -> Self
+    where
+        T: DeserializeOwned,
+    {
+        let mut source =
+            Self::new(input.into(), Wanted::Columns(field_names::<T>()), deserialize_row);
+        source.plan.options.format = Some(Format::Csv);
+        source
+    }
+
+    /// Makes each record from the named `fields` of a row, in either format. This is the fastest
+    /// way to read: other fields are only checked, and nothing is allocated for a row.
+    ///
+    /// A field of a JSON row may be a dotted path.
+    pub fn rows(
+        input: impl Into<PathBuf>,
+        fields: impl IntoIterator<Item: Into<String>>,
+        convert: impl Fn(&Row<'_>) -> Result<T, BadRow> + 'static,
+    ) -> Self {
+        Self::new(
+            input.into(),
+            Wanted::Fields(fields.into_iter().map(Into::into).collect()),
+            convert,
+        )
+    }
+
+    fn new(
+        input: PathBuf,
+        wanted: Wanted,
+        convert: impl Fn(&Row<'_>) -> Result<T, BadRow> + 'static,
+    ) -> Self {
+        let plan = Plan {
+            inputs: Inputs { patterns: vec![input], ..Inputs::default() },
+            wanted,
+            options: ReadOptions::default(),
+            convert: Box::new(convert),
+            on_bad_row: None,
+            allow_changed_input: false,
+            block_bytes: 1 << 20,
+        };
+        Self { plan }
+    }
+
+    /// Also reads this file, folder or glob. A file that several inputs name is read once.
+    #[must_use]
+    pub fn and(mut self, input: impl Into<PathBuf>) -> Self {
+        self.plan.inputs.patterns.push(input.into());
+        self
+    }
+
+    /// Leaves out this folder where it lies inside an input, as a job's own output may.
+    #[must_use]
+    pub fn except(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.plan.inputs.excluded.push(folder.into());
+        self
+    }
+
+    /// Settles what the files leave open. A typed source keeps its format.
+    #[must_use]
+    pub fn options(mut self, mut options: ReadOptions) -> Self {
+        if !matches!(self.plan.wanted, Wanted::Fields(_)) {
+            options.format = self.plan.options.format;
+        }
+        self.plan.options = options;
+        self
+    }
+
+    /// Never ends, but reads on as files grow and appear, and as logs are rotated by renaming. A
+    /// row is read once it has its line end. One worker reads all followed files.
+    #[must_use]
+    pub fn follow(mut self, follow: bool) -> Self {
+        self.plan.inputs.follow = follow;
+        self
+    }
+
+    /// Turns each bad row into a record. By default the first one fails the job.
+    #[must_use]
+    pub fn on_bad_row(mut self, convert: impl Fn(BadRow) -> T + 'static) -> Self {
+        self.plan.on_bad_row = Some(Box::new(convert));
+        self
+    }
+
+    /// Reads a file that was truncated or replaced as a new one, and forgets one that is gone
+    /// though partly read. Rows may then be missed or repeated, so by default either is an error.
+    #[must_use]
+    pub fn allow_changed_input(mut self, allow: bool) -> Self {
+        self.plan.allow_changed_input = allow;
+        self
+    }
+}
+
+impl<T> fmt::Debug for FileSource<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FileSource").field("inputs", &self.plan.inputs).finish_non_exhaustive()
+    }
+}
+
+impl<T: 'static> Source for FileSource<T> {
+    type Record = T;
+    type Position = FilePosition;
+    type Reader = FileReader<T>;
+
+    fn open(
+        self,
+        context: &mut SourceContext<'_>,
+        saved: Vec<FilePosition>,
+    ) -> Result<FileReader<T>, BoxError> {
+        let (worker, workers) = (context.worker(), context.workers());
+        let seat = Seat { worker, workers, in_order: context.in_order() };
+        Files::open(self.plan, seat, saved).map(FileReader).map_err(failure)
+    }
+}
+
+/// One worker's share of a [`FileSource`].
+pub struct FileReader<T>(Files<T, InputId>);
+
+impl<T> fmt::Debug for FileReader<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FileReader").finish_non_exhaustive()
+    }
+}
+
+impl<T: 'static> SourceReader for FileReader<T> {
+    type Record = T;
+    type Position = FilePosition;
+
+    fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus, BoxError> {
+        let next = self.0.read(out).map_err(failure)?;
+        let (done, total) = self.0.progress();
+        out.set_progress(done, total);
+        Ok(match next {
+            Next::Now => ReadStatus::More,
+            Next::After(wait) => ReadStatus::Wait(wait),
+            Next::Never => ReadStatus::End,
+        })
+    }
+
+    fn positions(&mut self) -> Vec<FilePosition> {
+        self.0.positions()
+    }
+}
+
+/// A restart may mend a failing disk, but not what a file holds or that it is missing.
+fn failure(error: InputError) -> BoxError {
+    use std::io::ErrorKind::{NotFound, PermissionDenied};
+    match &error {
+        InputError::Io { source, .. } if !matches!(source.kind(), NotFound | PermissionDenied) => {
+            error.into()
+        }
+        _ => Permanent::new(error).into(),
+    }
+}
+
+impl<T> Output<T> for SourceOutput<T> {
+    type Input = InputId;
+
+    fn wanted(&self) -> usize {
+        Self::wanted(self)
+    }
+
+    #[inline]
+    fn push(&mut self, record: T) {
+        Self::push(self, record);
+    }
+
+    fn add_input(&mut self, name: &str) -> InputId {
+        Self::add_input(self, name)
+    }
+
+    fn select(&mut self, input: InputId) {
+        Self::select(self, input);
+    }
+
+    fn caught_up(&mut self, input: InputId) {
+        Self::caught_up(self, input);
+    }
+
+    fn end_input(&mut self, input: InputId) {
+        Self::end_input(self, input);
+    }
+}

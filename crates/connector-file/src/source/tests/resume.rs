@@ -1,0 +1,107 @@
+use super::*;
+
+/// The position after `rows` rows of `input`.
+fn after(input: &Path, rows: usize) -> Vec<FilePosition> {
+    let mut reader = Reader::open(pairs(input), &[]).unwrap();
+    assert_eq!(reader.take(rows).unwrap().len(), rows);
+    reader.0.positions()
+}
+
+fn resume(input: &Path, saved: &[FilePosition]) -> Result<Vec<String>, InputError> {
+    Reader::open(pairs(input), saved)?.rest()
+}
+
+#[test]
+fn a_bad_row_can_be_mended_and_the_job_resumed() {
+    let folder = Folder::new();
+    let path = folder.write("in.csv", "k,v\na,1\nb,oops\nc,3\n");
+    let saved = after(&path, 1);
+    assert_says(resume(&path, &saved).unwrap_err(), "line 3");
+    folder.write("new", "k,v\na,1\nb,2\nc,3\n");
+    folder.rename("new", "in.csv");
+    assert_eq!(resume(&path, &saved).unwrap(), ["b=2", "c=3"]);
+}
+
+#[test]
+fn an_edit_before_the_position_is_refused() {
+    let rows: String = (0..3000).map(|row| format!("a,{row}\n")).collect();
+    for (old, new) in [("a,7\n", "a,8\n"), ("a,1500\n", "a,15000\n"), ("a,2899\n", "b,2899\n")] {
+        for pack in [String::into_bytes, gzip] {
+            let folder = Folder::new();
+            let path = folder.write("in.csv", pack(format!("k,v\n{rows}")));
+            let saved = after(&path, 2900);
+            folder.write("in.csv", pack(format!("k,v\n{}", rows.replace(old, new))));
+            assert_says(resume(&path, &saved).unwrap_err(), "truncated, edited or replaced");
+        }
+    }
+}
+
+#[test]
+fn a_last_row_that_was_continued_is_refused() {
+    let folder = Folder::new();
+    let path = folder.write("in.csv", "k,v\na,1");
+    let saved = after(&path, 1);
+    folder.append("in.csv", "\nb,2\n");
+    assert_eq!(resume(&path, &saved).unwrap(), ["b=2"]);
+    folder.write("in.csv", "k,v\na,10\nb,2\n");
+    assert_says(resume(&path, &saved).unwrap_err(), "edited");
+}
+
+#[test]
+fn inputs_that_were_moved_or_copied_are_not_read_again() {
+    let folder = Folder::new();
+    let files = [("a.csv", "k,v\na,1\n"), ("b.csv", "k,v\nb,1\nb,2\n")];
+    for (name, text) in files {
+        folder.write(&format!("old/{name}"), text);
+    }
+    let saved = after(&folder.path("old"), 2);
+    folder.rename("old", "moved");
+    assert_eq!(resume(&folder.path("moved"), &saved).unwrap(), ["b=2"]);
+    for (name, text) in files {
+        folder.write(&format!("copy/{name}"), text);
+    }
+    assert_eq!(resume(&folder.path("copy"), &saved).unwrap(), ["b=2"]);
+}
+
+#[test]
+fn only_a_file_that_was_read_to_its_end_may_go() {
+    let folder = Folder::new();
+    folder.write("a.csv", "k,v\na,1\n");
+    folder.write("b.csv", "k,v\nb,1\nb,2\n");
+    folder.write("c.csv", "k,v\nc,1\n");
+    let saved = after(folder.root(), 2);
+    fs::remove_file(folder.path("a.csv")).unwrap();
+    assert_eq!(resume(folder.root(), &saved).unwrap(), ["b=2", "c=1"]);
+    fs::remove_file(folder.path("b.csv")).unwrap();
+    assert_says(resume(folder.root(), &saved).unwrap_err(), "b.csv: it was read only in part");
+    let allowed = pairs(folder.root()).allow_changed_input(true);
+    assert_eq!(Reader::open(allowed, &saved).unwrap().rest().unwrap(), ["c=1"]);
+}
+
+#[test]
+fn a_file_that_grows_is_refused_unless_it_is_followed() {
+    let folder = Folder::new();
+    let mut reader = Reader::open(pairs(folder.write("in.csv", "k,v\na,1\n")), &[]).unwrap();
+    folder.append("in.csv", "b,12");
+    assert_eq!(reader.rest().unwrap_err().setting(), Some(crate::Setting::Follow));
+}
+
+#[test]
+fn a_large_file_is_shared_unless_its_order_matters() {
+    let folder = Folder::new();
+    let path = folder.write("in.csv", format!("k,v\n{}", "a,1\n".repeat(3000)));
+    for (in_order, readers) in [(false, 3), (true, 1)] {
+        let counts = [0, 1, 2].map(|worker| {
+            let mut source = pairs(&path);
+            source.plan.block_bytes = 1000;
+            let mut reader =
+                Reader::seated(source, Seat { worker, workers: 3, in_order }, &[]).unwrap();
+            let rows = reader.rest().unwrap().len();
+            let (done, total) = reader.0.progress();
+            assert_eq!(done, total);
+            rows
+        });
+        assert_eq!(counts.iter().sum::<usize>(), 3000);
+        assert_eq!(counts.iter().filter(|&&rows| rows > 0).count(), readers);
+    }
+}

@@ -1,0 +1,143 @@
+//! One file that a worker reads, open or not.
+
+use std::io::Seek;
+
+use super::cursor::{Cursor, Turn};
+use super::identity;
+use super::plan::{Output, Plan};
+use super::position::FilePosition;
+use super::ranges::{Done, Share};
+use crate::error::{Problem, Refusal};
+use crate::input::Listed;
+use crate::row::Parser;
+use crate::{InputError, Setting};
+
+pub(super) struct Tracked<I> {
+    pub(super) position: FilePosition,
+    pub(super) file: Listed,
+    /// Its id in the job, once it is declared.
+    pub(super) input: Option<I>,
+    /// Whether it has been read as far as it went when it was last listed.
+    pub(super) is_drained: bool,
+    pub(super) cursor: Option<Cursor>,
+    share: Share,
+    /// How many of its bytes are this worker's, and how many of those are left.
+    pub(super) share_bytes: u64,
+    pub(super) left_bytes: u64,
+}
+
+impl<I> Tracked<I> {
+    pub(super) fn new(mut position: FilePosition, file: Listed, share: Share) -> Self {
+        position.found_at(&file);
+        let mut tracked = Self {
+            is_drained: position.is_complete(),
+            position,
+            file,
+            input: None,
+            cursor: None,
+            share,
+            share_bytes: 0,
+            left_bytes: 0,
+        };
+        tracked.measure();
+        tracked
+    }
+
+    /// Takes note of a new listing of the same content.
+    pub(super) fn seen(&mut self, file: Listed) {
+        if file != self.file {
+            if file.id != self.file.id {
+                self.cursor = None;
+            }
+            self.position.found_at(&file);
+            (self.file, self.is_drained) = (file, false);
+            self.measure();
+        }
+    }
+
+    fn measure(&mut self) {
+        self.share_bytes = self.share.bytes_left(&Done::default(), self.file.size);
+        self.left_bytes = match self.position.decoded {
+            _ if self.is_drained => 0,
+            true => self.share_bytes,
+            false => self.share.bytes_left(&self.position.done, self.file.size),
+        };
+    }
+
+    /// Whether it is cheap to open again, or has to be: a compressed file is read up to its end,
+    /// and a short one has yet to show how it spells its values.
+    pub(super) fn is_better_closed(&self) -> bool {
+        self.cursor.as_ref().is_none_or(|cursor| {
+            cursor.window.is_compressed() || cursor.window.offset() < Parser::SAMPLE_BYTES as u64
+        })
+    }
+
+    /// Reads for one turn.
+    pub(super) fn read<T>(
+        &mut self,
+        plan: &Plan<T>,
+        out: &mut impl Output<T>,
+    ) -> Result<(), InputError> {
+        let turn = match self.turn(plan, out) {
+            // The next listing shows what became of the file.
+            Err(problem @ (Problem::Cut | Problem::Changed)) if plan.inputs.follow => {
+                self.cursor = None;
+                if matches!(problem, Problem::Changed) {
+                    self.file.forget_time();
+                }
+                Turn::Drained
+            }
+            other => other.map_err(|problem| problem.of(&self.file.path))?,
+        };
+        if turn == Turn::Drained {
+            (self.is_drained, self.left_bytes) = (true, 0);
+        }
+        Ok(())
+    }
+
+    fn turn<T>(&mut self, plan: &Plan<T>, out: &mut impl Output<T>) -> Result<Turn, Problem> {
+        if self.cursor.is_none() {
+            self.cursor = self.open(plan)?;
+        }
+        let Some(cursor) = &mut self.cursor else { return Ok(Turn::Drained) };
+        let before = cursor.read_bytes;
+        let turn = cursor.read(plan, self.share, &mut self.position, &self.file.path, out);
+        let mut file = cursor.window.file();
+        self.left_bytes = match cursor.window.is_decoded() {
+            true => self.file.size.saturating_sub(file.stream_position()?),
+            false => self.left_bytes.saturating_sub(cursor.read_bytes - before),
+        };
+        // Workers that saw two sizes would leave rows out, and a last row may be half written.
+        if !plan.inputs.follow
+            && (cursor.is_last || !matches!(turn, Ok(Turn::More)))
+            && file.metadata()?.len() != self.file.size
+        {
+            let refusal = Refusal::new("its size changed while it was being read");
+            return Err(refusal.without(Setting::Follow).into());
+        }
+        self.position.drained = matches!(turn, Ok(Turn::Drained))
+            && self.share.is_whole()
+            && cursor.window.unread().is_empty();
+        turn
+    }
+
+    fn open<T>(&mut self, plan: &Plan<T>) -> Result<Option<Cursor>, Problem> {
+        let file = identity::open(&self.file)?.ok_or(Problem::Changed)?;
+        let (path, follow) = (&self.file.path, plan.inputs.follow);
+        let Some(cursor) = Cursor::open(file, path, &plan.wanted, &plan.options, follow)? else {
+            return if self.position.done.is_empty() { Ok(None) } else { Err(Problem::Changed) };
+        };
+        if !self.position.matches(cursor.window.file())? {
+            return Err(Problem::Changed);
+        }
+        if cursor.window.is_decoded() && !self.share.is_whole() {
+            if !self.share.is_first() {
+                self.share_bytes = 0;
+                return Ok(None);
+            }
+            self.share = Share::WHOLE;
+            self.measure();
+        }
+        Ok(Some(cursor))
+    }
+}
