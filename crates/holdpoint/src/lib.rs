@@ -5,5 +5,8 @@
 
 pub use holdpoint_runtime::*;
 
+/// Files as a job's input and output.
+#[cfg(feature = "file")]
+pub use holdpoint_connector_file as file;
 /// Where checkpoints are kept, for [`JobBuilder::checkpoint_storage`].
 pub use holdpoint_storage as storage;

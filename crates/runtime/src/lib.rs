@@ -31,6 +31,8 @@ pub use holdpoint_coordinator::{
 };
 pub use holdpoint_core::{CheckpointId, CheckpointKind, Epoch, HistoryId, Timestamp};
 pub use holdpoint_driver::Claim;
+#[cfg(feature = "disk")]
+pub use holdpoint_keyed_state::DiskOptions;
 pub use holdpoint_keyed_state::{Backend, Data, Key, StateError, StateSpec};
 pub use holdpoint_operator_async_snapshot::{Cancellation, HookContext, HookError};
 pub use job::{
