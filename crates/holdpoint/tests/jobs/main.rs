@@ -5,5 +5,7 @@ mod flow;
 mod harness;
 mod processes;
 mod recovery;
+mod savepoints;
 mod support;
 mod time;
+mod tolerance;
