@@ -39,8 +39,8 @@ pub use job::{
     Ending, Incident, Job, JobBuilder, JobHandle, Phase, RestartPolicy, Status, StepStatus, Summary,
 };
 pub use keyed::{
-    KeyScope, KeyedContext, KeyedOperator, KeyedOutput, KeyedStream, ListState, MapState, Timer,
-    ValueState,
+    AsyncKeyedOperator, AsyncOptions, AsyncValue, KeyScope, KeyTask, KeyedContext, KeyedOperator,
+    KeyedOutput, KeyedStream, ListState, MapState, Timer, ValueState,
 };
 pub use sink::{Publisher, Sink, SinkWriter};
 pub use source::{

@@ -2,7 +2,9 @@
 
 mod context;
 mod functions;
+mod keys;
 mod operator;
+mod overlap;
 mod scope;
 mod state;
 mod step;
@@ -11,6 +13,7 @@ mod stream;
 pub use context::KeyedContext;
 pub use functions::KeyedOutput;
 pub use operator::{KeyedOperator, Timer};
+pub use overlap::{AsyncKeyedOperator, AsyncOptions, AsyncValue, KeyTask};
 pub use scope::KeyScope;
 pub use state::{ListState, MapState, ValueState};
 pub use stream::KeyedStream;

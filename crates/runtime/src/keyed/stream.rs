@@ -10,7 +10,7 @@ use crate::flow::StepKind;
 use crate::{BoxError, Data, Either, Key, KeyedContext, KeyedOperator, KeyedOutput, Stream};
 
 /// The name of the one state that [`KeyedStream::process`] and [`KeyedStream::fold`] keep.
-const VALUE: &str = "value";
+pub(super) const VALUE: &str = "value";
 
 /// Records of type `T` that are on the worker that owns their key, of type `K`.
 #[must_use = "the records of an unused stream are thrown away"]

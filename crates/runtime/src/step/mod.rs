@@ -31,7 +31,6 @@ pub(crate) enum Progress {
     /// It did a slice of the work. Ask again when its output has room.
     Again,
     /// It waits for something outside, and will wake the worker.
-    #[allow(dead_code)]
     Waiting,
 }
 

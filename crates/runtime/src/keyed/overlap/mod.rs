@@ -1,0 +1,13 @@
+//! Keyed steps whose records await, so that those of different keys overlap.
+
+mod loader;
+mod operator;
+mod step;
+mod stream;
+mod task;
+mod timers;
+mod value;
+
+pub use operator::{AsyncKeyedOperator, AsyncOptions};
+pub use task::KeyTask;
+pub use value::AsyncValue;

@@ -1,0 +1,58 @@
+use std::marker::PhantomData;
+
+use holdpoint_keyed_state::StateSpec;
+
+use super::step::AsyncStep;
+use super::value::ProcessAsync;
+use crate::flow::StepKind;
+use crate::keyed::stream::VALUE;
+use crate::{
+    AsyncKeyedOperator, AsyncOptions, AsyncValue, BoxError, Data, Key, KeyTask, KeyedContext,
+    KeyedStream, Stream,
+};
+
+impl<K: Key, T: 'static> KeyedStream<K, T> {
+    /// Like [`process`](Self::process), with an `async` closure that may await its key's state and
+    /// any other future, such as a call to a service. An error fails the job.
+    ///
+    /// Records of one key run one after another, in order, and those of different keys overlap. All
+    /// end before the next barrier or watermark passes. State and output are exactly once, while a
+    /// call to the outside is repeated for the records that a restart replays.
+    ///
+    /// It restores the state of a `process` step of the same name, and the other way round.
+    pub fn process_async<S: Data + Default, O: 'static>(
+        self,
+        name: &str,
+        function: impl AsyncFn(T, &mut AsyncValue<'_, S>, &KeyTask<'_, K, O>) -> Result<(), BoxError>
+        + 'static,
+    ) -> Stream<O> {
+        self.process_async_with(name, AsyncOptions::new(), |state| state, function)
+    }
+
+    /// Like [`process_async`](Self::process_async), with other limits, and with a time to live or a
+    /// migration that `spec` adds to the state's description.
+    pub fn process_async_with<S: Data + Default, O: 'static>(
+        self,
+        name: &str,
+        options: AsyncOptions,
+        spec: impl FnOnce(StateSpec<S>) -> StateSpec<S> + 'static,
+        function: impl AsyncFn(T, &mut AsyncValue<'_, S>, &KeyTask<'_, K, O>) -> Result<(), BoxError>
+        + 'static,
+    ) -> Stream<O> {
+        self.operator_async(name, options, |context| {
+            context.finishes_keys = false;
+            let state = context.value(spec(StateSpec::new(VALUE)))?;
+            Ok(ProcessAsync { state, function, output: PhantomData })
+        })
+    }
+
+    /// Runs an [`AsyncKeyedOperator`], which `open` makes on each worker, declaring its state.
+    pub fn operator_async<O: AsyncKeyedOperator<K, T>>(
+        self,
+        name: &str,
+        options: AsyncOptions,
+        open: impl FnOnce(&mut KeyedContext<'_, K>) -> Result<O, BoxError> + 'static,
+    ) -> Stream<O::Output> {
+        self.0.step(name, StepKind::Keyed, |context| AsyncStep::open(context, options, open))
+    }
+}
