@@ -1,7 +1,7 @@
 //! Turns what a barrier is owed into blocks of records.
 
 use std::collections::VecDeque;
-use std::mem::take;
+use std::mem::{replace, take};
 
 use super::bits::Bits;
 use super::cell::write_head;
@@ -135,7 +135,7 @@ impl<K: Key, C: Cell> Table<K, C> {
         shard.owed.retain(|owed| owed.generation >= oldest);
         let slots = shard.slots.len();
         let mut changes =
-            Some((std::mem::replace(&mut shard.changed, Bits::new(slots)), take(&mut shard.log)));
+            Some((replace(&mut shard.changed, Bits::new(slots)), take(&mut shard.log)));
         for capture in self.captures.iter().filter(|capture| capture.generation >= shard.generation)
         {
             // Changes of a generation whose capture was given up are in the rewrite that follows.
@@ -152,7 +152,12 @@ impl<K: Key, C: Cell> Table<K, C> {
             } else if records.is_empty() && owed.is_clear() {
                 continue;
             }
-            shard.owed.push(Owed { generation: capture.generation, slots: owed, records });
+            shard.owed.push(Owed {
+                generation: capture.generation,
+                slots: owed,
+                records,
+                is_begun: false,
+            });
         }
         shard.generation = self.generation;
     }
@@ -224,6 +229,9 @@ impl<K: Key, C: Cell> Table<K, C> {
             capture.next = span.end;
             return Ok(SHARD_VISIT_BYTES);
         };
+        if Self::OWNS_HEAP && !replace(&mut owed.is_begun, true) && capture.rewrite.overlaps(span) {
+            return Ok(self.split_if_heavy(index));
+        }
         capture.block_span = capture.block_span.hull(span);
         // The log comes first: a key that was removed may have been written again.
         capture.block.extend_from_slice(&take(&mut owed.records));

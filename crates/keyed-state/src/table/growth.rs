@@ -1,11 +1,21 @@
 //! Growth by extendible hashing: a shard is rebuilt or split alone, so no step is large.
 
+use super::capture::write_record;
 use super::shard::{Entry, Extent, Shard};
 use super::{Cell, Table};
 use crate::Key;
 
 /// Past this depth shards only grow, which bounds the directory when hashes collide on purpose.
 const MAX_DEPTH: u32 = 20;
+
+/// A shard whose records are larger than this is split before it is rewritten.
+const SHARD_RECORD_BYTES: usize = if cfg!(test) { 256 } else { 1 << 20 };
+
+impl<K, C> Shard<K, C> {
+    fn can_split(&self) -> bool {
+        self.len >= 8 && self.depth < MAX_DEPTH && self.span.len() > 2
+    }
+}
 
 impl<K: Key, C: Cell> Table<K, C> {
     /// A shard that fills up with more entries than this is split.
@@ -29,7 +39,7 @@ impl<K: Key, C: Cell> Table<K, C> {
     #[cold]
     pub(super) fn grow(&mut self, shard: usize) {
         let full = &self.shards[shard];
-        if full.len > Self::SHARD_ENTRIES && full.depth < MAX_DEPTH && full.span.len() > 2 {
+        if full.len > Self::SHARD_ENTRIES && full.can_split() {
             self.split(shard);
         } else {
             self.resize(shard);
@@ -45,7 +55,24 @@ impl<K: Key, C: Cell> Table<K, C> {
         [self.shards[shard]] = heirs;
     }
 
+    /// A block spans whole shards. Were a shard many blocks long, none of them could be skipped by
+    /// a reader or deleted before the others. This judges by one entry, and returns what it cost.
+    pub(super) fn split_if_heavy(&mut self, index: usize) -> usize {
+        let (shard, mut record) = (&self.shards[index], Vec::new());
+        let Some(sample) = shard.slots.iter().flatten().next().filter(|_| shard.can_split()) else {
+            return 0;
+        };
+        // A value that cannot be written is reported when it is saved.
+        let _ = write_record(&mut record, &mut self.shapes, sample, None, true);
+        if record.len() * shard.len <= SHARD_RECORD_BYTES {
+            return record.len();
+        }
+        self.split(index);
+        usize::MAX
+    }
+
     fn split(&mut self, shard: usize) {
+        self.weigh_last_written();
         // Encoded records cannot be divided, so they leave under the span that they were made for.
         let old = &mut self.shards[shard];
         self.spool.hold(old.span, &mut old.log);

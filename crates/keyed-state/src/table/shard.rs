@@ -68,6 +68,8 @@ pub(super) struct Owed {
     pub(super) slots: Bits,
     /// The records so far, in order.
     pub(super) records: Vec<u8>,
+    /// Whether the sweep has begun on the shard.
+    pub(super) is_begun: bool,
 }
 
 /// A hash table with linear probing, small enough to be rebuilt in one go.
@@ -248,7 +250,12 @@ impl<K: Eq, C> Shard<K, C> {
             for owed in &mut self.owed {
                 let (slots, records) =
                     (Bits::new(heir.slots.len()), std::mem::take(&mut owed.records));
-                heir.owed.push(Owed { generation: owed.generation, slots, records });
+                heir.owed.push(Owed {
+                    generation: owed.generation,
+                    slots,
+                    records,
+                    is_begun: false,
+                });
             }
         }
         let first_span = heirs[0].span;

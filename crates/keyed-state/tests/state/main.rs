@@ -1,0 +1,12 @@
+//! Keyed state through its public API, at its real sizes of shards, blocks and files.
+
+mod codec;
+mod costs;
+mod damage;
+#[cfg(feature = "disk")]
+mod disk;
+mod evolution;
+mod expiry;
+mod misuse;
+mod rig;
+mod uploads;
