@@ -1,0 +1,40 @@
+//! Where rows come from.
+
+use holdpoint::file::{BadRow, FileSource, Row};
+use holdpoint::{Flow, SourceOptions, Stream};
+
+use super::Options;
+use super::options::OnBadRow;
+
+/// A row's record, or the row itself if it is bad and is to be skipped.
+pub(super) type Read<T> = Result<T, BadRow>;
+
+const STEP: &str = "input";
+
+/// Adds the source. `convert` gets rows with the `fields`, in that order.
+pub(super) fn read<T: 'static>(
+    flow: &Flow,
+    options: &Options,
+    fields: Vec<String>,
+    convert: impl Fn(&Row<'_>) -> Result<T, BadRow> + 'static,
+    mut pacing: SourceOptions<Read<T>>,
+) -> Stream<Read<T>> {
+    let reading = &options.reading;
+    if let Some(rate) = reading.rate {
+        pacing = pacing.rate(rate);
+    }
+    let (first, others) = options.input.split_first().expect("--input is required");
+    let source = FileSource::rows(first, fields, move |row| convert(row).map(Ok))
+        .except(&options.output)
+        .options(options.read_options())
+        .follow(reading.follow)
+        .allow_changed_input(reading.allow_changed_input);
+    let mut source = others.iter().fold(source, FileSource::and);
+    for folder in options.job.folders() {
+        source = source.except(folder);
+    }
+    if reading.on_bad_row == OnBadRow::Skip {
+        source = source.on_bad_row(Err);
+    }
+    flow.source_with(STEP, source, pacing)
+}

@@ -1,0 +1,50 @@
+//! `holdpoint aggregate`: a count and a sum for each key, or for each key and window.
+
+mod input;
+mod line;
+mod options;
+mod output;
+mod steps;
+mod totals;
+
+use holdpoint::Status;
+use options::Emit;
+pub(crate) use options::Options;
+
+use crate::failure::say;
+use crate::signals::Signals;
+use crate::{job, progress};
+
+pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
+    let signals = Signals::catch()?;
+    options.check()?;
+    let checkpoints = output::checkpoints(options)?;
+    let state_dir = options.output.join(".state");
+    let mut builder = options.job.builder("aggregate", &checkpoints, &state_dir);
+    for (name, value) in options.settings() {
+        builder = builder.setting(name, value);
+    }
+    let job = builder.build()?;
+    output::refuse_second_copy(options, &checkpoints)?;
+    if options.reading.follow && options.emit() == Emit::Final && options.windows.lateness.is_none()
+    {
+        say("note: without --lateness no window closes while the input is followed");
+    }
+
+    let handle = job.handle();
+    let outcome = job::run(job, signals, |flow| steps::build(flow, options));
+    // It is there only after a run with disk state, and goes only if it is empty.
+    let _ = std::fs::remove_dir(state_dir);
+    progress::summarize(&outcome?);
+    mention_rows_set_aside(&handle.status());
+    Ok(())
+}
+
+fn mention_rows_set_aside(status: &Status) {
+    for step in &status.steps {
+        if [output::LATE, output::REJECTED].contains(&step.name.as_str()) && step.records_in > 0 {
+            let rows = progress::counted(step.records_in, &format!("{} row", step.name));
+            say(format_args!("{rows}: see {}-*.jsonl", step.name));
+        }
+    }
+}

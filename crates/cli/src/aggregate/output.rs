@@ -1,0 +1,75 @@
+//! Where rows go.
+
+use anyhow::bail;
+use holdpoint::file::{FileSink, OutputFolder};
+use holdpoint::{BoxError, Stream};
+
+use super::Options;
+use crate::failure::Usage;
+
+/// The names of the sinks, which are also what their files start with.
+pub(super) const RESULTS: &str = "part";
+pub(super) const LATE: &str = "late";
+pub(super) const REJECTED: &str = "rejected";
+
+/// Adds the sink `name`. `encode` appends a record's JSON, without a line end.
+pub(super) fn write<T: 'static>(
+    records: Stream<T>,
+    name: &str,
+    options: &Options,
+    encode: impl Fn(&T, &mut Vec<u8>) -> Result<(), BoxError> + 'static,
+) {
+    let folder = OutputFolder::new(&options.output).prefix(name);
+    let line = move |record: &T, out: &mut Vec<u8>| encode(record, out).map(|()| out.push(b'\n'));
+    records.sink(name, FileSink::new(folder, line));
+}
+
+/// The job's checkpoint location.
+pub(super) fn checkpoints(options: &Options) -> Result<String, Usage> {
+    let output = &options.output;
+    if output.to_string_lossy().contains("://") {
+        return Err(Usage(format!("--output must be a folder, not {}", output.display())));
+    }
+    let real = output.canonicalize().ok();
+    if options
+        .input
+        .iter()
+        .any(|input| input == output || real.is_some() && input.canonicalize().ok() == real)
+    {
+        return Err(Usage(
+            "--output is also an input, so the job would read its own results".into(),
+        ));
+    }
+    match &options.job.checkpoints {
+        Some(location) => Ok(location.clone()),
+        None => output.join(".checkpoints").into_os_string().into_string().map_err(|_| {
+            Usage("the name of --output is not UTF-8, so --checkpoints is needed".to_owned())
+        }),
+    }
+}
+
+/// Results without the checkpoints that made them would all be written a second time.
+pub(super) fn refuse_second_copy(options: &Options, checkpoints: &str) -> anyhow::Result<()> {
+    if options.append || options.job.from.is_some() {
+        return Ok(());
+    }
+    let is_result = |name: &String| {
+        let prefix = name.split_once('-').map_or("", |(prefix, _)| prefix);
+        [RESULTS, LATE, REJECTED].contains(&prefix) && name.ends_with(".jsonl")
+    };
+    // The job says what is wrong with a folder that cannot be listed.
+    let entries = options.output.read_dir().into_iter().flatten().flatten();
+    let mut names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    // Results are looked for first: they only ever appear after their checkpoint.
+    let Some(result) = names.find(is_result) else { return Ok(()) };
+    let storage = holdpoint::storage::open(checkpoints)?;
+    if futures::executor::block_on(storage.list("manifests"))?.is_empty() {
+        bail!(
+            "{} already holds results, such as {result}, but {} has no checkpoint of the job that \
+             wrote them; name its --checkpoints, use another --output, or pass --append",
+            options.output.display(),
+            storage.location(),
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Turns an error into one line and an exit status.
+
+use std::fmt;
+use std::io::Write;
+use std::process::ExitCode;
+
+use holdpoint::ErrorKind;
+use holdpoint::file::{BadRow, InputError, Setting};
+
+/// The options do not go together. The exit status is 2.
+#[derive(Debug)]
+pub(crate) struct Usage(pub(crate) String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
+pub(crate) fn say(line: impl fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
+    let job = error.downcast_ref::<holdpoint::Error>();
+    let mut line = format!("{error:#}");
+    if let Some(advice) = job.and_then(advice) {
+        line = format!("{line} ({advice})");
+    }
+    // A file's name or content must not break the line, or reach the terminal as a command.
+    let visible =
+        |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
+    say(format_args!("error: {}", line.chars().map(visible).collect::<String>()));
+    let is_usage = error.is::<Usage>() || job.is_some_and(|job| job.kind() == ErrorKind::Usage);
+    ExitCode::from(if is_usage { 2 } else { 1 })
+}
+
+/// The option that gets past an error.
+fn advice(error: &holdpoint::Error) -> Option<&'static str> {
+    const SKIP: &str = "mend the row, or pass --on-bad-row skip";
+    let Some(cause) = error.step_error() else {
+        return (error.kind() == ErrorKind::Incompatible)
+            .then_some("use the earlier options, or another --output and --checkpoints");
+    };
+    match (cause.downcast_ref::<InputError>(), cause.downcast_ref::<BadRow>()) {
+        (Some(InputError::BadRow(row)), _) | (_, Some(row)) => {
+            row.setting().map_or(Some(SKIP), option)
+        }
+        (Some(input), _) => option(input.setting()?),
+        (None, None) => None,
+    }
+}
+
+fn option(setting: Setting) -> Option<&'static str> {
+    Some(match setting {
+        Setting::Format => "pass --format csv or --format jsonl",
+        Setting::Encoding => "name its encoding with --encoding",
+        Setting::DecimalMark => "pass --decimal point or --decimal comma",
+        Setting::TimeFormat => "--time-format takes dmy, mdy, s, ms, us, ns, excel or a pattern",
+        Setting::MaxRowBytes => "--max-row-bytes raises the limit",
+        Setting::AllowUnseenFields => "if the field is only rare, pass --allow-unseen-fields",
+        Setting::Follow => "for a file that is still being written, pass --follow",
+        Setting::AllowChangedInput => {
+            "or pass --allow-changed-input, with which rows may be missed or counted twice"
+        }
+        _ => return None,
+    })
+}

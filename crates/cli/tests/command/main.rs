@@ -1,0 +1,7 @@
+//! The real binary, run as a user runs it.
+
+mod contract;
+mod failures;
+mod following;
+mod resuming;
+mod scene;
