@@ -8,5 +8,7 @@ pub use holdpoint_runtime::*;
 /// Files as a job's input and output.
 #[cfg(feature = "file")]
 pub use holdpoint_connector_file as file;
+/// What checkpoints hold, without the job's code.
+pub use holdpoint_inspect as inspect;
 /// Where checkpoints are kept, for [`JobBuilder::checkpoint_storage`].
 pub use holdpoint_storage as storage;

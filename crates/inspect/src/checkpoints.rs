@@ -1,0 +1,112 @@
+use std::sync::Arc;
+
+use futures::executor::block_on;
+use holdpoint_checkpoint_store::{Catalog, CatalogEntry};
+use holdpoint_core::{Checkpoint, CheckpointId};
+use holdpoint_storage::Storage;
+
+use crate::{CheckpointSummary, Error};
+
+/// How often a call starts again because a running job has moved on under it.
+pub(crate) const ATTEMPTS: usize = 100;
+
+/// How many files are read at once. Each holds up to 8 MiB of memory.
+pub(crate) const PARALLEL_READS: usize = 8;
+
+/// The folder of the markers that a job writes before anything else.
+pub(crate) const EPOCHS: &str = "epochs";
+
+/// A job's checkpoint location, or a savepoint. Each call sees it as it is then.
+#[derive(Clone, Debug)]
+pub struct Checkpoints {
+    pub(crate) storage: Arc<dyn Storage>,
+}
+
+impl Checkpoints {
+    /// Takes a folder's path, a `file://` URL or an `s3://` URL. Nothing is read yet.
+    ///
+    /// # Errors
+    /// [`Error::Storage`] if the location is malformed, or its scheme is not built in.
+    pub fn open(location: &str) -> Result<Self, Error> {
+        Ok(Self::in_storage(holdpoint_storage::open(location)?))
+    }
+
+    /// Takes storage of your own.
+    pub fn in_storage(storage: Arc<dyn Storage>) -> Self {
+        Self { storage }
+    }
+
+    /// Copies the newest checkpoint to `destination`, which then needs nothing else and can be
+    /// moved. If a running job subsumes the checkpoint meanwhile, the copy is of a later one.
+    ///
+    /// # Errors
+    /// [`Error::Empty`]; [`Error::Unusable`] if the destination holds anything; [`Error::Storage`]
+    /// if a file is missing or damaged, or cannot be written. No partial copy is left.
+    pub fn savepoint(&self, destination: &str) -> Result<CheckpointSummary, Error> {
+        let destination = holdpoint_storage::open(destination)?;
+        block_on(async {
+            let catalog = self.catalog().await?.filter(|catalog| !catalog.entries().is_empty());
+            let snapshot = catalog.ok_or_else(|| self.empty())?.snapshot().map_err(Error::store)?;
+            let saved = snapshot.export(&*destination).await.map_err(Error::store)?;
+            Ok(CheckpointSummary::new(&saved))
+        })
+    }
+
+    /// It is `None` if a job has begun to start here, and got no further.
+    pub(crate) async fn catalog(&self) -> Result<Option<Catalog>, Error> {
+        let catalog = Catalog::read(self.storage.clone()).await.map_err(Error::store)?;
+        if catalog.is_none() && self.storage.list(EPOCHS).await?.is_empty() {
+            return Err(self.empty());
+        }
+        Ok(catalog)
+    }
+
+    /// Checkpoint `id`, or else the newest.
+    pub(crate) async fn choose(&self, id: Option<CheckpointId>) -> Result<Chosen, Error> {
+        let catalog = self.catalog().await?.ok_or_else(|| self.empty())?;
+        let entries = catalog.entries();
+        let newest = entries.last().ok_or_else(|| self.empty())?;
+        let id = id.unwrap_or(newest.id);
+        let entry = entries.iter().find(|entry| entry.id == id).cloned().ok_or_else(|| {
+            Error::NotRetained { id, retained: entries.iter().map(|entry| entry.id).collect() }
+        })?;
+        Ok(Chosen { checkpoint: entry.checkpoint.clone()?, entry, catalog })
+    }
+
+    /// Runs `read` on checkpoint `id` or the newest, and again if that is subsumed under it.
+    pub(crate) async fn read<T>(
+        &self,
+        id: Option<CheckpointId>,
+        mut read: impl AsyncFnMut(Chosen) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        for _ in 0..ATTEMPTS {
+            let chosen = self.choose(id).await?;
+            let entry = chosen.entry.clone();
+            match read(chosen).await {
+                Err(error) if error.is_missing_file() && !self.retains(&entry).await? => {}
+                result => return result,
+            }
+        }
+        Err(self.overtaken())
+    }
+
+    async fn retains(&self, entry: &CatalogEntry) -> Result<bool, Error> {
+        let catalog = self.catalog().await?;
+        Ok(catalog.iter().flat_map(Catalog::entries).any(|now| now.metadata == entry.metadata))
+    }
+
+    pub(crate) fn empty(&self) -> Error {
+        Error::Empty { location: self.storage.location() }
+    }
+
+    pub(crate) fn overtaken(&self) -> Error {
+        Error::Overtaken { location: self.storage.location() }
+    }
+}
+
+/// One checkpoint, and the catalog that listed it.
+pub(crate) struct Chosen {
+    pub(crate) catalog: Catalog,
+    pub(crate) entry: CatalogEntry,
+    pub(crate) checkpoint: Arc<Checkpoint>,
+}

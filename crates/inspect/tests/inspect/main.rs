@@ -1,0 +1,6 @@
+//! The tools, against checkpoints that a real store and real keyed state have written.
+
+mod damage;
+mod job;
+mod reading;
+mod running;
