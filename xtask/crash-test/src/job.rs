@@ -1,0 +1,88 @@
+//! One job of a round: its folders, its command, and the checks at its end.
+
+use std::mem;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::Setup;
+use crate::model::Model;
+use crate::published::{Published, names};
+use crate::round::Round;
+
+pub(crate) struct Job<'a> {
+    pub(crate) setup: &'a Setup,
+    pub(crate) round: &'a Round,
+    pub(crate) published: Published,
+    scratch: TempDir,
+    inputs: Vec<PathBuf>,
+    checkpoints: String,
+    model: Model,
+}
+
+impl<'a> Job<'a> {
+    pub(crate) fn new(setup: &'a Setup, round: &'a Round) -> Result<Self> {
+        let scratch = tempfile::Builder::new().prefix("holdpoint-crash-test-").tempdir()?;
+        let flights = &setup.flights;
+        let scattered = match round.lateness_hours {
+            Some(_) => Some(flights.scatter(scratch.path(), flights.column(round.sum)?)?),
+            None => None,
+        };
+        let files = scattered.as_deref().unwrap_or(std::slice::from_ref(flights));
+        let mut model = Model::default();
+        files.iter().try_for_each(|file| model.add(round, file))?;
+        let checkpoints = match &setup.s3 {
+            Some(s3) => format!("s3://{}/{}", s3.bucket, xtask_services::unique_name("crash")),
+            None => scratch.path().join("checkpoints").display().to_string(),
+        };
+        let published = Published::new(scratch.path().join("out"));
+        let inputs = files.iter().map(|file| file.path.clone()).collect();
+        Ok(Self { setup, round, published, scratch, inputs, checkpoints, model })
+    }
+
+    /// A path among the job's own files.
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    pub(crate) fn command(&self, workers: usize) -> Command {
+        let Self { setup, round, .. } = self;
+        let rate = setup.flights.rows.len() as f64 / setup.job_time.as_secs_f64();
+        let mut command = Command::new(&setup.program);
+        command.args(["aggregate", "--key", round.key, "--sum", round.sum, "--interval", "20ms"]);
+        command.arg("--input").args(&self.inputs).arg("--output").arg(&self.published.folder);
+        command.args(["--checkpoints", &self.checkpoints, "--workers", &workers.to_string()]);
+        command.args(["--rate", &rate.ceil().to_string()]);
+        if let Some(hours) = round.window_hours {
+            command.args(["--time", "time_hour", "--window", &format!("{hours}h")]);
+        }
+        if let Some(hours) = round.lateness_hours {
+            command.args(["--lateness", &format!("{hours}h"), "--on-bad-row", "skip"]);
+        }
+        if round.updates {
+            command.args(["--emit", "updates"]);
+        }
+        if round.disk {
+            command.args(["--state", "disk", "--state-dir"]).arg(self.path("state"));
+        }
+        command.envs(setup.s3.iter().flat_map(|s3| s3.aws_variables()));
+        command
+    }
+
+    pub(crate) fn check_end(&mut self) -> Result<()> {
+        self.published.look()?;
+        let (results, set_aside) = self.published.rows()?;
+        mem::take(&mut self.model).check(self.round, results, set_aside)?;
+        let hidden = names(&self.published.folder).into_iter().find(|name| name.starts_with('.'));
+        ensure!(hidden.is_none(), "{hidden:?} is left in the output folder");
+        let state = names(&self.path("state"));
+        ensure!(state.is_empty(), "{state:?} is left in the state folder");
+        Ok(())
+    }
+
+    pub(crate) fn keep(self) -> PathBuf {
+        self.scratch.keep()
+    }
+}
