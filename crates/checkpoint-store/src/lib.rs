@@ -36,6 +36,8 @@
 
 mod catalog;
 mod claim;
+#[cfg(feature = "testing")]
+pub mod conformance;
 mod deactivated;
 mod deletion;
 mod durable;
