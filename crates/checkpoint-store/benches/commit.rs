@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
+use criterion::{BenchmarkId, Criterion};
 use futures::executor::block_on;
 use futures::future::select;
 use holdpoint_checkpoint_store::{CheckpointStore, DurableStore, StoreOptions};
@@ -36,5 +36,6 @@ fn commits(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, commits);
-criterion_main!(benches);
+fn main() {
+    commits(&mut Criterion::default().configure_from_args());
+}

@@ -137,7 +137,7 @@ pub(crate) async fn fetch_newest(
             }
             failure =
                 Some(StorageError::unavailable(&folder, "each manifest goes before it is read"));
-        } else if storage.list(METADATA).await?.is_empty() {
+        } else if storage.list(METADATA).await?.iter().all(|f| Written::parse(f.path()).is_none()) {
             return Ok(None);
         } else {
             // A manifest is written before any metadata, and replaced before it is deleted. To

@@ -1,6 +1,6 @@
 //! The cleaner's own cost for each file, over storage that takes no time.
 
-use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{BenchmarkId, Criterion, Throughput};
 use holdpoint_cleaner::{Cleaner, Delete, DeleteError};
 
 struct Instant {
@@ -34,5 +34,6 @@ fn discard(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, discard);
-criterion_main!(benches);
+fn main() {
+    discard(&mut Criterion::default().configure_from_args());
+}

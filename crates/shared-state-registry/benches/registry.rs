@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{BenchmarkId, Criterion, Throughput};
 use holdpoint_shared_state_registry::{CheckpointId, FileHandle, Registry};
 
 /// The time spent registering and releasing, over rounds that each replace 1,000 files.
@@ -39,5 +39,6 @@ fn rounds(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, rounds);
-criterion_main!(benches);
+fn main() {
+    rounds(&mut Criterion::default().configure_from_args());
+}

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Criterion, Throughput};
 use holdpoint_storage::Format;
 
 fn framing(criterion: &mut Criterion) {
@@ -14,5 +14,6 @@ fn framing(criterion: &mut Criterion) {
     group.bench_function("decode", |b| b.iter(|| Format::SECTION.decode("file", black_box(&file))));
 }
 
-criterion_group!(benches, framing);
-criterion_main!(benches);
+fn main() {
+    framing(&mut Criterion::default().configure_from_args());
+}

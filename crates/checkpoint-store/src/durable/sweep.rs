@@ -44,8 +44,12 @@ impl DurableStore {
         snapshot: &dyn Storage,
         cleaner: &Cleaner,
     ) -> Result<usize, StoreError> {
+        if mount.claim.is_none() {
+            return Ok(0);
+        }
         // Without our marker, whatever lies there now is someone else's.
-        if mount.claim.is_none() || claim::claimant(snapshot).await? != mount.claim {
+        if claim::claimant(snapshot).await? != mount.claim {
+            self.list.state.lock().forget_outgrown_snapshot();
             return Ok(0);
         }
         let folders: &[_] =
@@ -54,7 +58,10 @@ impl DurableStore {
         if let Some(size_bytes) = if_there(snapshot.size(SAVEPOINT).await)? {
             listed.push(holdpoint_core::FileHandle::new(SAVEPOINT, size_bytes));
         }
-        let state = self.list.state.lock();
+        let mut state = self.list.state.lock();
+        if listed.is_empty() && mount.is_job {
+            state.forget_outgrown_snapshot();
+        }
         let paths = listed.iter().map(|file| layout::inherited_path(file.path()));
         let orphans: Vec<_> = paths.filter(|path| !state.needs(path)).collect();
         let (count, again) = (orphans.len(), cleaner.clone());

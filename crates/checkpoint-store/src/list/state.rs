@@ -124,6 +124,9 @@ impl State {
         self.exclusive =
             self.retained.iter().chain(&self.held).flat_map(Entry::exclusive).collect();
         self.floor = self.bound().unwrap_or(self.floor);
+        if !self.is_claimed() {
+            self.forget_outgrown_snapshot();
+        }
         Ok(())
     }
 
@@ -275,6 +278,14 @@ impl State {
     pub(crate) fn uses_snapshot(&self) -> bool {
         !self.inherited.is_empty()
             || self.retained.iter().chain(&self.held).any(Entry::is_inherited)
+    }
+
+    /// Drops the mount once nothing is left to do there, so that its location may go for good.
+    pub(crate) fn forget_outgrown_snapshot(&mut self) {
+        let mut files = self.retained.iter().flat_map(Entry::shared);
+        if !self.uses_snapshot() && !files.any(|file| layout::is_inherited(file.path())) {
+            self.mount = None;
+        }
     }
 
     fn is_claimed(&self) -> bool {

@@ -79,7 +79,8 @@ pub(crate) fn restore(
 
 /// Asserts that the location holds what its checkpoints need, and nothing else.
 pub(crate) fn assert_tidy(storage: &Arc<dyn Storage>) {
-    let catalog = run(Catalog::read(storage.clone())).unwrap().unwrap();
+    let options = options(1).opener(|_| Ok(memory("outgrown")));
+    let catalog = run(Catalog::read_with(storage.clone(), &options)).unwrap().unwrap();
     let mut needed = run(catalog.control_files()).unwrap();
     for entry in catalog.entries() {
         needed.extend(entry.checkpoint.as_ref().unwrap().files().chain([&entry.metadata]).cloned());

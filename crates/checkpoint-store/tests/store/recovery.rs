@@ -90,11 +90,14 @@ fn f2_a_missing_newest_checkpoint_is_named_and_going_back_takes_a_request() {
 
 #[test]
 fn f2_a_lost_or_damaged_manifest_is_never_taken_for_a_fresh_start() {
-    let spoilers: [fn(&Arc<dyn Storage>, &str); 2] =
-        [remove, |storage, path| flip(storage, path, 30)];
-    for spoil in spoilers {
+    for lost in [true, false] {
         let storage = job();
-        spoil(&storage, "manifests/1-4");
+        let path = "manifests/1-4";
+        if lost {
+            remove(&storage, path)
+        } else {
+            flip(&storage, path, 30)
+        }
         let error = failure(&storage);
         assert!(matches!(error, StoreError::Storage(StorageError::Damaged { .. })), "{error}");
         let leader = Leader::start(&storage, options(2).step_back_to(id(5)));

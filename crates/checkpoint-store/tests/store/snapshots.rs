@@ -132,6 +132,7 @@ fn f8_a_claimed_savepoint_stays_until_its_last_user_goes_and_then_its_folder_doe
     savepoint_in(&saved);
     Leader::start(&storage, opening(&saved)).commit([11]);
     assert_eq!(state(&read(&saved)), "p7 s7", "a new savepoint in that place is not the job's");
+    assert_eq!(Leader::start(&storage, options(1)).store.snapshot_location(), None);
 }
 
 #[test]
@@ -223,6 +224,7 @@ fn f9_an_unclaimed_snapshot_is_never_written_to_or_deleted_from() {
         leader.commit([9]);
         run(leader.store.shut_down(JobStatus::Finished, &leader.cleaner)).unwrap();
         leader.clean();
+        assert_eq!(start().store.snapshot_location(), None);
         assert_eq!(changes.try_recv().ok(), None);
         assert_tidy(&storage);
     }

@@ -150,7 +150,8 @@ impl FileSystem for OsFileSystem {
     }
 
     fn size(&self, path: &Path) -> io::Result<u64> {
-        Ok(fs::metadata(path)?.len())
+        let metadata = fs::metadata(path)?;
+        if metadata.is_dir() { Err(io::ErrorKind::IsADirectory.into()) } else { Ok(metadata.len()) }
     }
 
     fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()> {

@@ -56,7 +56,11 @@ impl FileStorage {
         check_path(path)?;
         let file = self.0.root.join(path);
         let result = self.run(move |folder| call(&*folder.calls, &file)).await;
-        result.map_err(|error| self.0.error(path, &error))
+        result.map_err(|error| match error.kind() {
+            // As in an object store, where a folder is only a prefix.
+            io::ErrorKind::IsADirectory => StorageError::NotFound { file: self.describe(path) },
+            _ => self.0.error(path, &error),
+        })
     }
 
     async fn write<T: Send + 'static>(

@@ -97,6 +97,8 @@ async fn listings_keep_to_their_folder(storage: &dyn Storage) -> Checked {
     for file in storage.list("tree").await? {
         assert_eq!(file.size_bytes(), file.path().len() as u64);
     }
+    assert!(storage.size("tree").await.is_err_and(|error| error.is_not_found()));
+    assert!(storage.get("tree").await.is_err_and(|error| error.is_not_found()));
     storage.remove_if_empty().await?;
     assert_eq!(paths(storage, "tree/a").await?, ["tree/a/deep"]);
     Ok(())

@@ -3,6 +3,7 @@
 mod aggregate;
 mod async_state;
 mod mailbox;
+mod registry;
 
 use anyhow::{Context, Result};
 
@@ -15,6 +16,7 @@ pub(crate) const ALL: &[(&str, Side)] = &[
     ("aggregate", aggregate::run),
     ("async-state", async_state::run),
     ("mailbox", mailbox::run),
+    ("registry", registry::run),
 ];
 
 pub(crate) fn run(name: &str, options: &[String]) -> Result<()> {

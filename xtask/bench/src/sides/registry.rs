@@ -81,7 +81,10 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
         block_on(select(pin!(cleaner.idle()), &mut cleaning));
         let exact = discarded.try_iter().all(|path| replaced.remove(&path)) && replaced.is_empty();
         ensure!(exact, "wrong files discarded in round {round}");
-        ensure!((store.retained_count(), store.latest_id()) == (1, Some(id)), "wrong checkpoint retained");
+        ensure!(
+            (store.retained_count(), store.latest_id()) == (1, Some(id)),
+            "wrong checkpoint retained"
+        );
     }
     run.put_spread("register_ms", &register_ms);
     run.put_spread("complete_ms", &complete_ms);
