@@ -152,7 +152,7 @@ fn a_declined_checkpoint_publishes_nothing_and_the_next_covers_it() {
     .unwrap();
     test.push(1).unwrap();
     assert!(test.checkpoint().unwrap_err().to_string().ends_with("too few"));
-    assert_eq!(output.sorted(), []);
+    assert!(output.sorted().is_empty());
     test.push(2).unwrap();
     test.checkpoint().unwrap();
     test.crash_and_restore().unwrap();

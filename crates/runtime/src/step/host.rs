@@ -108,6 +108,11 @@ impl<T, O: 'static> Running<T, O> {
         if self.flush() {
             next = Next::Again;
         }
+        if let Some(mark) = self.step.passed_mark() {
+            self.shell.gauges.reached(mark.watermark);
+            self.output.push(Element::Mark(mark));
+            next = Next::Again;
+        }
         if self.step.is_full() != self.full {
             self.full = !self.full;
             scope.hold_sources(self.full);
@@ -125,6 +130,7 @@ impl<T, O: 'static> Running<T, O> {
                 return Ok(Progress::Done);
             }
             Element::Mark(_) if self.ended => return Ok(Progress::Done),
+            Element::Mark(mark) if self.step.defer_mark(mark) => return Ok(Progress::Done),
             Element::Mark(mark) => {
                 self.shell.gauges.reached(mark.watermark);
                 (self.step.advance(mark.watermark, &mut self.out)?, Element::Mark(mark))

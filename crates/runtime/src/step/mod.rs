@@ -21,7 +21,7 @@ pub use output::Output;
 pub(crate) use shell::Shell;
 pub use snapshot::Snapshot;
 
-use crate::flow::{Batch, Next, NodeResult};
+use crate::flow::{Batch, Mark, Next, NodeResult};
 use crate::worker::Receipt;
 
 /// Whether a step lets a watermark or a barrier pass. It gets no records until it does.
@@ -63,6 +63,18 @@ pub(crate) trait Step<T> {
     /// Emits all that must come before `watermark`.
     fn advance(&mut self, _to: Timestamp, _out: &mut Output<Self::Output>) -> NodeResult<Progress> {
         Ok(Progress::Done)
+    }
+
+    /// Takes `mark` in place of [`advance`](Self::advance), if it wants records to go on meanwhile.
+    /// It must then give the mark, or a later one, to [`passed_mark`](Self::passed_mark) before it
+    /// has [drained](Self::drain).
+    fn defer_mark(&mut self, _mark: Mark) -> bool {
+        false
+    }
+
+    /// The deferred mark that may follow what the last [`poll`](Self::poll) emitted.
+    fn passed_mark(&mut self) -> Option<Mark> {
+        None
     }
 
     /// Emits all that must come before a barrier.

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod async_state;
+mod hook;
 mod mailbox;
 mod registry;
 
@@ -15,6 +16,7 @@ type Side = fn(&mut Run) -> Result<()>;
 pub(crate) const ALL: &[(&str, Side)] = &[
     ("aggregate", aggregate::run),
     ("async-state", async_state::run),
+    ("hook", hook::run),
     ("mailbox", mailbox::run),
     ("registry", registry::run),
 ];

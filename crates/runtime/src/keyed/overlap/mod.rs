@@ -1,6 +1,7 @@
 //! Keyed steps whose records await, so that those of different keys overlap.
 
 mod loader;
+mod marks;
 mod operator;
 mod step;
 mod stream;

@@ -7,8 +7,8 @@ use crate::{BoxError, KeyTask, Timer};
 /// A [`KeyedOperator`](crate::KeyedOperator) whose methods may await state or any other future.
 ///
 /// Calls for one key run one after another, in order. Calls for different keys overlap, on the
-/// worker's thread, so they must not block and need not be `Send`. Every call ends before the next
-/// barrier or watermark passes: give calls to outside services a timeout.
+/// worker's thread, so they must not block and need not be `Send`. A barrier or a watermark passes only
+/// when every call before it has ended, so give calls to outside services a timeout.
 ///
 /// An error from any method fails the job. See
 /// [`KeyedStream::operator_async`](crate::KeyedStream::operator_async).

@@ -4,14 +4,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use holdpoint_async_state::{Controller, Error as TaskError};
-use holdpoint_core::Timestamp;
 use holdpoint_keyed_state::TimeDomain;
 
 use super::loader::Loader;
+use super::marks::{Group, WaitingMarks};
 use super::task::{Hashed, Shared};
 use super::timers::next_wave;
 use crate::exchange::Keyed;
-use crate::flow::{Batch, Next, NodeResult, Stamp};
+use crate::flow::{Batch, Mark, Next, NodeResult, Stamp};
 use crate::keyed::keys::Keys;
 use crate::step::{Progress, Step};
 use crate::{
@@ -26,12 +26,25 @@ pub(super) struct AsyncStep<K: 'static, T, O: AsyncKeyedOperator<K, T>> {
     shared: Rc<Shared<K, O::Output>>,
     controller: Controller<Hashed<K>, Hashed<K>, ()>,
     loader: Loader,
-    /// Waits for room in the controller.
-    backlog: VecDeque<(Hashed<K>, Call<T>, Stamp)>,
-    /// How many timers of the last wave have not ended.
-    firing: Rc<Cell<usize>>,
-    /// A barrier or a watermark waits, and timers that set themselves again must not starve it.
+    /// Records, or keys to finish, that wait for room in the controller.
+    backlog: VecDeque<Waiting<K, T>>,
+    /// Timers that wait for room. They go first.
+    timers: VecDeque<Waiting<K, T>>,
+    /// The last wave of timers.
+    firing: Group,
+    marks: WaitingMarks,
+    /// The mark whose timers are firing. No record starts meanwhile, or they might never end.
+    passing: Option<Mark>,
+    passed: Option<Mark>,
+    /// A barrier waits, and timers that set themselves again must not starve it.
     holding: bool,
+}
+
+struct Waiting<K, T> {
+    key: Hashed<K>,
+    call: Call<T>,
+    stamp: Stamp,
+    group: Group,
 }
 
 enum Call<T> {
@@ -56,8 +69,19 @@ impl<K: Key, T: 'static, O: AsyncKeyedOperator<K, T>> AsyncStep<K, T, O> {
             let (loader, shared) = (loader.clone(), Rc::clone(&shared));
             move |batch| loader.clone().load(Rc::clone(&shared), batch)
         });
-        let (backlog, firing) = (VecDeque::new(), Rc::default());
-        Ok(Self { operator, shared, controller, loader, backlog, firing, holding: false })
+        Ok(Self {
+            operator,
+            shared,
+            controller,
+            loader,
+            backlog: VecDeque::new(),
+            timers: VecDeque::new(),
+            firing: Group::default(),
+            marks: WaitingMarks::default(),
+            passing: None,
+            passed: None,
+            holding: false,
+        })
     }
 
     /// Returns whether any task ran.
@@ -65,9 +89,9 @@ impl<K: Key, T: 'static, O: AsyncKeyedOperator<K, T>> AsyncStep<K, T, O> {
         let mut ran = self.controller.has_mail();
         self.controller.run_ready()?;
         while self.controller.has_room()
-            && let Some((key, call, stamp)) = self.backlog.pop_front()
+            && let Some(waiting) = self.next_waiting()
         {
-            self.start(key, call, stamp)?;
+            self.start(waiting)?;
             ran = true;
         }
         if !self.controller.has_mail() && !self.loader.is_busy() {
@@ -76,52 +100,74 @@ impl<K: Key, T: 'static, O: AsyncKeyedOperator<K, T>> AsyncStep<K, T, O> {
         Ok(ran)
     }
 
-    fn start(&mut self, key: Hashed<K>, call: Call<T>, stamp: Stamp) -> Result<(), TaskError> {
-        let (operator, shared) = (Rc::clone(&self.operator), Rc::clone(&self.shared));
-        match call {
-            Call::Process(record) => self.controller.submit(key, async move |task| {
-                operator.process(record, &KeyTask { task, shared, stamp }).await
-            }),
-            Call::OnTimer(timer) => {
-                let firing = Rc::clone(&self.firing);
-                self.controller.submit(key, async move |task| {
-                    let (Hashed { hash, key }, (domain, at)) = (task.key(), timer.parts());
-                    if shared.keys.borrow_mut().state.cancel_timer(domain, *hash, key, at)? {
-                        operator.on_timer(timer, &KeyTask { task, shared, stamp }).await?;
-                    }
-                    firing.update(|timers| timers - 1);
-                    Ok(())
-                })
-            }
-            Call::Finish => self.controller.submit(key, async move |task| {
-                operator.finish(&KeyTask { task, shared, stamp }).await
-            }),
+    fn next_waiting(&mut self) -> Option<Waiting<K, T>> {
+        match self.timers.pop_front() {
+            None if self.passing.is_none() => self.backlog.pop_front(),
+            timer => timer,
         }
     }
 
-    /// Queues a wave of due timers ahead of the waiting records, and returns whether there were any.
+    fn start(&mut self, waiting: Waiting<K, T>) -> Result<(), TaskError> {
+        let Waiting { key, call, stamp, group } = waiting;
+        let (operator, shared) = (Rc::clone(&self.operator), Rc::clone(&self.shared));
+        self.controller.submit(key, async move |task| {
+            let task = &KeyTask { task, shared, stamp, group };
+            match call {
+                Call::Process(record) => operator.process(record, task).await,
+                Call::OnTimer(timer) if task.take_timer(timer)? => {
+                    operator.on_timer(timer, task).await
+                }
+                Call::OnTimer(_) => Ok(()),
+                Call::Finish => operator.finish(task).await,
+            }
+        })
+    }
+
+    /// Once the last wave has ended: takes the next mark on, and starts a wave or lets the mark pass.
+    fn advance_time(&mut self) -> NodeResult<()> {
+        if self.passing.is_none()
+            && let Some(mark) = self.marks.pop()
+        {
+            self.shared.keys.borrow_mut().advance(mark.watermark);
+            self.passing = Some(mark);
+        }
+        if self.passing.is_some() {
+            if self.queue_timers(TimeDomain::Event)? {
+                return Ok(());
+            }
+            self.passed = self.passing.take();
+        }
+        if !self.holding {
+            self.queue_timers(TimeDomain::Event)?;
+            self.queue_timers(TimeDomain::Processing)?;
+        }
+        Ok(())
+    }
+
+    /// Queues a wave of due timers, and returns whether there were any.
     fn queue_timers(&mut self, domain: TimeDomain) -> NodeResult<bool> {
         let keys = &mut *self.shared.keys.borrow_mut();
         let event_time = domain == TimeDomain::Event;
         let up_to = if event_time { keys.watermark } else { self.shared.now.get() };
         let wave = next_wave(&mut keys.state, domain, up_to)?;
-        self.firing.update(|timers| timers + wave.len());
         let any = !wave.is_empty();
-        for (key, at) in wave.into_iter().rev() {
-            self.backlog.push_front(match event_time {
-                true => (key, Call::OnTimer(Timer::EventTime(at)), Stamp::at(at)),
-                false => (key, Call::OnTimer(Timer::ProcessingTime(at)), Stamp::NONE),
-            });
-        }
+        self.timers.extend(wave.into_iter().map(|(key, at)| {
+            let (timer, stamp) = match event_time {
+                true => (Timer::EventTime(at), Stamp::at(at)),
+                false => (Timer::ProcessingTime(at), Stamp::NONE),
+            };
+            Waiting { key, call: Call::OnTimer(timer), stamp, group: self.firing.clone() }
+        }));
         Ok(any)
     }
 
-    /// Waits until no task is left, and then does `next`, which returns whether it made more work.
+    /// Waits until no task or mark is left, and then does `next`, which returns whether it made more work.
     fn when_drained(
         &mut self,
         next: impl FnOnce(&mut Self) -> NodeResult<bool>,
     ) -> NodeResult<Progress> {
-        let progress = if self.controller.in_flight() + self.backlog.len() > 0 {
+        let tasks = self.controller.in_flight() + self.backlog.len() + self.timers.len();
+        let progress = if tasks > 0 || self.passing.is_some() || !self.marks.is_empty() {
             Progress::Waiting
         } else if next(self)? {
             Progress::Again
@@ -138,7 +184,8 @@ impl<K: Key, T: 'static, O: AsyncKeyedOperator<K, T>> Step<Keyed<K, T>> for Asyn
 
     fn push(&mut self, batch: Batch<Keyed<K, T>>, _: &mut Output<O::Output>) -> NodeResult<()> {
         self.backlog.extend(batch.into_stamped().map(|(Keyed { hash, key, record }, stamp)| {
-            (Hashed { hash, key }, Call::Process(record), stamp)
+            let (call, group) = (Call::Process(record), self.marks.group_for_record());
+            Waiting { key: Hashed { hash, key }, call, stamp, group }
         }));
         Ok(())
     }
@@ -149,17 +196,15 @@ impl<K: Key, T: 'static, O: AsyncKeyedOperator<K, T>> Step<Keyed<K, T>> for Asyn
 
     fn poll(&mut self, out: &mut Output<O::Output>) -> NodeResult<Next> {
         self.shared.now.set(self.shared.keys.borrow_mut().tick());
-        let may_fire = !self.holding && self.firing.get() == 0;
-        if may_fire {
-            self.queue_timers(TimeDomain::Processing)?;
-            self.queue_timers(TimeDomain::Event)?;
+        if self.firing.has_ended() {
+            self.advance_time()?;
         }
         let ran = self.run_tasks().map_err(own_cause)?;
         for (record, stamp) in self.shared.emitted.borrow_mut().drain(..) {
             out.stamp = stamp;
             out.emit(record);
         }
-        Ok(match (ran, may_fire && self.firing.get() == 0) {
+        Ok(match (ran, !self.holding && self.firing.has_ended()) {
             (true, _) => Next::Again,
             (false, true) => self.shared.keys.borrow().until_next_timer(),
             (false, false) => Next::Idle,
@@ -170,11 +215,13 @@ impl<K: Key, T: 'static, O: AsyncKeyedOperator<K, T>> Step<Keyed<K, T>> for Asyn
         self.shared.keys.borrow_mut().maintain()
     }
 
-    fn advance(&mut self, to: Timestamp, _: &mut Output<O::Output>) -> NodeResult<Progress> {
-        self.when_drained(|this| {
-            this.shared.keys.borrow_mut().advance(to);
-            this.queue_timers(TimeDomain::Event)
-        })
+    fn defer_mark(&mut self, mark: Mark) -> bool {
+        self.marks.push(mark);
+        true
+    }
+
+    fn passed_mark(&mut self) -> Option<Mark> {
+        self.passed.take()
     }
 
     fn drain(&mut self, _: &mut Output<O::Output>) -> NodeResult<Progress> {
@@ -189,7 +236,12 @@ impl<K: Key, T: 'static, O: AsyncKeyedOperator<K, T>> Step<Keyed<K, T>> for Asyn
             let Some(keys) = this.shared.keys.borrow_mut().next_unfinished()? else {
                 return Ok(false);
             };
-            let call = |(hash, key)| (Hashed { hash, key }, Call::Finish, Stamp::NONE);
+            let call = |(hash, key)| Waiting {
+                key: Hashed { hash, key },
+                call: Call::Finish,
+                stamp: Stamp::NONE,
+                group: this.marks.group_for_record(),
+            };
             this.backlog.extend(keys.into_iter().map(call));
             Ok(true)
         })

@@ -15,8 +15,8 @@ impl<K: Key, T: 'static> KeyedStream<K, T> {
     /// Like [`process`](Self::process), with an `async` closure that may await its key's state and
     /// any other future, such as a call to a service. An error fails the job.
     ///
-    /// Records of one key run one after another, in order, and those of different keys overlap. All
-    /// end before the next barrier or watermark passes. State and output are exactly once, while a
+    /// Records of one key run one after another, in order, and those of different keys overlap. A
+    /// barrier or a watermark waits for all before it. State and output are exactly once, while a
     /// call to the outside is repeated for the records that a restart replays.
     ///
     /// It restores the state of a `process` step of the same name, and the other way round.

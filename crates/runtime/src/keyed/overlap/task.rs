@@ -6,9 +6,10 @@ use std::rc::Rc;
 use holdpoint_async_state::{Answer, Task};
 use holdpoint_core::Timestamp;
 
+use super::marks::Group;
 use crate::flow::Stamp;
 use crate::keyed::keys::Keys;
-use crate::{BoxError, Key, KeyScope};
+use crate::{BoxError, Key, KeyScope, StateError, Timer};
 
 /// A key with its stable hash, which spares keys a `Hash` bound.
 #[derive(Clone, PartialEq, Eq)]
@@ -38,6 +39,7 @@ pub struct KeyTask<'a, K: 'static, O> {
     pub(super) task: &'a LoadTask<K>,
     pub(super) shared: Rc<Shared<K, O>>,
     pub(super) stamp: Stamp,
+    pub(super) group: Group,
 }
 
 impl<K: Key, O: 'static> KeyTask<'_, K, O> {
@@ -73,8 +75,14 @@ impl<K: Key, O: 'static> KeyTask<'_, K, O> {
         &self,
         work: impl AsyncFnOnce(&KeyTask<'_, K, O>) -> Result<(), BoxError> + 'static,
     ) {
-        let (shared, stamp) = (Rc::clone(&self.shared), self.stamp);
-        self.task.follow_up(async move |task| work(&KeyTask { task, shared, stamp }).await);
+        let (shared, stamp, group) = (Rc::clone(&self.shared), self.stamp, self.group.clone());
+        self.task.follow_up(async move |task| work(&KeyTask { task, shared, stamp, group }).await);
+    }
+
+    /// Unsets `timer`, and returns whether it was still set.
+    pub(super) fn take_timer(&self, timer: Timer) -> Result<bool, StateError> {
+        let (Hashed { hash, key }, (domain, at)) = (self.task.key(), timer.parts());
+        self.shared.keys.borrow_mut().state.cancel_timer(domain, *hash, key, at)
     }
 
     pub(super) fn load(&self) -> Option<Answer<()>> {
