@@ -12,3 +12,7 @@ pub use holdpoint_connector_file as file;
 pub use holdpoint_inspect as inspect;
 /// Where checkpoints are kept, for [`JobBuilder::checkpoint_storage`].
 pub use holdpoint_storage as storage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/async.md")]
+mod async_page {}
