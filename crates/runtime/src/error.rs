@@ -135,6 +135,16 @@ impl Error {
         Self { message: format!("{place}: {}", self.message), ..self }
     }
 
+    /// Adds to damage what can be done about it.
+    pub(crate) fn with_way_back(mut self) -> Self {
+        if self.kind == ErrorKind::Damaged {
+            self.message += "; put the file back, or step back on purpose to an older checkpoint \
+                             (`step_back_to`), after which all output that was published since \
+                             that one appears again";
+        }
+        self
+    }
+
     pub(crate) fn permanent_if(self, permanent: bool) -> Self {
         Self { permanent: self.permanent || permanent, ..self }
     }

@@ -30,6 +30,12 @@ impl JobHandle {
         self.monitor.status()
     }
 
+    /// The job's metrics now, in Prometheus's text format. They need no recorder, and a recorder of
+    /// the `metrics` crate gets the same series about once a second.
+    pub fn metrics(&self) -> String {
+        self.monitor.metrics()
+    }
+
     /// Asks the job to take a last checkpoint, publish its output and end. Returns at once.
     pub fn stop(&self) {
         self.requests.change(|state| state.stop = true);

@@ -5,6 +5,7 @@ mod builder;
 mod engine;
 mod gauges;
 mod handle;
+mod metrics;
 mod monitor;
 mod restart;
 mod status;
@@ -111,7 +112,7 @@ impl Prepared {
                     let policy = &self.config.restart;
                     let delay = policy.after_failure(&mut failures, started.elapsed());
                     let Some(delay) = delay.filter(|_| !error.is_permanent()) else {
-                        return Err(error);
+                        return Err(error.with_way_back());
                     };
                     self.monitor.restart(error.to_string());
                     match self.requests.pause(delay) {

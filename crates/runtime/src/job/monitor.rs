@@ -6,6 +6,7 @@ use holdpoint_driver::Plan;
 use holdpoint_mailbox_batching::MailboxStats;
 use parking_lot::Mutex;
 
+use super::metrics::{self, Metrics};
 use super::{Config, StepGauges};
 use crate::flow::Outline;
 use crate::{Ending, Error, Incident, Phase, Status, StepStatus};
@@ -16,6 +17,7 @@ const INCIDENTS: usize = 32;
 #[derive(Debug)]
 pub(crate) struct Monitor {
     clock: Arc<dyn Clock>,
+    metrics: Metrics,
     state: Mutex<State>,
 }
 
@@ -38,6 +40,7 @@ impl Monitor {
         };
         Self {
             clock: Arc::clone(&config.clock),
+            metrics: Metrics::default(),
             state: Mutex::new(State { status, ..State::default() }),
         }
     }
@@ -60,10 +63,15 @@ impl Monitor {
         self.state.lock().mail[local_worker] = (stats.batches, stats.callbacks);
     }
 
+    /// The supervisor repeats the phase at each tick, which keeps the metrics fresh.
     pub(super) fn set_phase(&self, phase: Phase) {
         let old = std::mem::replace(&mut self.state.lock().status.phase, phase.clone());
-        if let (Phase::WaitingForPeers(missing), true) = (&phase, old != phase) {
+        let has_changed = old != phase;
+        if let (Phase::WaitingForPeers(missing), true) = (&phase, has_changed) {
             tracing::info!(?missing, "waiting for other processes");
+        }
+        if self.metrics.take_turn() || has_changed {
+            metrics::publish(&self.status());
         }
     }
 
@@ -78,6 +86,8 @@ impl Monitor {
     }
 
     pub(super) fn checkpoint(&self, stats: CheckpointStats) {
+        let job = self.state.lock().status.job.clone();
+        self.metrics.checkpoint(&job, &stats);
         self.state.lock().status.checkpoints.record(stats);
     }
 
@@ -90,6 +100,7 @@ impl Monitor {
         tracing::warn!("restarting from the last checkpoint: {cause}");
         self.state.lock().status.restarts += 1;
         self.stop(Phase::Restarting, Some(cause));
+        metrics::publish(&self.status());
     }
 
     pub(super) fn end(&self, result: &Result<Ending, Error>) {
@@ -97,6 +108,7 @@ impl Monitor {
             Ok(ending) => self.stop(Phase::Ended(*ending), None),
             Err(error) => self.stop(Phase::Failed, Some(error.to_string())),
         }
+        metrics::publish(&self.status());
     }
 
     fn stop(&self, phase: Phase, cause: Option<String>) {
@@ -105,6 +117,10 @@ impl Monitor {
         status.phase = phase;
         status.incidents.extend(cause.map(|cause| Incident { time: self.clock.now(), cause }));
         status.incidents.drain(..status.incidents.len().saturating_sub(INCIDENTS));
+    }
+
+    pub(super) fn metrics(&self) -> String {
+        self.metrics.text(&self.status())
     }
 
     pub(super) fn status(&self) -> Status {

@@ -1,0 +1,149 @@
+//! Every metric: its name, its meaning and where its value comes from.
+
+use std::time::Duration;
+
+use holdpoint_coordinator::{CheckpointStats, StepStats};
+use holdpoint_core::Timestamp;
+
+use crate::{Phase, Status, StepStatus};
+
+pub(super) type Labels = Vec<(&'static str, String)>;
+
+/// Prometheus keeps the label `job` for the scrape target.
+const JOB: &str = "job_name";
+
+const DURATION: &str = "holdpoint_checkpoint_duration_seconds";
+const PHASE: &str = "holdpoint_checkpoint_phase_seconds";
+
+pub(super) const HISTOGRAMS: [(&str, &str); 2] = [
+    (DURATION, "Time from a checkpoint's trigger to the end of its commit."),
+    (PHASE, "Time of each phase of a checkpoint, in the step where it took longest."),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Kind {
+    Counter,
+    Gauge,
+}
+
+#[derive(Debug)]
+pub(super) struct Family {
+    pub(super) name: &'static str,
+    pub(super) help: &'static str,
+    pub(super) kind: Kind,
+    pub(super) series: Vec<(Labels, f64)>,
+}
+
+/// A name, its help, and how to read the value, if there is one.
+type Row<T> = (&'static str, &'static str, fn(&Status, &T) -> Option<f64>);
+
+#[rustfmt::skip]
+const OF_JOB: &[Row<()>] = &[
+    ("holdpoint_running", "1 while the job processes records, else 0.",
+        |job, ()| count(u64::from(job.phase == Phase::Running))),
+    ("holdpoint_workers", "Workers in this process.",
+        |job, ()| count(job.workers as u64)),
+    ("holdpoint_restarts_total", "Times that the job started again by itself.",
+        |job, ()| count(job.restarts)),
+    ("holdpoint_checkpoints_triggered_total", "Checkpoints triggered.",
+        |job, ()| count(job.checkpoints.triggered)),
+    ("holdpoint_checkpoints_committed_total", "Checkpoints committed.",
+        |job, ()| count(job.checkpoints.committed)),
+    ("holdpoint_checkpoints_failed_total", "Checkpoints that failed.",
+        |job, ()| count(job.checkpoints.failed)),
+    ("holdpoint_checkpoints_failed_in_a_row", "Checkpoints that failed since the last commit.",
+        |job, ()| count(job.checkpoints.failed_in_a_row)),
+    ("holdpoint_last_checkpoint_age_seconds", "Time since the last commit, or since the job was built.",
+        |job, ()| seconds(job.taken_at.since(committed_at(job).unwrap_or(job.started_at)))),
+    ("holdpoint_last_checkpoint_timestamp_seconds", "When the last checkpoint was committed.",
+        |job, ()| Some(committed_at(job)?.as_millis() as f64 / 1e3)),
+    ("holdpoint_last_checkpoint_id", "The id of the last committed checkpoint.",
+        |job, ()| count(last(job)?.id.get())),
+    ("holdpoint_last_checkpoint_new_bytes", "Bytes written for the last committed checkpoint.",
+        |job, ()| count(last(job)?.new_bytes)),
+    ("holdpoint_last_checkpoint_size_bytes", "Bytes that a restore of the last checkpoint reads.",
+        |job, ()| count(last(job)?.total_bytes)),
+    ("holdpoint_cleaner_backlog_files", "Files that wait to be deleted.",
+        |job, ()| count(job.cleaner_backlog as u64)),
+    ("holdpoint_cleaner_failures_total", "Deletes that failed.",
+        |job, ()| count(job.cleaner_failures)),
+    ("holdpoint_mailbox_mails_total", "Mails of callbacks that workers have run.",
+        |job, ()| count(job.callback_mails)),
+    ("holdpoint_mailbox_callbacks_total", "Callbacks in those mails.",
+        |job, ()| count(job.callbacks)),
+];
+
+#[rustfmt::skip]
+const OF_STEP: &[Row<StepStatus>] = &[
+    ("holdpoint_step_records_in_total", "Records that the step took.",
+        |_, step| count(step.records_in)),
+    ("holdpoint_step_records_out_total", "Records that the step emitted.",
+        |_, step| count(step.records_out)),
+    ("holdpoint_step_late_records_total", "Records that came too late for their windows.",
+        |_, step| count(step.late_records)),
+    ("holdpoint_step_busy_seconds_total", "Time that workers spent in the step.",
+        |_, step| seconds(step.busy)),
+    ("holdpoint_step_backpressured_seconds_total", "Time that the step waited for a later one.",
+        |_, step| seconds(step.backpressured)),
+    ("holdpoint_step_longest_pause_seconds", "Longest pause for checkpoint or expiry work between the last two barriers.",
+        |_, step| seconds(step.longest_pause)),
+    ("holdpoint_step_watermark_lag_seconds", "How far the step's watermark is behind the clock.",
+        |job, step| seconds(job.taken_at.since(step.watermark?))),
+    ("holdpoint_step_state_entries", "Entries of the step in the last committed checkpoint.",
+        |job, step| count(saved(job, step)?.entries)),
+    ("holdpoint_step_state_bytes", "Bytes of the step in the last committed checkpoint.",
+        |job, step| count(saved(job, step)?.total_bytes)),
+];
+
+fn count(value: u64) -> Option<f64> {
+    Some(value as f64)
+}
+
+fn seconds(value: Duration) -> Option<f64> {
+    Some(value.as_secs_f64())
+}
+
+fn last(job: &Status) -> Option<&CheckpointStats> {
+    job.checkpoints.last_committed.as_ref()
+}
+
+fn committed_at(job: &Status) -> Option<Timestamp> {
+    last(job).map(|stats| stats.triggered_at + stats.duration)
+}
+
+fn saved<'a>(job: &'a Status, step: &StepStatus) -> Option<&'a StepStats> {
+    last(job)?.steps.iter().find(|saved| saved.step == step.name)
+}
+
+fn family<T>(status: &Status, &(name, help, read): &Row<T>, of: &[(Labels, &T)]) -> Family {
+    let kind = if name.ends_with("_total") { Kind::Counter } else { Kind::Gauge };
+    let series = of.iter().filter_map(|(labels, one)| Some((labels.clone(), read(status, one)?)));
+    Family { name, help, kind, series: series.collect() }
+}
+
+/// The counters and gauges.
+pub(super) fn families(status: &Status) -> Vec<Family> {
+    let job = (JOB, status.job.clone());
+    let labels = |step: &StepStatus| vec![job.clone(), ("step", step.name.clone())];
+    let steps: Vec<_> = status.steps.iter().map(|step| (labels(step), step)).collect();
+    let whole = [(vec![job], &())];
+    let of_job = OF_JOB.iter().map(|row| family(status, row, &whole));
+    of_job.chain(OF_STEP.iter().map(|row| family(status, row, &steps))).collect()
+}
+
+/// What a committed checkpoint adds to the histograms.
+pub(super) fn observations(
+    job: &str,
+    stats: &CheckpointStats,
+) -> [(&'static str, Labels, Duration); 5] {
+    let job = (JOB, job.to_owned());
+    let phase = |name: &str, time| (PHASE, vec![job.clone(), ("phase", name.to_owned())], time);
+    let longest = |time: fn(&StepStats) -> Duration| stats.steps.iter().map(time).max();
+    [
+        (DURATION, vec![job.clone()], stats.duration),
+        phase("alignment", longest(|step| step.alignment).unwrap_or_default()),
+        phase("sync", longest(|step| step.sync_phase).unwrap_or_default()),
+        phase("async", longest(|step| step.async_phase).unwrap_or_default()),
+        phase("commit", stats.commit),
+    ]
+}
