@@ -10,6 +10,9 @@ pub use holdpoint_runtime::*;
 pub use holdpoint_connector_file as file;
 /// What checkpoints hold, without the job's code.
 pub use holdpoint_inspect as inspect;
+/// A page that shows what a job is doing, with `/metrics` and `/healthz`.
+#[cfg(feature = "status")]
+pub use holdpoint_status as status;
 /// Where checkpoints are kept, for [`JobBuilder::checkpoint_storage`].
 pub use holdpoint_storage as storage;
 

@@ -1,0 +1,42 @@
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+
+// Strings become text nodes, so nothing that a job says can become markup.
+function element(tag, classes, ...children) {
+  const made = document.createElement(tag);
+  if (classes) made.className = classes;
+  made.append(...children);
+  return made;
+}
+
+// What has not changed is left alone, so that it can be selected and copied.
+function fill(id, ...children) {
+  const [target, next] = [byId(id), element("div", "", ...children)];
+  if (target.innerHTML !== next.innerHTML) target.replaceChildren(...next.childNodes);
+}
+
+const bold = (text) => element("b", "", text);
+const quiet = (text) => element("span", "quiet", text);
+const millis = (duration) => duration.secs * 1e3 + duration.nanos / 1e6;
+const digits = (number) => String(Number(number.toPrecision(3)));
+const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
+const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+function scaled(number, units) {
+  let place = 0;
+  for (; number >= 999.5 && place < units.length - 1; place++) number /= 1000;
+  return digits(number) + units[place];
+}
+
+const amount = (number) => scaled(number < 1 ? Number(number.toFixed(1)) : number, ["", " k", " M", " G", " T"]);
+const bytes = (number) => scaled(number, [" B", " kB", " MB", " GB", " TB"]);
+
+function time(ms) {
+  if (ms < 60e3) return ms === 0 ? "0" : scaled(ms * 1e3, [" µs", " ms", " s"]);
+  const minutes = Math.floor(ms / 60e3);
+  const [hours, days] = [Math.floor(minutes / 60), Math.floor(minutes / 1440)];
+  if (hours === 0) return `${minutes} min ${Math.floor(ms / 1e3) % 60} s`;
+  if (days === 0) return `${hours} h ${minutes % 60} min`;
+  return days < 365 ? `${days} d ${hours % 24} h` : `${digits(days / 365.25)} years`;
+}

@@ -1,0 +1,75 @@
+use std::borrow::Cow;
+
+use holdpoint_runtime::{JobHandle, Phase, Status};
+
+use crate::hosts::Hosts;
+use crate::page;
+
+pub(crate) struct Response {
+    pub(crate) status: &'static str,
+    pub(crate) media_type: &'static str,
+    pub(crate) body: String,
+}
+
+impl Response {
+    pub(crate) fn text(status: &'static str, line: &str) -> Self {
+        Self { status, media_type: "text/plain; charset=utf-8", body: format!("{line}\n") }
+    }
+
+    fn ok(media_type: &'static str, body: String) -> Self {
+        Self { status: "200 OK", media_type, body }
+    }
+}
+
+pub(crate) struct Routes {
+    job: JobHandle,
+    hosts: Hosts,
+    is_loopback: bool,
+}
+
+impl Routes {
+    pub(crate) fn new(job: JobHandle, hosts: Hosts, is_loopback: bool) -> Self {
+        Self { job, hosts, is_loopback }
+    }
+
+    /// `hosts` are the request's `Host` headers. A browser always sends one.
+    pub(crate) fn respond(&self, method: &str, target: &str, hosts: &[Cow<'_, str>]) -> Response {
+        let path = target.split_once('?').map_or(target, |(path, _)| path);
+        // Scrapers and probes on a network use any name. They get figures, and no error's text.
+        let is_open = !self.is_loopback && matches!(path, "/metrics" | "/healthz");
+        if !is_open && !hosts.iter().all(|host| self.hosts.allow(host)) {
+            let advice = "this host name is not allowed: use the IP address, or allow the name \
+                          with --status-host or StatusPage::allow_host";
+            return Response::text("403 Forbidden", advice);
+        }
+        if !matches!(method, "GET" | "HEAD") {
+            return Response::text("405 Method Not Allowed", "the status page is read-only");
+        }
+        match path {
+            "/" => Response::ok("text/html; charset=utf-8", page::HTML.clone()),
+            "/status.json" => {
+                let json = serde_json::to_string(&self.job.status());
+                Response::ok("application/json", json.expect("a status is plain data"))
+            }
+            "/metrics" => {
+                Response::ok("text/plain; version=0.0.4; charset=utf-8", self.job.metrics())
+            }
+            "/healthz" => match trouble(&self.job.status()) {
+                None => Response::text("200 OK", "ok"),
+                Some(trouble) => Response::text("503 Service Unavailable", trouble),
+            },
+            _ => {
+                Response::text("404 Not Found", "there are /, /status.json, /metrics and /healthz")
+            }
+        }
+    }
+}
+
+fn trouble(status: &Status) -> Option<&'static str> {
+    match status.phase {
+        Phase::Failed => Some("the job has failed"),
+        Phase::Restarting => Some("the job is restarting after a failure"),
+        Phase::WaitingForPeers(_) => Some("the job is waiting for its other processes"),
+        _ => (status.checkpoints.failed_in_a_row > 0).then_some("the last checkpoint failed"),
+    }
+}
