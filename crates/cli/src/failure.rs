@@ -21,7 +21,9 @@ impl std::error::Error for Usage {}
 
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
 pub(crate) fn say(line: impl fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+    // A file's name or content must not break the line, or reach the terminal as a command.
+    let line = crate::text::visible(&line.to_string()) + "\n";
+    let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
 pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
@@ -30,10 +32,7 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     if let Some(advice) = job.and_then(advice) {
         line = format!("{line} ({advice})");
     }
-    // A file's name or content must not break the line, or reach the terminal as a command.
-    let visible =
-        |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
-    say(format_args!("error: {}", line.chars().map(visible).collect::<String>()));
+    say(format_args!("error: {line}"));
     let is_usage = error.is::<Usage>() || job.is_some_and(|job| job.kind() == ErrorKind::Usage);
     ExitCode::from(if is_usage { 2 } else { 1 })
 }

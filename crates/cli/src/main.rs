@@ -5,13 +5,16 @@ mod aggregate;
 mod duration;
 mod failure;
 mod job;
+mod log;
 mod progress;
 mod signals;
+mod status;
+mod text;
+mod tools;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use tracing::level_filters::LevelFilter;
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Exact aggregates over files that survive any crash.
 #[derive(Debug, Parser)]
@@ -19,28 +22,23 @@ use tracing::level_filters::LevelFilter;
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    log: log::LogOptions,
 }
 
 #[derive(Debug, Subcommand)]
 enum Command {
     Aggregate(Box<aggregate::Options>),
+    #[command(flatten)]
+    Tool(tools::Tool),
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    log_to_standard_error();
+    arguments.log.install();
     let outcome = match arguments.command {
         Command::Aggregate(options) => aggregate::run(&options),
+        Command::Tool(tool) => tools::run(tool, Arguments::command()),
     };
     outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
-}
-
-fn log_to_standard_error() {
-    let level = std::env::var("HOLDPOINT_LOG").ok().and_then(|level| level.parse().ok());
-    tracing_subscriber::fmt()
-        .with_max_level(level.unwrap_or(LevelFilter::WARN))
-        .with_target(false)
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false)
-        .init();
 }

@@ -13,7 +13,7 @@ pub(crate) use options::Options;
 
 use crate::failure::say;
 use crate::signals::Signals;
-use crate::{job, progress};
+use crate::{job, progress, tools};
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     let signals = Signals::catch()?;
@@ -32,10 +32,11 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     }
 
     let handle = job.handle();
+    let _page = options.status.serve(job.handle())?;
     let outcome = job::run(job, signals, |flow| steps::build(flow, options));
     // It is there only after a run with disk state, and goes only if it is empty.
     let _ = std::fs::remove_dir(state_dir);
-    progress::summarize(&outcome?);
+    progress::summarize(&outcome.map_err(|error| tools::with_way_back(error, &checkpoints))?);
     mention_rows_set_aside(&handle.status());
     Ok(())
 }

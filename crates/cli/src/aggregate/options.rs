@@ -8,6 +8,7 @@ use holdpoint::file::{DecimalMark, Format, ReadOptions, TextEncoding, TimeFormat
 use crate::duration;
 use crate::failure::Usage;
 use crate::job::JobOptions;
+use crate::status::StatusOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -53,6 +54,9 @@ pub(crate) struct Options {
 
     #[command(flatten)]
     pub(super) job: JobOptions,
+
+    #[command(flatten)]
+    pub(super) status: StatusOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
