@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use holdpoint::{
     AsyncKeyedOperator, AsyncOptions, AsyncValue, Backend, BoxError, EventTime, Flow, Harness,
-    KeyTask, Permanent, RestartPolicy, SourceOptions, Stream, Timer, Timestamp, ValueState,
+    KeyTask, Permanent, Phase, RestartPolicy, SourceOptions, Stream, Timer, Timestamp, ValueState,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -91,7 +90,10 @@ fn is_exact_through_cancels_rescales_and_changes_to_process(backend: &Backend, k
         let job = job(folder.path(), random.usize(1..4)).state(backend.clone());
         let read = random.u64(1..ROUND);
         let ended = run_with(job.interval(Duration::from_millis(2)), build, |job| {
-            await_status(job, |now| now.records_read() >= read && now.checkpoints.committed > 1);
+            await_status(job, |now| {
+                now.phase == Phase::Failed
+                    || now.records_read() >= read && now.checkpoints.committed > 1
+            });
             if round < 5 { job.cancel() } else { input.end() }
         });
         ended.unwrap();
@@ -308,7 +310,6 @@ fn f16_a_checkpoint_cannot_complete_while_a_call_is_out() {
 fn f17_a_watermark_waits_for_records_then_timers_and_follow_ups_and_the_idle_mark_follows() {
     let (folder, slow, other) = (tempfile::tempdir().unwrap(), Log::new(1), Log::new(1));
     let (service, windows) = (Service::new(), Watched::<Vec<(i64, u64)>>::default());
-    let late = Arc::new(AtomicBool::new(false));
     let build = |flow: &Flow| {
         let idling =
             SourceOptions::new().event_time(own_time().idle_after(Duration::from_millis(1)));
@@ -318,9 +319,10 @@ fn f17_a_watermark_waits_for_records_then_timers_and_follow_ups_and_the_idle_mar
             journal.map(drop).merge(flow.source_with("other", other.clone(), timed()).map(drop));
         let windowed = merged.key_by(|()| ()).tumbling(Duration::from_millis(20));
         let (counts, too_late) = windowed.fold("count", |count: &mut u64, ()| *count += 1);
-        let (windows, late) = (windows.clone(), Arc::clone(&late));
+        let (windows, late) = (windows.clone(), windows.clone());
         counts.for_each(move |w| windows.with(|all| all.push((w.start.as_millis(), w.value))));
-        too_late.for_each(move |_| late.store(true, Ordering::SeqCst));
+        // A late record shows as a window that cannot be.
+        too_late.for_each(move |_| late.with(|all| all.push((-1, 0))));
     };
     slow.append(0, [1, 2, 45]);
     let ended = run_with(job(folder.path(), 1).manual_checkpoints(), build, |job| {
@@ -333,12 +335,11 @@ fn f17_a_watermark_waits_for_records_then_timers_and_follow_ups_and_the_idle_mar
             assert_eq!(windows.with(|all| all.clone()), [], "at call {call}");
             service.answer(1);
         }
-        windows.wait(|all| all.len() == 2);
+        windows.wait(|all| all.len() >= 2);
         job.cancel();
     });
     ended.unwrap();
     assert_eq!(windows.with(|all| all.clone()), [(0, 8), (40, 2)]);
-    assert!(!late.load(Ordering::SeqCst));
 }
 
 /// Each timer emits its time, awaits, cancels the timer 3 ms on, and may set one 2 ms on.
