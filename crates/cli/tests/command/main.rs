@@ -3,5 +3,6 @@
 mod contract;
 mod failures;
 mod following;
+mod replacing;
 mod resuming;
 mod scene;
