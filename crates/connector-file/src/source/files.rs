@@ -8,7 +8,7 @@ use super::plan::{Output, Plan};
 use super::position::FilePosition;
 use super::ranges::Share;
 use super::tracked::Tracked;
-use super::unseen;
+use super::{archive, unseen};
 use crate::InputError;
 use crate::error::Refusal;
 use crate::input::{Listed, name_of};
@@ -104,6 +104,9 @@ impl<T, I: Copy> Files<T, I> {
         let rules = Rules { follow: inputs.follow, allow_changed_input: *allow_changed_input };
         for _ in 0..LISTING_ATTEMPTS {
             if let Some(matching) = match_files(known, inputs.list(must_exist)?, rules)? {
+                if rules.follow && !rules.allow_changed_input {
+                    archive::refuse_copies(known, &matching, &self.plan.options)?;
+                }
                 return Ok(matching);
             }
         }

@@ -1,5 +1,6 @@
 //! The source: what a job is given, and how it meets the runtime.
 
+mod archive;
 mod cursor;
 mod files;
 mod identity;

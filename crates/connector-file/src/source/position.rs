@@ -77,6 +77,15 @@ impl FilePosition {
         self.marks.dedup();
     }
 
+    /// Whether the text `start` begins with the first rows that were read.
+    pub(super) fn starts_like(&self, start: &[u8]) -> bool {
+        let is_same = |mark: &Mark| {
+            let bytes = usize::try_from(mark.end).ok().and_then(|end| start.get(..end));
+            mark.start == 0 && bytes.is_some_and(|bytes| xxh64(bytes, 0) == mark.hash)
+        };
+        self.marks.iter().any(is_same)
+    }
+
     /// Whether `file` holds the bytes that were read.
     pub(super) fn matches(&self, file: &File) -> io::Result<bool> {
         self.marks.iter().try_fold(true, |all, mark| Ok(all && mark.matches(file)?))

@@ -1,6 +1,7 @@
 //! holdpoint's side of each workload. A side fails if its result is wrong.
 
 mod aggregate;
+mod aggregate_floor;
 mod async_state;
 mod hook;
 mod mailbox;
@@ -15,6 +16,7 @@ type Side = fn(&mut Run) -> Result<()>;
 #[rustfmt::skip] // A table: one line a side.
 pub(crate) const ALL: &[(&str, Side)] = &[
     ("aggregate", aggregate::run),
+    ("aggregate-floor", aggregate_floor::run),
     ("async-state", async_state::run),
     ("hook", hook::run),
     ("mailbox", mailbox::run),

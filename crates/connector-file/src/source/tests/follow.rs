@@ -94,6 +94,21 @@ fn f27_a_file_that_was_truncated_and_regrown_is_refused() {
 }
 
 #[test]
+fn f27_a_copy_that_rotation_leaves_is_not_read_again() {
+    for first_rows in [2, 9000] {
+        let compress = |folder: &Folder| {
+            folder.write("log.2.gz", gzip(rows("a", 0..first_rows)));
+            fs::remove_file(folder.path("log")).unwrap();
+        };
+        assert_says(after_change("", first_rows, compress).unwrap_err(), "it is a copy of log,");
+    }
+    let copy = |folder: &Folder| drop(folder.write("log-20240201", rows("a", 0..2)));
+    assert_says(after_change("", 2, copy).unwrap_err(), "it is a copy of log,");
+    let other = |folder: &Folder| drop(folder.write("log.2.gz", gzip(rows("b", 0..1))));
+    assert_eq!(after_change("", 2, other).unwrap(), ["b=0"]);
+}
+
+#[test]
 fn f27_a_reused_inode_is_not_taken_for_the_old_file() {
     // Rewriting and renaming keeps the inode for certain, which deleting does only by chance.
     let found = after_change("", 2, |folder| {
