@@ -47,7 +47,10 @@ impl Drop for Progress {
 pub(crate) fn summarize(summary: &Summary) {
     summary.notes.iter().for_each(|note| say(format_args!("note: {note}")));
     let outcome = match summary.ending {
-        Ending::AlreadyFinished => return say("already finished: there is nothing to write"),
+        Ending::AlreadyFinished => {
+            say("already finished: there is nothing to write");
+            return say("to start over, remove the output and the checkpoints, hidden files too");
+        }
         Ending::Finished => "finished",
         _ => "stopped",
     };
