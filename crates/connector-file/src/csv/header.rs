@@ -46,9 +46,10 @@ impl Header {
                 (matches, is_table && row.width > 1, row)
             })
         });
-        let best = candidates.min_by_key(|&(matches, is_table, row)| match matches {
-            0 => (Reverse(0), !is_table, !row.is_words(), Reverse(row.filled()), row.start),
-            _ => (Reverse(matches), false, row.width == 1, Reverse(row.filled()), row.start),
+        let best = candidates.min_by_key(|&(matches, is_table, row)| {
+            // A later row that has the names too is data, unless the earlier one is a lone title.
+            let named = (matches > 0).then(|| (row.filled() == 1 && row.width != 2, row.start));
+            (Reverse(matches), named, !is_table, !row.is_words(), Reverse(row.filled()), row.start)
         });
         let Some((matches, is_table, header)) = best else {
             let open_quote = is_whole && tables.iter().all(Vec::is_empty) && text.contains(&b'"');

@@ -83,7 +83,7 @@ impl CsvParser {
             return Found::Nothing(row.len());
         }
         let unmarked = row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row);
-        if unmarked.trim_ascii_end() == self.header {
+        if unmarked.trim_ascii_end() == self.header && *self.widths.start() > 1 {
             return Found::Nothing(row.len());
         }
         let bad = |cause: &str| Found::Bad(row.len(), BadRow::new(cause));

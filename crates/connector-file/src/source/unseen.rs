@@ -39,7 +39,7 @@ pub(super) fn check<T>(plan: &Plan<T>, files: &[Listed]) -> Result<(), InputErro
         return Ok(());
     };
     let known = unknown_field(&names[field], &Vec::from_iter(search.paths));
-    let cause = format!("in the first {} rows {known}", search.rows);
+    let cause = format!("as far as the first rows show, {known}");
     Err(Refusal::new(cause).without(Setting::AllowUnseenFields).of(path))
 }
 

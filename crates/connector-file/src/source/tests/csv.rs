@@ -65,6 +65,22 @@ fn values_keep_their_text() {
 }
 
 #[test]
+fn a_value_that_equals_the_name_of_its_field_is_data() {
+    for (text, expected) in [
+        ("word\nword\nother\n\"\"\n", &["word", "other", ""][..]),
+        (",word\n0,word\n1,other\n", &["word", "other"]),
+        ("Word,,\nid,word,n\n1,a,2\n", &["a"]),
+        ("Word\nid;word\n1;a\n", &["a"]),
+    ] {
+        let folder = Folder::new();
+        let source = FileSource::rows(folder.write("in.csv", text), ["word"], |row| {
+            Ok(row.text(0)?.unwrap().into_owned())
+        });
+        assert_eq!(Reader::open(source, &[]).unwrap().rest().unwrap(), expected, "{text:?}");
+    }
+}
+
+#[test]
 fn files_without_rows_give_none() {
     for bytes in [&b""[..], b"\n\n", b"\xEF\xBB\xBF", b"k,v", b"k,v\n", b",,\n", &gzip("")] {
         assert_eq!(read("in.csv", bytes), "", "{bytes:?}");
