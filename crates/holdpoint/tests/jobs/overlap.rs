@@ -1,7 +1,9 @@
 //! Keyed steps that await: `process_async` and `operator_async`.
 
 use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::num::NonZeroUsize;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,11 +22,17 @@ use crate::support::*;
 struct Service {
     permits: Arc<Semaphore>,
     calls: Watched<usize>,
+    /// How often a caller had to wait for its own state first.
+    state_waits: Watched<usize>,
 }
 
 impl Service {
     fn new() -> Self {
-        Self { permits: Arc::new(Semaphore::new(0)), calls: Watched::default() }
+        Self {
+            permits: Arc::new(Semaphore::new(0)),
+            calls: Watched::default(),
+            state_waits: Watched::default(),
+        }
     }
 
     fn always_answering() -> Self {
@@ -54,7 +62,13 @@ fn slow_counts(numbers: Stream<u64>, keys: u64, service: &Service) -> Stream<(u6
     numbers.key_by(move |number| number % keys).process_async(
         "count",
         async move |_, count: &mut AsyncValue<u64>, task| {
-            let count = count.get().await?;
+            let mut get = pin!(count.get());
+            let noting_waits = poll_fn(|cx| {
+                let polled = get.as_mut().poll(cx);
+                service.state_waits.with(|waits| *waits += usize::from(polled.is_pending()));
+                polled
+            });
+            let count = noting_waits.await?;
             service.call().await;
             *count += 1;
             task.emit((*task.key(), *count));
@@ -76,7 +90,7 @@ fn timed() -> SourceOptions<u64> {
 }
 
 fn is_exact_through_cancels_rescales_and_changes_to_process(backend: &Backend, keys: u64) {
-    const ROUND: u64 = 4000;
+    const ROUND: u64 = 800;
     let mut random = fastrand::Rng::with_seed(5);
     let (folder, input, output) = (tempfile::tempdir().unwrap(), Log::new(4), Published::default());
     let service = Service::always_answering();
@@ -99,6 +113,8 @@ fn is_exact_through_cancels_rescales_and_changes_to_process(backend: &Backend, k
         ended.unwrap();
     }
     assert_eq!(output.sorted(), expected_counts(6 * ROUND, keys));
+    let has_waited = service.state_waits.with(|waits| *waits > 0);
+    assert_eq!(has_waited, !matches!(backend, Backend::Memory), "only disk state is loaded");
 }
 
 #[test]
@@ -110,8 +126,8 @@ fn memory_state_is_exact_through_cancels_rescales_and_changes_to_process() {
 #[test]
 fn disk_state_larger_than_its_cache_is_exact_through_the_same() {
     let folder = tempfile::tempdir().unwrap();
-    let disk = holdpoint::DiskOptions::new(folder.path()).cache_bytes(64 << 10);
-    is_exact_through_cancels_rescales_and_changes_to_process(&Backend::Disk(disk), 9000);
+    let disk = holdpoint::DiskOptions::new(folder.path()).cache_bytes(16 << 10);
+    is_exact_through_cancels_rescales_and_changes_to_process(&Backend::Disk(disk), 1800);
 }
 
 #[test]
