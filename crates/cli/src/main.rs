@@ -16,9 +16,15 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+const EXAMPLES: &str = "\
+Examples:
+  holdpoint aggregate --input flights.csv --key carrier --sum dep_delay --output delays
+  holdpoint list delays/.checkpoints
+  holdpoint state delays/.checkpoints --key UA";
+
 /// Exact aggregates over files that survive any crash.
 #[derive(Debug, Parser)]
-#[command(name = "holdpoint", version, propagate_version = true)]
+#[command(name = "holdpoint", version, propagate_version = true, after_help = EXAMPLES)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

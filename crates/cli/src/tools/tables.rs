@@ -99,6 +99,8 @@ pub(super) fn inspect(out: &mut Out, detail: &CheckpointDetail) -> anyhow::Resul
 fn items(section: &Value) -> anyhow::Result<Vec<String>> {
     let items = match section {
         Value::Sequence(items) => items,
+        // The lowest time is the watermark of a step that has none.
+        Value::Negative(time) if *time == i64::MIN.into() => &[][..],
         Value::Unit => &[][..],
         one => std::slice::from_ref(one),
     };

@@ -6,3 +6,4 @@ mod following;
 mod replacing;
 mod resuming;
 mod scene;
+mod tools;

@@ -21,8 +21,9 @@ function phasesOf(checkpoint) {
   const own = (step) => millis(step.alignment) + millis(step.sync_phase) + millis(step.async_phase);
   const slowest = checkpoint.steps.reduce((a, b) => (a && own(a) >= own(b) ? a : b), null);
   const phases = slowest ? { alignment: slowest.alignment, sync: slowest.sync_phase, async: slowest.async_phase } : {};
-  const parts = Object.entries({ ...phases, commit: checkpoint.commit });
-  return { slowest, parts: parts.map(([name, duration]) => [name, millis(duration)]) };
+  const parts = Object.entries({ ...phases, commit: checkpoint.commit }).map(([name, duration]) => [name, millis(duration)]);
+  const rest = parts.reduce((left, [, ms]) => left - ms, millis(checkpoint.duration));
+  return { slowest, parts: rest >= 1 ? [...parts, ["other", rest]] : parts };
 }
 
 function timeStack(checkpoint, now) {

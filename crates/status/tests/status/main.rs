@@ -1,0 +1,7 @@
+//! The server on a real socket, beside a real job.
+
+#[cfg(unix)]
+mod browser;
+mod http;
+mod job;
+mod metrics;
