@@ -89,24 +89,26 @@ impl Readings {
             problem.or_insert_with(|| Problem::new(error)).spoils.extend_from_slice(spoils);
         };
         survey.lost_list.iter().for_each(|error| note(error, &checkpoints));
-        let mut newest_whole = None;
+        let mut whole_ids = Vec::new();
         for needs in &survey.checkpoints {
             let errors = needs.files.iter().filter_map(|file| self.error(file));
             let errors: Vec<_> = needs.unreadable.iter().chain(errors).collect();
             errors.iter().for_each(|error| note(error, &[needs.id]));
-            newest_whole = errors.is_empty().then_some(needs.id).or(newest_whole);
+            whole_ids.extend(errors.is_empty().then_some(needs.id));
         }
         // Any of the other files may be deleted at any time.
         let others = survey.others.iter().filter_map(|file| self.error(file));
         let others = others.filter(|error| !error.is_not_found());
         others.chain(&survey.lost_markers).for_each(|error| note(error, &[]));
 
-        let resumes = survey.lost_list.is_none() && newest_whole == checkpoints.last().copied();
+        let resumes = survey.lost_list.is_none() && whole_ids.last() == checkpoints.last();
+        // A job ignores a second request for the step that it took last.
+        whole_ids.retain(|id| Some(*id) != survey.stepped_back_to);
         let whole = self.0.iter().filter(|(_, reading)| reading.is_ok());
         Verification {
             whole_files: whole.clone().count() as u64,
             whole_bytes: whole.map(|(file, _)| file.size_bytes()).sum(),
-            step_back_to: newest_whole.filter(|_| !resumes),
+            step_back_to: whole_ids.pop().filter(|_| !resumes),
             problems: problems.into_values().collect(),
             checkpoints,
         }

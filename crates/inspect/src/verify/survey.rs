@@ -27,6 +27,7 @@ pub(super) struct Survey {
     /// Why the manifest, or the savepoint's description, is of no use.
     pub(super) lost_list: Option<StorageError>,
     pub(super) lost_markers: Vec<StorageError>,
+    pub(super) stepped_back_to: Option<CheckpointId>,
 }
 
 /// The files that one checkpoint needs, as far as they are known.
@@ -73,7 +74,8 @@ impl Survey {
         };
         let lost_list = catalog.as_ref().err().cloned();
         let (checkpoints, lost_markers) = (Vec::new(), Vec::new());
-        let mut survey = Self { storage, checkpoints, others, lost_list, lost_markers };
+        let mut survey =
+            Self { storage, checkpoints, others, lost_list, lost_markers, stepped_back_to: None };
         match &catalog {
             Ok(Some(catalog)) => survey.follow(catalog).await?,
             Ok(None) => {}
@@ -90,6 +92,7 @@ impl Survey {
 
     async fn follow(&mut self, catalog: &Catalog) -> Result<(), Error> {
         self.storage = catalog.storage().clone();
+        self.stepped_back_to = catalog.progress().and_then(|progress| progress.stepped_back_to);
         self.others.extend(catalog.control_files().await.map_err(Error::store)?);
         for entry in catalog.entries().iter().cloned() {
             self.others.push(entry.metadata.clone());

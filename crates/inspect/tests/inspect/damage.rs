@@ -99,6 +99,20 @@ fn a_damaged_manifest_hides_neither_other_damage_nor_the_way_back() {
 }
 
 #[test]
+fn the_way_back_is_not_one_that_the_job_would_ignore() {
+    let storage = job().storage;
+    let step_back = |id| {
+        let options = StoreOptions::default().step_back_to(id);
+        block_on(DurableStore::open(storage.clone(), options)).unwrap().latest_id()
+    };
+    step_back(CheckpointId::new(3));
+    let id = Job::start(storage.clone()).checkpoint(&["e"]);
+    flip(&*storage, &format!("metadata/4-{id}"), 20);
+    let way_back = verify(&storage).step_back_to;
+    assert_eq!(step_back(way_back.unwrap()), way_back);
+}
+
+#[test]
 fn an_orphan_is_checked_and_a_strangers_file_is_not() {
     let job = job();
     block_on(Format::SECTION.write(&*job.storage, "state/1-1-9-9", b"left behind")).unwrap();
