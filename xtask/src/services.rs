@@ -5,35 +5,43 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use xtask_services::Minio;
+use xtask_services::{Kafka, Minio};
 
 use crate::cargo::{self, cargo};
 
 pub(crate) fn run(arguments: &[String]) -> Result<()> {
-    let mut command = match arguments {
+    let commands = match arguments {
+        [] => whole_workspace(),
         [exec, program, rest @ ..] if exec == "exec" => {
             let mut command = Command::new(program);
             command.args(rest);
-            command
+            vec![command]
         }
-        _ => ignored_tests(arguments),
+        selection => {
+            let mut command = cargo("test --tests");
+            let has_separator = selection.iter().any(|argument| argument == "--");
+            command.args(selection).args((!has_separator).then_some("--")).arg("--ignored");
+            vec![command]
+        }
     };
     let minio = Minio::start_program(&minio_program()?)?;
-    cargo::run(command.envs(minio.test_variables()))
+    // A broker that the caller names takes the stand-in's place.
+    let kafka = Kafka::shared().is_err().then(Kafka::start).transpose()?;
+    for mut command in commands {
+        command.envs(minio.test_variables()).envs(kafka.as_ref().map(Kafka::test_variable));
+        cargo::run(&mut command)?;
+    }
+    Ok(())
 }
 
-/// Every `#[ignore]`d test is one that needs a server.
-fn ignored_tests(selection: &[String]) -> Command {
-    let mut command = cargo("test --tests");
-    if selection.is_empty() {
-        command.arg("--workspace");
-    }
-    command.args(selection);
-    if !selection.iter().any(|argument| argument == "--") {
-        command.arg("--");
-    }
-    command.arg("--ignored");
-    command
+fn whole_workspace() -> Vec<Command> {
+    vec![
+        // Every `#[ignore]`d test is one that needs a server.
+        cargo("test --workspace --features kafka --tests -- --ignored"),
+        // These need none, but `cargo test --workspace` leaves their feature off. Selecting them by
+        // package would build their dependencies again.
+        cargo("test --workspace --features kafka -- kafka_tests connector-kafka"),
+    ]
 }
 
 /// `HOLDPOINT_TEST_MINIO_PROGRAM`, or else conda-forge's MinIO, installed on first use.

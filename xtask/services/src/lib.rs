@@ -16,12 +16,14 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod kafka;
 mod minio;
 mod server;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, io, process};
 
+pub use kafka::{Fault, Kafka, Request};
 pub use minio::{Minio, S3};
 pub use server::Server;
 
