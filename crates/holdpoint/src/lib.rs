@@ -8,6 +8,9 @@ pub use holdpoint_runtime::*;
 /// Files as a job's input and output.
 #[cfg(feature = "file")]
 pub use holdpoint_connector_file as file;
+/// Kafka topics as a job's input and output.
+#[cfg(feature = "kafka")]
+pub use holdpoint_connector_kafka as kafka;
 /// What checkpoints hold, without the job's code.
 pub use holdpoint_inspect as inspect;
 /// A page that shows what a job is doing, with `/metrics` and `/healthz`.

@@ -39,6 +39,11 @@ impl StepContext {
         }
     }
 
+    /// The job's name.
+    pub fn job(&self) -> &str {
+        &self.run.config.name
+    }
+
     /// The step's name.
     pub fn step(&self) -> &str {
         &self.run.outline.steps[self.step].0

@@ -1,0 +1,121 @@
+//! Writes a topic exactly once.
+//!
+//! librdkafka cannot resume a transaction after a crash, and a broker aborts one that is left open.
+//! So output waits in the checkpoint. Once that commits, each worker sends its part in one
+//! transaction, together with a *marker* in a compacted topic that says how far it has published.
+//! Whoever is unsure whether a part was sent fences the earlier sender and then reads the marker.
+
+mod lane;
+mod markers;
+mod message;
+mod publisher;
+mod writer;
+
+use std::fmt;
+
+use holdpoint_runtime::{BoxError, Sink, StepContext};
+use serde::Serialize;
+
+pub use self::message::Message;
+use self::publisher::KafkaPublisher;
+use self::writer::Writer;
+use crate::cluster::check_topic;
+use crate::{Cluster, KafkaError};
+
+type Encode<T> = Box<dyn FnMut(T) -> Result<Message, BoxError>>;
+
+/// Writes to one topic, exactly once for a reader of committed records, however long the job is down.
+///
+/// Output appears when its checkpoint commits. The topic must exist. The sink also keeps a small
+/// compacted topic of its own: see [`marker_topic`](Self::marker_topic).
+pub struct KafkaSink<T> {
+    options: Options,
+    encode: Encode<T>,
+}
+
+#[derive(Debug)]
+struct Options {
+    cluster: Cluster,
+    topic: String,
+    marker_topic: String,
+    transaction_prefix: String,
+    buffer_bytes: usize,
+}
+
+impl<T: Serialize + 'static> KafkaSink<T> {
+    /// Writes each record as a JSON value without a key, so records keep no order across partitions.
+    pub fn json(cluster: &Cluster, topic: impl Into<String>) -> Self {
+        Self::new(cluster, topic, |record| Ok(Message::json(&record)?))
+    }
+}
+
+impl<T> KafkaSink<T> {
+    /// Writes the message that `encode` makes of each record. An error fails the job.
+    ///
+    /// A key picks the partition that Kafka's Java client would pick, and one worker's messages
+    /// with the same key stay in order.
+    pub fn new(
+        cluster: &Cluster,
+        topic: impl Into<String>,
+        encode: impl FnMut(T) -> Result<Message, BoxError> + 'static,
+    ) -> Self {
+        let topic = topic.into();
+        let options = Options {
+            cluster: cluster.clone(),
+            marker_topic: format!("holdpoint-markers.{topic}"),
+            topic,
+            transaction_prefix: "holdpoint".into(),
+            buffer_bytes: 16 << 20,
+        };
+        Self { options, encode: Box::new(encode) }
+    }
+
+    /// The topic in whose first partition the sink notes what it has published. The default is
+    /// `holdpoint-markers.TOPIC`.
+    ///
+    /// It is created if missing, and refused if it would delete old records. Jobs may share one.
+    #[must_use]
+    pub fn marker_topic(mut self, topic: impl Into<String>) -> Self {
+        self.options.marker_topic = topic.into();
+        self
+    }
+
+    /// How transactional ids begin. They are `PREFIX-JOB-STEP-TOPIC-WORKER`, and the default is
+    /// `holdpoint`. Two running jobs with equal ids stay exact, but keep fencing each other.
+    #[must_use]
+    pub fn transaction_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.options.transaction_prefix = prefix.into();
+        self
+    }
+
+    /// How much output a worker gathers before it asks for an early checkpoint. Sources pause then,
+    /// and while four times as much is unpublished. The default is 16 MiB.
+    #[must_use]
+    pub fn buffer_bytes(mut self, bytes: usize) -> Self {
+        self.options.buffer_bytes = bytes.max(1);
+        self
+    }
+}
+
+impl<T: 'static> Sink<T> for KafkaSink<T> {
+    type Writer = Writer<T>;
+    type Publisher = KafkaPublisher;
+
+    fn open(self, context: &mut StepContext) -> Result<(Writer<T>, KafkaPublisher), BoxError> {
+        let Self { options, encode } = self;
+        for topic in [&options.topic, &options.marker_topic] {
+            check_topic(topic).map_err(KafkaError::for_job)?;
+        }
+        if options.topic == options.marker_topic {
+            return Err(KafkaError::setting("markers need a topic of their own").for_job());
+        }
+        let writer = Writer::new(&options, encode, context.waker());
+        Ok((writer, KafkaPublisher::new(options, context)))
+    }
+}
+
+impl<T> fmt::Debug for KafkaSink<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KafkaSink").field("options", &self.options).finish_non_exhaustive()
+    }
+}
