@@ -44,6 +44,10 @@ fn advice(error: &holdpoint::Error) -> Option<&'static str> {
         return (error.kind() == ErrorKind::Incompatible)
             .then_some("use the earlier options, or another --output and --checkpoints");
     };
+    #[cfg(feature = "kafka")]
+    if let Some(advice) = crate::aggregate::kafka::advice(cause) {
+        return Some(advice);
+    }
     match (cause.downcast_ref::<InputError>(), cause.downcast_ref::<BadRow>()) {
         (Some(InputError::BadRow(row)), _) | (_, Some(row)) => {
             row.setting().map_or(Some(SKIP), option)

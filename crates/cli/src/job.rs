@@ -103,6 +103,11 @@ impl JobOptions {
         self.checkpoints.iter().map(Path::new).chain(self.state_dir.as_deref())
     }
 
+    /// Whether state is on disk, and the user has not said where.
+    pub(crate) fn needs_state_dir(&self) -> bool {
+        self.state == State::Disk && self.state_dir.is_none()
+    }
+
     /// `state_dir` is used unless the user has named one.
     pub(crate) fn builder(&self, name: &str, checkpoints: &str, state_dir: &Path) -> JobBuilder {
         let longest = self.max_restart_delay.unwrap_or(self.restart_delay);

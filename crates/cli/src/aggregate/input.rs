@@ -24,6 +24,14 @@ pub(super) fn read<T: 'static>(
         pacing = pacing.rate(rate);
     }
     let (first, others) = options.input.split_first().expect("--input is required");
+    #[cfg(feature = "kafka")]
+    if let Some(topic) = super::kafka::topic(first) {
+        return flow.source_with(
+            STEP,
+            super::kafka::source(topic, options, fields, convert),
+            pacing,
+        );
+    }
     let source = FileSource::rows(first, fields, move |row| convert(row).map(Ok))
         .except(&options.output)
         .options(options.read_options())

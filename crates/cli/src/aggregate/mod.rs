@@ -1,6 +1,7 @@
 //! `holdpoint aggregate`: a count and a sum for each key, or for each key and window.
 
 mod input;
+pub(crate) mod kafka;
 mod line;
 mod options;
 mod output;
@@ -18,10 +19,11 @@ use crate::{job, progress, tools};
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     let signals = Signals::catch()?;
     options.check()?;
+    kafka::check(options)?;
     let checkpoints = output::checkpoints(options)?;
     let state_dir = options.output.join(".state");
     let mut builder = options.job.builder("aggregate", &checkpoints, &state_dir);
-    for (name, value) in options.settings() {
+    for (name, value) in options.settings().chain(kafka::settings(options)) {
         builder = builder.setting(name, value);
     }
     let job = builder.build()?;
@@ -37,15 +39,20 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     // It is there only after a run with disk state, and goes only if it is empty.
     let _ = std::fs::remove_dir(state_dir);
     progress::summarize(&outcome.map_err(|error| tools::with_way_back(error, &checkpoints))?);
-    mention_rows_set_aside(&handle.status());
+    mention_rows_set_aside(&handle.status(), options);
     Ok(())
 }
 
-fn mention_rows_set_aside(status: &Status) {
+fn mention_rows_set_aside(status: &Status, options: &Options) {
     for step in &status.steps {
         if [output::LATE, output::REJECTED].contains(&step.name.as_str()) && step.records_in > 0 {
             let rows = progress::counted(step.records_in, &format!("{} row", step.name));
-            say(format_args!("{rows}: see {}-*.jsonl", step.name));
+            match kafka::topic(&options.output) {
+                Some(topic) => {
+                    say(format_args!("{rows}: see topic {}", kafka::side_topic(topic, &step.name)))
+                }
+                None => say(format_args!("{rows}: see {}-*.jsonl", step.name)),
+            }
         }
     }
 }

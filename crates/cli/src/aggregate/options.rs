@@ -57,6 +57,10 @@ pub(crate) struct Options {
 
     #[command(flatten)]
     pub(super) status: StatusOptions,
+
+    #[cfg(feature = "kafka")]
+    #[command(flatten)]
+    pub(super) kafka: super::kafka::KafkaOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -19,6 +19,10 @@ pub(super) fn write<T: 'static>(
     options: &Options,
     encode: impl Fn(&T, &mut Vec<u8>) -> Result<(), BoxError> + 'static,
 ) {
+    #[cfg(feature = "kafka")]
+    if let Some(topic) = super::kafka::topic(&options.output) {
+        return super::kafka::sink(records, name, topic, options, encode);
+    }
     let folder = OutputFolder::new(&options.output).prefix(name);
     let line = move |record: &T, out: &mut Vec<u8>| encode(record, out).map(|()| out.push(b'\n'));
     records.sink(name, FileSink::new(folder, line));
@@ -27,7 +31,7 @@ pub(super) fn write<T: 'static>(
 /// The job's checkpoint location.
 pub(super) fn checkpoints(options: &Options) -> Result<String, Usage> {
     let output = &options.output;
-    if output.to_string_lossy().contains("://") {
+    if output.to_string_lossy().contains("://") && super::kafka::topic(output).is_none() {
         return Err(Usage(format!("--output must be a folder, not {}", output.display())));
     }
     let real = output.canonicalize().ok();

@@ -3,6 +3,8 @@
 mod contract;
 mod failures;
 mod following;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod replacing;
 mod resuming;
 mod scene;

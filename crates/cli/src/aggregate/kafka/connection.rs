@@ -1,0 +1,128 @@
+//! The source and the sinks.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use clap::Args;
+use holdpoint::file::{BadRow, Row, RowReader};
+use holdpoint::kafka::{Cluster, KafkaError, KafkaSink, KafkaSource, Message, Start};
+use holdpoint::{BoxError, Stream, Timestamp};
+use serde::Deserialize;
+
+use super::{Topic, side_topic};
+use crate::aggregate::input::Read;
+use crate::aggregate::options::OnBadRow;
+use crate::aggregate::{Options, output};
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Kafka, as --input or --output kafka://HOST:PORT/TOPIC")]
+pub(in crate::aggregate) struct KafkaOptions {
+    /// A file of librdkafka's settings as KEY=VALUE lines, such as those for TLS and SASL
+    #[arg(long, value_name = "FILE")]
+    kafka_settings: Option<PathBuf>,
+
+    /// Where a new job starts to read: earliest, latest, or a time like 2024-05-01T00:00:00Z
+    #[arg(long, value_name = "WHERE", default_value = "earliest", value_parser = parse_start)]
+    kafka_start: Start,
+
+    /// Go on when records were deleted before they were read
+    #[arg(long)]
+    kafka_skip_gaps: bool,
+
+    #[arg(skip)]
+    input: OnceLock<Cluster>,
+
+    #[arg(skip)]
+    output: OnceLock<Cluster>,
+}
+
+fn parse_start(text: &str) -> Result<Start, String> {
+    match (text, text.parse::<jiff::Timestamp>()) {
+        ("earliest", _) => Ok(Start::Earliest),
+        ("latest", _) => Ok(Start::Latest),
+        (_, Ok(time)) => Ok(Start::Time(Timestamp::from_millis(time.as_millisecond()))),
+        _ => Err("expected earliest, latest, or a time like 2024-05-01T00:00:00Z".into()),
+    }
+}
+
+impl KafkaOptions {
+    /// Reads the settings before the job starts, and only once, since the file may be a pipe.
+    pub(super) fn load(
+        &self,
+        input: Option<Topic<'_>>,
+        output: Option<Topic<'_>>,
+    ) -> anyhow::Result<()> {
+        let settings = self.kafka_settings.iter().try_fold(Cluster::new(""), Cluster::load)?;
+        for (topic, cluster) in [(input, &self.input), (output, &self.output)] {
+            if let Some(topic) = topic {
+                cluster.get_or_init(|| settings.clone().servers(topic.servers));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(in crate::aggregate) fn source<T: 'static>(
+    topic: Topic<'_>,
+    options: &Options,
+    fields: Vec<String>,
+    convert: impl Fn(&Row<'_>) -> Result<T, BadRow> + 'static,
+) -> KafkaSource<Read<T>> {
+    let cluster = options.kafka.input.get().expect("options are checked first");
+    let mut reader = RowReader::json(fields, &options.read_options());
+    let (name, skips) = (topic.name.to_owned(), options.reading.on_bad_row == OnBadRow::Skip);
+    let source = KafkaSource::new(cluster, topic.name, move |message| {
+        let Some(value) = message.value() else { return Ok(None) };
+        match reader.read(value, &convert) {
+            Ok(record) => Ok(Some(Ok(record))),
+            Err(bad) if skips => {
+                let (partition, offset) = (message.partition(), message.offset());
+                let place = format!("topic {name}, partition {partition}, offset {offset}");
+                Ok(Some(Err(bad.at(place, None))))
+            }
+            Err(bad) => Err(bad.into()),
+        }
+    });
+    let source = source.start(options.kafka.kafka_start).skip_gaps(options.kafka.kafka_skip_gaps);
+    source.until_end(!options.reading.follow)
+}
+
+/// Adds the sink `name`, unless no row can reach it, so that its topic need not exist.
+pub(in crate::aggregate) fn sink<T: 'static>(
+    records: Stream<T>,
+    name: &str,
+    topic: Topic<'_>,
+    options: &Options,
+    encode: impl Fn(&T, &mut Vec<u8>) -> Result<(), BoxError> + 'static,
+) {
+    #[derive(Deserialize)]
+    struct Keyed {
+        key: Option<String>,
+    }
+
+    let topic = match name {
+        output::LATE if options.windows.lateness.is_none() => return,
+        output::REJECTED if options.reading.on_bad_row == OnBadRow::Fail => return,
+        output::RESULTS => topic.name.to_owned(),
+        _ => side_topic(topic, name),
+    };
+    let cluster = options.kafka.output.get().expect("options are checked first");
+    let message = move |record: T| {
+        let mut json = Vec::new();
+        encode(&record, &mut json)?;
+        let Keyed { key } = serde_json::from_slice(&json)?;
+        // The null key is an empty one here, so that its updates too stay in order.
+        Ok(Message::new(json).key(key.unwrap_or_default()))
+    };
+    records.sink(name, KafkaSink::new(cluster, topic, message));
+}
+
+/// The option that gets past a Kafka error.
+pub(crate) fn advice(cause: &(dyn Error + 'static)) -> Option<&'static str> {
+    match cause.downcast_ref()? {
+        KafkaError::Gap { .. } => Some("--kafka-skip-gaps does that"),
+        KafkaError::Decode { .. } => Some("pass --on-bad-row skip to set it aside"),
+        _ => None,
+    }
+}
