@@ -4,7 +4,9 @@ mod aggregate;
 mod aggregate_floor;
 mod async_state;
 mod hook;
+mod latency;
 mod mailbox;
+mod nexmark;
 mod registry;
 
 use anyhow::{Context, Result};
@@ -18,9 +20,12 @@ pub(crate) const ALL: &[(&str, Side)] = &[
     ("aggregate", aggregate::run),
     ("aggregate-floor", aggregate_floor::run),
     ("async-state", async_state::run),
+    ("delay", latency::delay),
     ("hook", hook::run),
     ("mailbox", mailbox::run),
+    ("nexmark", nexmark::run),
     ("registry", registry::run),
+    ("start", latency::start),
 ];
 
 pub(crate) fn run(name: &str, options: &[String]) -> Result<()> {

@@ -3,6 +3,8 @@
 //! A workload records its headline first.
 
 mod aggregate;
+mod latency;
+mod nexmark;
 mod parts;
 mod state;
 
@@ -17,12 +19,15 @@ pub(crate) const ALL: &[(&str, Workload)] = &[
     ("keyed-memory", state::keyed_memory),
     ("keyed-disk", state::keyed_disk),
     ("aggregate", aggregate::aggregate),
+    ("nexmark", nexmark::nexmark),
     ("delta", state::delta),
     ("pause", state::pause),
     ("mailbox", parts::mailbox),
     ("registry", parts::registry),
     ("async-state", parts::async_state),
     ("hook", parts::hook),
+    ("start", latency::start),
+    ("delay", latency::delay),
     ("scale", aggregate::scale),
     ("workers", workers),
 ];
