@@ -38,9 +38,9 @@ fn whole_workspace() -> Vec<Command> {
     vec![
         // Every `#[ignore]`d test is one that needs a server.
         cargo("test --workspace --features kafka --tests -- --ignored"),
-        // These need none, but `cargo test --workspace` leaves their feature off. Selecting them by
-        // package would build their dependencies again.
-        cargo("test --workspace --features kafka -- kafka_tests connector-kafka"),
+        // These need none, but `cargo test --workspace` leaves their feature off. They are selected by
+        // name, since selecting packages would build their dependencies again.
+        cargo("test --workspace --features kafka -- kafka"),
     ]
 }
 

@@ -22,3 +22,7 @@ pub use holdpoint_storage as storage;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/async.md")]
 mod async_page {}
+
+#[cfg(all(doctest, feature = "kafka"))]
+#[doc = include_str!("../../../docs/kafka.md")]
+mod kafka_page {}

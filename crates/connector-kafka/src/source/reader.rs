@@ -179,13 +179,11 @@ impl<T> Reader<T> {
     }
 
     /// A position must pass the marks that end transactions too. Otherwise it would show a lag for
-    /// ever, and a gap once retention had removed them.
+    /// ever, and a gap once retention had removed them. The end that a broker reports is no reason
+    /// to end the partition, since a new leader's can lag.
     fn reached_end(&mut self, partition: i32, out: &mut SourceOutput<T>) {
         if let Some(offset) = scout::consumed(&self.consumer, &self.options.topic, partition) {
             self.advance(partition, offset, out);
-        }
-        if let Some(end) = self.partitions.get(&partition).and_then(|own| own.position.end) {
-            self.advance(partition, end, out);
         }
     }
 
