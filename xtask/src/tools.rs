@@ -23,6 +23,7 @@ pub(crate) const ALL: &[Tool] = &[
     Tool { name: "bench", about: "measure holdpoint beside Flink", release: true, beside: &["holdpoint-cli"], in_ci: None },
     Tool { name: "crash-test", about: "kill real processes and check their output", release: true, beside: &["holdpoint-cli"], in_ci: Some(&["--kills", "12", "--job-ms", "700"]) },
     Tool { name: "conformance", about: "play checkpoint-store histories, to compare with Flink", release: false, beside: &[], in_ci: None },
+    Tool { name: "sim", about: "run checkpointing under seeded faults", release: true, beside: &[], in_ci: Some(&["--seeds", "2000"]) },
 ];
 
 impl Tool {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use holdpoint_checkpoint_store::{
-    Catalog, CheckpointStore, ClaimMode, DurableStore, Progress, Snapshot, StoreError, StoreOptions,
+    Catalog, CheckpointStore, ClaimMode, Cleaner, DurableStore, Progress, Snapshot, StoreError,
+    StoreOptions,
 };
-use holdpoint_core::{Checkpoint, CheckpointId};
+use holdpoint_core::{Checkpoint, CheckpointId, JobStatus};
 use holdpoint_storage::StorageError;
 
 use crate::fit::{self, Origin};
@@ -45,7 +46,7 @@ pub async fn has_finished(options: &Options) -> Result<Option<CheckpointId>, Err
 /// Takes charge of a job's checkpoints, which fences every earlier run, and decides where to start.
 ///
 /// It looks before it claims, so options that do not fit the saved state disturb no running job.
-/// For a finished job it claims nothing; it only deletes what a crash during the last cleanup left.
+/// For a finished job it writes nothing, unless a crash has left files that are yet to be deleted.
 ///
 /// # Errors
 /// - [`Error::Mismatch`] if the saved state is another job's, was saved under other settings, or
@@ -57,7 +58,7 @@ pub async fn recover(options: Options) -> Result<Recovery, Error> {
     let mut store_options = options.host.store_options();
     let sight = look(&options, &store_options).await?;
     if let Sight::Finished(id, catalog) = sight {
-        if let Err(error) = catalog.delete_orphans().await {
+        if let Err(error) = tidy(&options, store_options, &catalog).await {
             tracing::warn!(%error, "cannot delete what the finished job has left");
         }
         return Ok(Recovery::AlreadyFinished(id));
@@ -74,17 +75,39 @@ pub async fn recover(options: Options) -> Result<Recovery, Error> {
         Err(error) => return Err(crate::closing::explain(&store, error).await),
     };
 
-    let mut cleaner = store.cleaner();
-    if let Some(files) = options.cleaner_backlog {
-        cleaner = cleaner.backlog_limit(files);
-    }
-    let (cleaner, task) = cleaner.build();
-    (options.host.spawn)(Box::pin(task));
+    let cleaner = start_cleaner(&options, &store);
     if let Err(error) = store.sweep(&cleaner).await {
         tracing::warn!(%error, "orphans stay until the next sweep");
     }
     let driver = Driver::new(options, store, cleaner, &plan);
     Ok(Recovery::Ready(plan, Box::new(driver)))
+}
+
+fn start_cleaner(options: &Options, store: &DurableStore) -> Cleaner {
+    let mut builder = store.cleaner();
+    if let Some(files) = options.cleaner_backlog {
+        builder = builder.backlog_limit(files);
+    }
+    let (cleaner, task) = builder.build();
+    (options.host.spawn)(Box::pin(task));
+    cleaner
+}
+
+/// Deletes what crashes have left of a finished job, for which no later run will sweep.
+async fn tidy(
+    options: &Options,
+    store_options: StoreOptions,
+    catalog: &Catalog,
+) -> Result<(), StoreError> {
+    if catalog.delete_orphans().await?.undecided.is_empty() {
+        return Ok(());
+    }
+    // Some run claimed an epoch after the last manifest, so only a later epoch can judge.
+    let store = DurableStore::open(options.storage.clone(), store_options).await?;
+    let cleaner = start_cleaner(options, &store);
+    store.shut_down(JobStatus::Finished, &cleaner).await?;
+    cleaner.idle().await;
+    Ok(())
 }
 
 async fn look(options: &Options, store_options: &StoreOptions) -> Result<Sight, Error> {

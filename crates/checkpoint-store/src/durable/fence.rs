@@ -108,8 +108,14 @@ pub(crate) async fn is_replaced(storage: &dyn Storage, epoch: Epoch) -> Result<b
 
 /// A replaced leader's requests fail in many ways, as its successor sweeps. This names the reason.
 pub(crate) async fn explain(storage: &dyn Storage, epoch: Epoch, error: StoreError) -> StoreError {
-    if !error.is_stop() && is_replaced(storage, epoch).await == Ok(true) {
-        return StoreError::Fenced { epoch };
+    if error.is_stop() {
+        return error;
     }
-    error
+    let is_missing = matches!(&error, StoreError::Storage(cause) if cause.is_not_found());
+    match is_replaced(storage, epoch).await {
+        Ok(true) => StoreError::Fenced { epoch },
+        // Unless we are known to lead, a missing file is no proof of damage.
+        Err(unsure) if is_missing => unsure.into(),
+        _ => error,
+    }
 }

@@ -136,7 +136,8 @@ impl FilePublisher {
                 found(disk.remove_file(&path)).map_err(OutputError::io("remove", &path))?;
             }
         }
-        Ok(())
+        // A job may finish without more output, and then no later start would remove them again.
+        disk.sync_dir(folder).map_err(OutputError::io("sync", folder))
     }
 }
 
