@@ -4,6 +4,7 @@ mod aggregate;
 mod aggregate_floor;
 mod async_state;
 mod hook;
+mod keyed;
 mod latency;
 mod mailbox;
 mod nexmark;
@@ -22,6 +23,12 @@ pub(crate) const ALL: &[(&str, Side)] = &[
     ("async-state", async_state::run),
     ("delay", latency::delay),
     ("hook", hook::run),
+    ("beyond-memory", keyed::beyond_memory::run),
+    ("beyond-memory-job", keyed::beyond_memory::job),
+    ("delta", keyed::delta::run),
+    ("keyed", keyed::steady::run),
+    ("keyed-floor", keyed::floor::run),
+    ("pause", keyed::pause::run),
     ("mailbox", mailbox::run),
     ("nexmark", nexmark::run),
     ("registry", registry::run),

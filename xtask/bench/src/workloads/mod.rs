@@ -18,6 +18,7 @@ pub(crate) const ALL: &[(&str, Workload)] = &[
     ("keyed", state::keyed),
     ("keyed-memory", state::keyed_memory),
     ("keyed-disk", state::keyed_disk),
+    ("beyond-memory", state::beyond_memory),
     ("aggregate", aggregate::aggregate),
     ("nexmark", nexmark::nexmark),
     ("delta", state::delta),

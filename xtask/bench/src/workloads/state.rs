@@ -93,6 +93,17 @@ pub(super) fn keyed_disk(harness: &mut Harness) -> Result<()> {
     Ok(())
 }
 
+/// State of ten times the memory limit, through a kill and a full disk.
+pub(super) fn beyond_memory(harness: &mut Harness) -> Result<()> {
+    let limit_mib: u32 = harness.size(256, 32);
+    let ours = harness.holdpoint(&format!("beyond-memory --memory-mib {limit_mib}"))?;
+    harness.against(MEMORY, Lower, ours.get(MEMORY)?, ("limit", limit_mib.into()));
+    for metric in ["state_mib", "until_kill_s", "resumed_s"] {
+        harness.alone(metric, ours.get(metric)?);
+    }
+    Ok(())
+}
+
 pub(super) fn delta(harness: &mut Harness) -> Result<()> {
     // Both sides do the same rounds, and enough of them that rewriting old files counts.
     let work = format!("delta --keys 5000000 --rounds {}", harness.size(200, 10));
