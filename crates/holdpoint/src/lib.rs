@@ -2,6 +2,34 @@
 //! and checkpoints that do not hold records up.
 //!
 //! This crate is the assembled product, and has no logic of its own. Start with [`Job`].
+//!
+//! ```
+//! use holdpoint::{Harness, Stream};
+//!
+//! fn running_totals(orders: Stream<(String, u64)>) -> Stream<(String, u64)> {
+//!     orders.keyed().process("totals", |cents, total: &mut u64, out| {
+//!         *total += cents;
+//!         out.emit((out.key().clone(), *total));
+//!     })
+//! }
+//!
+//! // A job puts these steps between a source and a sink. A harness runs them in a test.
+//! let mut test = Harness::new(running_totals)?;
+//! test.push(("Ada".to_owned(), 300))?;
+//! test.checkpoint()?;
+//! test.crash_and_restore()?;
+//! test.push(("Ada".to_owned(), 50))?;
+//! assert_eq!(test.take_output().pop(), Some(("Ada".to_owned(), 350)));
+//! # Ok::<(), holdpoint::Error>(())
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `file` (default) | the module `file`: a source for CSV and JSON Lines, and a sink |
+//! | `disk` | keyed state on local disk |
+//! | `s3` | checkpoints at `s3://` locations |
+//! | `kafka` | the module `kafka`: a source and an exactly-once sink |
+//! | `status` | the module `status`: a status page with `/metrics` |
 
 pub use holdpoint_runtime::*;
 
@@ -19,10 +47,16 @@ pub use holdpoint_status as status;
 /// Where checkpoints are kept, for [`JobBuilder::checkpoint_storage`].
 pub use holdpoint_storage as storage;
 
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/async.md")]
-mod async_page {}
-
-#[cfg(all(doctest, feature = "kafka"))]
-#[doc = include_str!("../../../docs/kafka.md")]
-mod kafka_page {}
+/// The manual's examples, compiled and run as tests.
+#[cfg(all(doctest, feature = "file"))]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../../docs/guide.md")]
+    mod guide {}
+    #[doc = include_str!("../../../docs/async.md")]
+    mod async_work {}
+    #[cfg(feature = "kafka")]
+    #[doc = include_str!("../../../docs/kafka.md")]
+    mod kafka {}
+}
