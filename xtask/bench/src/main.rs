@@ -13,6 +13,7 @@ mod report;
 #[allow(dead_code)]
 mod run;
 mod sides;
+mod watch;
 mod workloads;
 
 use std::fs;

@@ -29,6 +29,8 @@ pub(super) fn keyed(harness: &mut Harness) -> Result<()> {
     harness.against("records_per_s_against_floor", Higher, speed, ("plain loop", floor));
     let off = harness.holdpoint(&format!("keyed {million} --interval-ms 0"))?.get(SPEED)?;
     harness.against("records_per_s_with_checkpoints", Higher, speed, ("no checkpoints", off));
+    let watched = harness.holdpoint(&format!("keyed {million} --metrics on"))?.get(SPEED)?;
+    harness.against("records_per_s_with_metrics", Higher, watched, ("no metrics", speed));
     if harness.quick {
         return Ok(());
     }

@@ -9,6 +9,7 @@ use holdpoint::{Backend, CheckpointStatus, DiskOptions};
 use super::count_sum::{Running, Work, mean, millis};
 use super::source::Limit;
 use crate::run::Run;
+use crate::watch::Watch;
 
 pub(crate) fn run(run: &mut Run) -> Result<()> {
     let work = Work::new(run.number("keys", 1_000_000)?, false, run.number("workers", 2)?)?;
@@ -22,6 +23,7 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
         }
     };
     let job = work.builder(run, interval_ms).state(backend).build()?;
+    let watch = Watch::start(run, job.handle())?;
 
     work.gate.set(Limit::Before(u64::MAX));
     let (started, shared) = (Instant::now(), work.clone());
@@ -34,6 +36,7 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
     run.put("records_per_s", work.speed(seconds));
     let mut checkpoints = job.handle.status().checkpoints.history;
     checkpoints.retain(|one| Some(one.id) > earlier && one.status == CheckpointStatus::Committed);
+    watch.map(Watch::finish).transpose()?;
     let ends = job.drain(&work)?;
     job.cancel()?;
     run.put_peak_memory();
