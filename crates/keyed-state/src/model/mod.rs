@@ -116,3 +116,20 @@ proptest! {
         steps.iter().chain(&ending).for_each(|step| cluster.run(step));
     }
 }
+
+/// The write has left the shard's log for the disk, and the removal has not.
+#[test]
+fn a_key_written_and_removed_in_a_range_that_is_rewritten_stays_removed() {
+    let mut cluster = Cluster::new(1, Some(6000));
+    for first in (0..KEYS).step_by(7) {
+        let steps = [
+            Step::Access(first + 40, KEYS - 40, Access::Push(1)),
+            Step::Barrier,
+            Step::Access(first, 40, Access::Push(1)),
+            Step::Access(first, 40, Access::Replace(0)),
+            Step::Barrier,
+            Step::FinishUploads,
+        ];
+        steps.iter().for_each(|step| cluster.run(step));
+    }
+}

@@ -19,7 +19,9 @@ const BLOCK_BYTES: usize = if cfg!(test) { 128 } else { 256 << 10 };
 /// Half of what a block can hold.
 const MAX_RECORD_BYTES: usize = 512 << 20;
 /// How much one slice does, counted in bytes of records.
-const SLICE_BYTES: usize = if cfg!(test) { 64 } else { 32 << 10 };
+const SLICE_BYTES: usize = if cfg!(test) { 64 } else { 128 << 10 };
+/// A byte from the disk counts as this many.
+const DISK_COST: usize = 4;
 /// What looking at a shard counts as.
 const SHARD_VISIT_BYTES: usize = if cfg!(test) { 8 } else { 256 };
 
@@ -104,14 +106,15 @@ impl<K: Key, C: Cell> Table<K, C> {
         let all = take(&mut self.rewrite_all) || mostly_new || self.keys == 0;
         // An idle table puts off even the rewriting that is due, and so writes nothing.
         let is_idle = !all && changed == 0 && removed == 0;
+        let rewrite = if is_idle { Span::default() } else { self.rotation.take(all) };
         let spool = take(&mut self.spool);
         self.captures.push_back(Capture {
             generation: self.generation,
-            rewrite: if is_idle { Span::default() } else { self.rotation.take(all) },
+            rewrite,
             keys: self.keys,
             next: if is_idle { span.end } else { span.start },
             disk_cursor: Vec::new(),
-            spool: if all { Spool::default() } else { spool },
+            spool: if rewrite == span { Spool::default() } else { spool },
             block: Vec::new(),
             block_span: Span::default(),
             rewritten_bytes: 0,
@@ -141,8 +144,12 @@ impl<K: Key, C: Cell> Table<K, C> {
             // Changes of a generation whose capture was given up are in the rewrite that follows.
             let (mut owed, mut records) =
                 changes.take().unwrap_or_else(|| (Bits::new(slots), Vec::new()));
+            // A log goes as a whole or not at all: the spool may have a write that it undoes.
+            if capture.rewrite == self.share.span() {
+                records = Vec::new();
+            }
             if capture.rewrite.covers(shard.span) {
-                (owed, records) = (Bits::full(slots), Vec::new());
+                owed = Bits::full(slots);
             } else if capture.rewrite.overlaps(shard.span) {
                 for (slot, entry) in shard.slots.iter().enumerate() {
                     if entry.as_ref().is_some_and(|entry| capture.rewrite.contains(entry.hash())) {
@@ -237,7 +244,7 @@ impl<K: Key, C: Cell> Table<K, C> {
         capture.block.extend_from_slice(&take(&mut owed.records));
 
         // The disk comes before memory: until the shard is done, what is loaded is owed.
-        let read_bytes = self.rewrite_from_disk(span, budget)?;
+        let read_bytes = DISK_COST * self.rewrite_from_disk(span, budget / DISK_COST)?;
         if read_bytes == 0 && self.sweep_slots(index, start + budget)? {
             self.shards[index].owed.remove(0);
             self.captures[0].next = span.end;

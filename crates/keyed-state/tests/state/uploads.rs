@@ -74,7 +74,7 @@ fn capture_goes_in_slices_and_waits_for_a_slow_upload() {
     state.set_waker(wakes.clone().into());
     let mut upload = rig.begin(&mut state);
     let slices = std::iter::from_fn(|| state.work().unwrap().then_some(())).count();
-    assert!(slices > 200, "8 MiB took only {slices} slices");
+    assert!(slices > 50, "8 MiB took only {slices} slices");
     assert_eq!(wakes.0.load(Ordering::Relaxed), 0);
 
     assert!(poll(&mut upload).is_pending(), "the capture ran ahead without limit");
