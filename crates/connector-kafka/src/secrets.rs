@@ -76,6 +76,11 @@ mod kafka_tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
         /// The model marks every character that some occurrence of a secret covers.
         #[test]
         fn overlapping_secrets_are_hidden_whole(

@@ -75,8 +75,9 @@ pub(super) fn starting_positions(
             (None, Start::Latest | Start::Time(_)) => position.offset = by_time.unwrap_or(span.end),
         }
         position.end = options.until_end.then(|| position.end.unwrap_or(span.end));
-        // An offset found by time may lie past the older survey's end.
-        if !saved.is_empty() && !(known.is_some_and(Position::has_ended) && options.until_end) {
+        // A first start has no gap, though an offset found by time may lie past the surveyed end.
+        let is_done = options.until_end && known.is_some_and(Position::has_ended);
+        if !saved.is_empty() && !is_done {
             span.check(&mut position, options.skip_gaps)?;
         }
         positions.push(position);

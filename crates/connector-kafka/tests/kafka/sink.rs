@@ -121,7 +121,7 @@ fn keys_headers_times_and_tombstones_arrive_and_a_key_keeps_its_order() {
     let job = runs.start(1, move |flow| {
         let sink = KafkaSink::new(&topic.cluster(), &topic.name, move |number: u64| {
             let key = format!("k{}", number % 7);
-            let message = if number % 2 == 0 {
+            let message = if number.is_multiple_of(2) {
                 Message::tombstone(key)
             } else {
                 Message::new("odd").key(key)
@@ -329,7 +329,7 @@ fn lost_requests_and_replies_change_nothing() {
         let job = runs.start(workers, pipe.job());
         for step in 0..8 {
             let first = round * 400 + step * 50;
-            pipe.input.write(step as i32 % 4, first..first + 50);
+            pipe.input.write(step % 4, first..first + 50);
             job.handle.checkpoint().unwrap();
         }
         job.handle.cancel();
