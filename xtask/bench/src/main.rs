@@ -6,11 +6,9 @@
 
 mod events;
 mod figure;
-#[allow(dead_code)]
 mod generator;
 mod harness;
 mod report;
-#[allow(dead_code)]
 mod run;
 mod sides;
 mod watch;
