@@ -43,6 +43,10 @@ impl<V: Data> Cell for ListCell<V> {
         self.saved = self.items.len();
     }
 
+    fn items(&self) -> Option<usize> {
+        Some(self.items.len())
+    }
+
     fn own_bytes(&self) -> usize {
         self.items.capacity() * size_of::<V>()
     }

@@ -137,6 +137,10 @@ impl<M: Key + Ord, V: Data> Cell for MapCell<M, V> {
         }
     }
 
+    fn items(&self) -> Option<usize> {
+        Some(self.len())
+    }
+
     fn own_bytes(&self) -> usize {
         match self {
             Self::Small(items) => items.capacity() * size_of::<(M, V)>() + 16,

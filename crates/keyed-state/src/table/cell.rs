@@ -19,6 +19,11 @@ pub(crate) trait Cell: Sized + Send + 'static {
 
     fn mark_saved(&mut self) {}
 
+    /// How many items it has, if it is a collection.
+    fn items(&self) -> Option<usize> {
+        None
+    }
+
     /// The heap memory that holds its items, beside what they own themselves.
     fn own_bytes(&self) -> usize {
         0

@@ -23,8 +23,8 @@ use crate::{CodecError, Key, key_hash};
 const SPILL_BYTES: usize = if cfg!(test) { 32 } else { 32 << 10 };
 /// A log is given up for a rewrite when it is larger than both this and the state.
 const LOG_BYTES: u64 = if cfg!(test) { 512 } else { 16 << 20 };
-/// An entry that owns more than this is weighed at only some of its writes.
-const ALWAYS_WEIGHED_BYTES: usize = 16 << 10;
+/// About how much of a value is encoded for each write, on average, to learn its size.
+const WEIGHED_BYTES: usize = 512;
 
 #[derive(Debug)]
 pub(super) struct Cache {
@@ -99,9 +99,14 @@ impl<K: Key, C: Cell> Table<K, C> {
         let Some((shard, slot)) = cache.last_written.take() else { return };
         let shard = &mut self.shards[shard];
         let before_bytes = shard.extras[slot].heap_bytes;
-        if cache.draw(before_bytes / ALWAYS_WEIGHED_BYTES * 16 + 1) == 0 {
+        // Weighing encodes the whole entry, so the larger it is, the fewer of its writes do it.
+        let skipped = match shard.entry(slot).cell.items() {
+            Some(items) => items.min(before_bytes / 8),
+            None => before_bytes / WEIGHED_BYTES,
+        };
+        if cache.draw(skipped + 1) == 0 {
             cache.scratch.clear();
-            cache.scratch.shrink_to(ALWAYS_WEIGHED_BYTES);
+            cache.scratch.shrink_to(SPILL_BYTES);
             let mut encoder = Encoder::new(&mut cache.scratch, &mut self.shapes);
             let entry = shard.entry(slot);
             // A value that cannot be written is reported when it is saved.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use futures::executor::block_on;
 use holdpoint_core::Timestamp;
@@ -83,6 +84,28 @@ fn timers_beyond_the_cache_fire_in_order_and_evicted_keys_expire() {
     assert!(fired.map(|timer| timer.at.as_millis()).eq(-250..250));
     advance(&mut state, 1000);
     assert_eq!(state.entries(), 0);
+}
+
+#[test]
+fn a_write_to_a_cached_collection_does_not_encode_all_of_it() {
+    static ENCODED: AtomicUsize = AtomicUsize::new(0);
+    #[derive(Default, serde::Deserialize)]
+    struct Counted;
+    impl serde::Serialize for Counted {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            ENCODED.fetch_add(1, Relaxed);
+            serializer.serialize_unit()
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let (mut state, hash) = (on_disk(folder.path()), key_hash(&1));
+    let map = state.declare_map::<u64, Counted>("map").unwrap();
+    let list = state.declare_list("list").unwrap();
+    for write in 0..3000 {
+        map.get_or_default(&mut state, hash, &1, write % 300).unwrap();
+        list.push(&mut state, hash, &1, (write, Counted)).unwrap();
+    }
+    assert!((1..20_000).contains(&ENCODED.load(Relaxed)), "{ENCODED:?} items were encoded");
 }
 
 #[test]
