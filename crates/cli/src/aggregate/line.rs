@@ -4,7 +4,8 @@ use std::io::Write;
 
 use holdpoint::{BoxError, Timestamp};
 
-use super::totals::{Amount, Key, Totals};
+use super::key::Key;
+use super::totals::{Amount, Totals};
 
 /// `{"key":"UA","window_start":"2013-01-01T00:00:00Z","count":3,"sum":12.5}`
 pub(super) fn totals(

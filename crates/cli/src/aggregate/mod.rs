@@ -2,6 +2,7 @@
 
 mod input;
 pub(crate) mod kafka;
+mod key;
 mod line;
 mod options;
 mod output;

@@ -6,8 +6,9 @@ use holdpoint::file::{BadRow, Row};
 use holdpoint::{Either, EventTime, Flow, SourceOptions, Stream, Timestamp, Windowed};
 
 use super::input::{self, Read};
+use super::key::Key;
 use super::options::Emit;
-use super::totals::{Amount, Key, Totals};
+use super::totals::{Amount, Totals};
 use super::{Options, line, output};
 
 const TOTALS: &str = "totals";
@@ -67,9 +68,9 @@ fn by_key_and_window(flow: &Flow, options: &Options, fields: Vec<String>, size: 
     });
 }
 
-#[inline]
+#[inline(always)]
 fn key_and_amount(row: &Row<'_>, has_sum: bool) -> Result<(Key, Option<Amount>), BadRow> {
-    let key = row.text(0)?.map(Into::into);
+    let key = Key::new(row.text(0)?.as_deref());
     Ok((key, if has_sum { row.decimal(1)?.map(Amount) } else { None }))
 }
 

@@ -1,11 +1,7 @@
 use std::fmt;
 
-use compact_str::CompactString;
 use holdpoint::file::Decimal;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
-/// `None` is JSON's `null`. Keys of up to 24 bytes need no allocation.
-pub(super) type Key = Option<CompactString>;
 
 /// The state of one key, or of one key in one window.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

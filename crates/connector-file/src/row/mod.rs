@@ -85,7 +85,7 @@ impl<'a> Row<'a> {
     ///
     /// # Errors
     /// The value is an object or a list, or is not text in a known encoding.
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, field: usize) -> Result<Option<Cow<'a, str>>, BadRow> {
         let cell = self.cells[field];
         let bytes = cell.of(self.bytes);
@@ -114,7 +114,7 @@ impl<'a> Row<'a> {
     ///
     /// # Errors
     /// The value is not a number, or has two readings, as `1,234` can.
-    #[inline]
+    #[inline(always)]
     pub fn decimal(&self, field: usize) -> Result<Option<Decimal>, BadRow> {
         match value::parse_integer(self.cells[field].of(self.bytes)) {
             Some(whole) => Ok(Some(whole.into())),

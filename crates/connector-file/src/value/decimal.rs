@@ -11,7 +11,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub(crate) const MAX_DIGITS: i64 = 400;
 /// Sums outgrow their terms, and must still be read back from a checkpoint.
 const MAX_SUM_DIGITS: i64 = MAX_DIGITS + 40;
-const MAX_SMALL_SCALE: u8 = 18;
+const MAX_SMALL_SCALE: u32 = 18;
+const SCALE_BITS: u32 = 5;
 
 /// An exact decimal number. Adding never rounds or overflows, so a sum does not depend on the
 /// order of its terms.
@@ -28,13 +29,13 @@ const MAX_SMALL_SCALE: u8 = 18;
 #[derive(Clone)]
 pub struct Decimal(Repr);
 
+/// Each form is one word, so a number travels in two registers. With a separate scale, moving it
+/// through memory took longer than parsing it.
 #[derive(Clone)]
 enum Repr {
-    /// `units` divided by ten to the power of `scale`.
-    Small {
-        units: i64,
-        scale: u8,
-    },
+    Whole(i64),
+    /// Units, divided by ten to the power that the lowest [`SCALE_BITS`] hold.
+    Scaled(i64),
     Big(Box<BigDecimal>),
 }
 
@@ -47,19 +48,19 @@ pub struct ParseDecimalError;
 impl Decimal {
     /// Its value, if that is a whole number that fits.
     pub fn to_i64(&self) -> Option<i64> {
-        match &self.0 {
-            Repr::Small { units, scale } => {
-                let one = 10_i64.pow(u32::from(*scale));
-                (units % one == 0).then(|| units / one)
+        match self.parts() {
+            Ok((units, 0)) => Some(units),
+            Ok((units, scale)) => {
+                (units % 10_i64.pow(scale) == 0).then(|| units / 10_i64.pow(scale))
             }
-            Repr::Big(big) => big.is_integer().then(|| big.to_i64()).flatten(),
+            Err(big) => big.is_integer().then(|| big.to_i64()).flatten(),
         }
     }
 
     /// The nearest float.
     pub fn to_f64(&self) -> f64 {
         match self.0 {
-            Repr::Small { units, scale: 0 } => units as f64,
+            Repr::Whole(units) => units as f64,
             _ => self.to_string().parse().expect("a decimal displays as a valid float"),
         }
     }
@@ -87,11 +88,10 @@ impl Decimal {
             if scale < 0 {
                 units = units.checked_mul(10_i64.checked_pow(u32::try_from(-scale).ok()?)?)?;
             }
-            let scale = u8::try_from(scale.max(0)).ok().filter(|&s| s <= MAX_SMALL_SCALE)?;
-            Some(Repr::Small { units: if negative { -units } else { units }, scale })
+            Self::from_parts(if negative { -units } else { units }, scale.max(0).try_into().ok()?)
         };
         if let Some(small) = small() {
-            return Some(Self(small));
+            return Some(small);
         }
         let sign = if negative { Sign::Minus } else { Sign::Plus };
         let units = BigInt::from_radix_be(sign, &digits.collect::<Vec<_>>(), 10)?;
@@ -122,30 +122,49 @@ impl Decimal {
         scaled.with_scale_round(0, bigdecimal::RoundingMode::Floor).to_i64()
     }
 
-    fn to_big(&self) -> BigDecimal {
+    /// `units` divided by ten to the `scale`, if that fits a word.
+    fn from_parts(units: i64, scale: u32) -> Option<Self> {
+        match scale {
+            0 => Some(Repr::Whole(units)),
+            1..=MAX_SMALL_SCALE => {
+                Some(Repr::Scaled(units.checked_mul(1 << SCALE_BITS)? | i64::from(scale)))
+            }
+            _ => None,
+        }
+        .map(Self)
+    }
+
+    /// Its units and scale, or else its large form.
+    #[inline]
+    fn parts(&self) -> Result<(i64, u32), &BigDecimal> {
         match &self.0 {
-            Repr::Small { units, scale } => BigDecimal::new((*units).into(), (*scale).into()),
-            Repr::Big(big) => (**big).clone(),
+            Repr::Whole(units) => Ok((*units, 0)),
+            Repr::Scaled(both) => Ok((both >> SCALE_BITS, *both as u32 % (1 << SCALE_BITS))),
+            Repr::Big(big) => Err(big),
+        }
+    }
+
+    fn to_big(&self) -> BigDecimal {
+        match self.parts() {
+            Ok((units, scale)) => BigDecimal::new(units.into(), scale.into()),
+            Err(big) => big.clone(),
         }
     }
 
     #[inline(never)]
     fn add_rescaled(&mut self, other: &Self) {
-        if let (Repr::Small { units: a, scale: sa }, Repr::Small { units: b, scale: sb }) =
-            (&self.0, &other.0)
-        {
-            let scale = *sa.max(sb);
-            let widen = |units: i64, from: u8| {
-                i128::from(units) * i128::from(10_i64.pow(u32::from(scale - from)))
-            };
-            if let Ok(units) = i64::try_from(widen(*a, *sa) + widen(*b, *sb)) {
-                self.0 = Repr::Small { units, scale };
+        if let (Ok(a), Ok(b)) = (self.parts(), other.parts()) {
+            let scale = a.1.max(b.1);
+            let widen = |(units, from)| i128::from(units) * i128::from(10_i64.pow(scale - from));
+            let units = i64::try_from(widen(a) + widen(b)).ok();
+            if let Some(sum) = units.and_then(|units| Self::from_parts(units, scale)) {
+                *self = sum;
                 return;
             }
         }
         match &mut self.0 {
             Repr::Big(big) => **big += other.to_big(),
-            Repr::Small { .. } => self.0 = Repr::Big(Box::new(self.to_big() + other.to_big())),
+            _ => self.0 = Repr::Big(Box::new(self.to_big() + other.to_big())),
         }
     }
 }
@@ -167,16 +186,14 @@ impl Default for Decimal {
 impl From<i64> for Decimal {
     #[inline]
     fn from(units: i64) -> Self {
-        Self(Repr::Small { units, scale: 0 })
+        Self(Repr::Whole(units))
     }
 }
 
 impl AddAssign<&Decimal> for Decimal {
     #[inline]
     fn add_assign(&mut self, other: &Self) {
-        if let (Repr::Small { units, scale }, Repr::Small { units: more, scale: same }) =
-            (&mut self.0, &other.0)
-            && scale == same
+        if let (Repr::Whole(units), Repr::Whole(more)) = (&mut self.0, &other.0)
             && let Some(sum) = units.checked_add(*more)
         {
             *units = sum;
@@ -197,12 +214,8 @@ impl Add<&Decimal> for Decimal {
 
 impl Ord for Decimal {
     fn cmp(&self, other: &Self) -> Ordering {
-        match (&self.0, &other.0) {
-            (Repr::Small { units: a, scale }, Repr::Small { units: b, scale: same })
-                if scale == same =>
-            {
-                a.cmp(b)
-            }
+        match (self.parts(), other.parts()) {
+            (Ok((a, scale)), Ok((b, same))) if scale == same => a.cmp(&b),
             _ => self.to_big().cmp(&other.to_big()),
         }
     }
@@ -232,9 +245,9 @@ impl FromStr for Decimal {
 
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut units, mut scale) = match &self.0 {
-            Repr::Small { units, scale } => (*units, u32::from(*scale)),
-            Repr::Big(big) => return big.normalized().write_plain_string(f),
+        let (mut units, mut scale) = match self.parts() {
+            Ok(parts) => parts,
+            Err(big) => return big.normalized().write_plain_string(f),
         };
         while scale > 0 && units % 10 == 0 {
             (units, scale) = (units / 10, scale - 1);
@@ -257,9 +270,7 @@ impl fmt::Debug for Decimal {
 impl Serialize for Decimal {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            Repr::Small { units, scale: 0 } => {
-                serializer.serialize_str(itoa::Buffer::new().format(units))
-            }
+            Repr::Whole(units) => serializer.serialize_str(itoa::Buffer::new().format(units)),
             _ => serializer.serialize_str(&self.to_string()),
         }
     }
