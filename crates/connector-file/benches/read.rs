@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::path::Path;
 
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Criterion, Throughput};
 use holdpoint_connector_file::FileSource;
 use holdpoint_runtime::Job;
 use serde::Deserialize;
@@ -64,5 +64,8 @@ fn read(criterion: &mut Criterion) {
     });
 }
 
-criterion_group!(benches, read);
-criterion_main!(benches);
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    read(&mut criterion);
+    criterion.final_summary();
+}
