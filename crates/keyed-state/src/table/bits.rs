@@ -17,6 +17,11 @@ impl Bits {
         self.0[slot / 64] >> (slot % 64) & 1 == 1
     }
 
+    #[inline]
+    pub(super) fn address(&self, slot: usize) -> *const u64 {
+        self.0.as_ptr().wrapping_add(slot / 64)
+    }
+
     /// Sets a bit, and returns whether it was clear.
     #[inline]
     pub(super) fn insert(&mut self, slot: usize) -> bool {

@@ -160,7 +160,9 @@ impl<K: Eq, C> Shard<K, C> {
 
     #[inline]
     pub(super) fn prefetch(&self, hash: u64) {
-        let home = self.slots.as_ptr().wrapping_add(self.home(hash));
+        let slot = self.home(hash);
+        prefetch(self.changed.address(slot));
+        let home = self.slots.as_ptr().wrapping_add(slot);
         prefetch(home);
         prefetch(home.wrapping_byte_add(64));
     }
