@@ -48,6 +48,10 @@ impl Peers {
             if let Some(message) = receive(link)? {
                 return Ok::<_, Stopped>(message);
             }
+            // The awaited peer may itself wait for a lost one's successor, which waits for us.
+            for lost in self.links.iter().filter(|link| link.is_lost()) {
+                while receive(lost)?.is_some() {}
+            }
             interrupted()?;
             self.signal.wait(std::time::Duration::from_secs(1));
         };
