@@ -20,13 +20,13 @@ fn f24_notices_may_be_lost_late_or_reordered() {
     (3..=7).for_each(|number| ledger.prepared(id(number), number));
     // The notice for 3 is lost, 5 comes before 4, and 6 is aborted.
     assert_eq!(notify(&mut ledger, 5), [3, 4, 5]);
-    assert_eq!(notify(&mut ledger, 4), []);
+    assert!(notify(&mut ledger, 4).is_empty());
 
     // 7 commits with what is unpublished, and the process dies before the notice.
     let mut restored = Ledger::default();
     ledger.unpublished().for_each(|(id, commit)| restored.prepared(id, *commit));
     assert_eq!(notify(&mut restored, 7), [6, 7]);
-    assert_eq!(notify(&mut restored, 7), []);
+    assert!(notify(&mut restored, 7).is_empty());
 }
 
 #[test]
