@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use holdpoint_core::Timestamp;
 
+use super::shape::Shape;
 use super::{Common, Emitted, Late, Windowed, check, emit_closed, time_of};
 use crate::{
     BoxError, Data, Either, Key, KeyScope, KeyedOperator, KeyedStream, MapState, Output, Snapshot,
@@ -59,7 +60,7 @@ impl<K: Key, T: 'static> Windows<K, T> {
             stream.0.flow.refuse(mistake);
         }
         let emitted = stream.operator(name, move |context| {
-            let common = Common::open(context, format!("windows of {size:?} every {slide:?}"))?;
+            let common = Common::open(context, Shape::fixed(size, slide))?;
             let windows = context.map("windows")?;
             Ok(Fold { common, windows, size, slide, updates, function, record: PhantomData })
         });

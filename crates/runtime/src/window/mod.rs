@@ -2,6 +2,7 @@
 
 mod fixed;
 mod session;
+mod shape;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use fixed::Windows;
 pub use session::Sessions;
 
+use self::shape::Shape;
 use crate::flow::Stamp;
 use crate::job::StepGauges;
 use crate::{
@@ -43,16 +45,16 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 
 /// What all window operators share: the check that the windows are the saved ones, and their output.
 struct Common {
-    shape: String,
+    shape: Shape,
     gauges: Arc<StepGauges>,
 }
 
 impl Common {
     const SHAPE: &str = "shape";
 
-    fn open<K: Key>(context: &mut KeyedContext<'_, K>, shape: String) -> Result<Self, BoxError> {
+    fn open<K: Key>(context: &mut KeyedContext<'_, K>, shape: Shape) -> Result<Self, BoxError> {
         context.finishes_keys = false;
-        match context.restored_all::<String>(Self::SHAPE)?.into_iter().next() {
+        match context.restored_all::<Shape>(Self::SHAPE)?.into_iter().next() {
             Some(saved) if saved != shape => {
                 let message = format!("it was saved with {saved}, and now has {shape}");
                 Err(Error::new(ErrorKind::Incompatible, message).into())

@@ -6,6 +6,7 @@ use std::time::Duration;
 use holdpoint_core::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::shape::Shape;
 use super::{Common, Emitted, Late, MILLISECOND, Windowed, check, emit_closed, time_of};
 use crate::{
     BoxError, Data, Key, KeyScope, KeyedOperator, KeyedStream, MapState, Output, Snapshot, Stream,
@@ -43,7 +44,7 @@ impl<K: Key, T: 'static> Sessions<K, T> {
         let Self { stream, gap } = self;
         check(&stream, name, &[gap]);
         let emitted = stream.operator(name, move |context| {
-            let common = Common::open(context, format!("sessions with a gap of {gap:?}"))?;
+            let common = Common::open(context, Shape::sessions(gap))?;
             let sessions = context.map("sessions")?;
             Ok(Fold { common, sessions, gap, function, merge, record: PhantomData })
         });
