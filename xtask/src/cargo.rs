@@ -26,6 +26,20 @@ pub(crate) fn cargo(arguments: &str) -> Command {
     command
 }
 
+/// `wrapper PROGRAM ARGUMENTS...`, in the folder and the environment of `command`.
+pub(crate) fn wrapped(wrapper: &Path, command: &Command) -> Command {
+    let mut wrapped = Command::new(wrapper);
+    wrapped.arg(command.get_program()).args(command.get_args());
+    wrapped.current_dir(command.get_current_dir().unwrap_or(Path::new(".")));
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => wrapped.env(name, value),
+            None => wrapped.env_remove(name),
+        };
+    }
+    wrapped
+}
+
 /// Runs a command to its end. The command goes to standard error, since standard output is the task's.
 pub(crate) fn status(command: &mut Command) -> Result<ExitStatus> {
     eprintln!("$ {}", describe(command));

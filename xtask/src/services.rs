@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use xtask_services::{Kafka, Minio};
 
 use crate::cargo::{self, cargo};
 
@@ -24,12 +23,12 @@ pub(crate) fn run(arguments: &[String]) -> Result<()> {
             vec![command]
         }
     };
-    let minio = Minio::start_program(&minio_program()?)?;
-    // A broker that the caller names takes the stand-in's place.
-    let kafka = Kafka::shared().is_err().then(Kafka::start).transpose()?;
-    for mut command in commands {
-        command.envs(minio.test_variables()).envs(kafka.as_ref().map(Kafka::test_variable));
-        cargo::run(&mut command)?;
+    let minio = minio_program()?;
+    cargo::run(&mut cargo("build --package xtask-services"))?;
+    let servers = cargo::target_folder()?.join("debug/xtask-services");
+    for command in commands {
+        let mut beside = cargo::wrapped(&servers, &command);
+        cargo::run(beside.env("HOLDPOINT_TEST_MINIO_PROGRAM", &minio))?;
     }
     Ok(())
 }

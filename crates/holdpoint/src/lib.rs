@@ -46,17 +46,3 @@ pub use holdpoint_inspect as inspect;
 pub use holdpoint_status as status;
 /// Where checkpoints are kept, for [`JobBuilder::checkpoint_storage`].
 pub use holdpoint_storage as storage;
-
-/// The manual's examples, compiled and run as tests.
-#[cfg(all(doctest, feature = "file"))]
-mod manual {
-    #[doc = include_str!("../../../README.md")]
-    mod readme {}
-    #[doc = include_str!("../../../docs/guide.md")]
-    mod guide {}
-    #[doc = include_str!("../../../docs/async.md")]
-    mod async_work {}
-    #[cfg(feature = "kafka")]
-    #[doc = include_str!("../../../docs/kafka.md")]
-    mod kafka {}
-}

@@ -34,7 +34,7 @@ impl<'a> Job<'a> {
         let mut model = Model::default();
         files.iter().try_for_each(|file| model.add(round, file))?;
         let checkpoints = match &setup.s3 {
-            Some(s3) => format!("s3://{}/{}", s3.bucket, xtask_services::unique_name("crash")),
+            Some(s3) => s3.new_location(),
             None => scratch.path().join("checkpoints").display().to_string(),
         };
         let published = Published::new(scratch.path().join("out"));

@@ -1,6 +1,7 @@
 //! `cargo xtask crash-test`: runs `holdpoint aggregate` on flights, kills it again and again, and
 //! compares all that it ever published with a plain count of the input.
 
+mod bucket;
 mod cluster;
 mod flights;
 mod job;
@@ -16,8 +17,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use xtask_services::S3;
 
+use crate::bucket::Bucket;
 use crate::flights::Flights;
 use crate::job::Job;
 use crate::round::{ROUNDS, Round, Tally};
@@ -55,7 +56,7 @@ struct Setup {
     program: PathBuf,
     flights: Flights,
     job_time: Duration,
-    s3: Option<S3>,
+    s3: Option<Bucket>,
 }
 
 fn main() -> Result<()> {
@@ -65,7 +66,7 @@ fn main() -> Result<()> {
         program: std::env::current_exe()?.with_file_name("holdpoint"),
         flights: Flights::read(options.input.as_deref().unwrap_or(sample.as_ref()))?,
         job_time: Duration::from_millis(options.job_ms.max(1)),
-        s3: options.s3.then(S3::shared).transpose()?,
+        s3: options.s3.then(Bucket::shared).transpose()?,
     };
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1 << 32));
     println!("{} rows, --seed {seed}", setup.flights.rows.len());

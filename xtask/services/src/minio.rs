@@ -66,14 +66,8 @@ impl Minio {
     /// # Errors
     /// Outside `cargo xtask services`, or if the server does not start.
     pub fn start() -> io::Result<Self> {
-        Self::start_program(Path::new(&variable(PROGRAM)?))
-    }
-
-    /// Starts the given `minio` program.
-    ///
-    /// # Errors
-    /// If the server does not start.
-    pub fn start_program(program: &Path) -> io::Result<Self> {
+        let program = variable(PROGRAM)?;
+        let program = Path::new(&program);
         let (bucket, access_key, secret_key) = ("holdpoint", "holdpoint-test", "holdpoint-secret");
         let describe = |address: SocketAddr, data: &Path| {
             // MinIO takes each folder at the top of its drive for a bucket.

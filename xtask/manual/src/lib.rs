@@ -1,0 +1,16 @@
+//! The manual's Rust examples, as documentation tests.
+//!
+//! They are here since a published package cannot reach files outside its folder.
+
+#[cfg(doctest)]
+mod pages {
+    #[doc = include_str!("../../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../../docs/guide.md")]
+    mod guide {}
+    #[doc = include_str!("../../../docs/async.md")]
+    mod async_work {}
+    #[cfg(feature = "kafka")]
+    #[doc = include_str!("../../../docs/kafka.md")]
+    mod kafka {}
+}
