@@ -82,7 +82,7 @@ pub struct StatePart {
     pub kind: String,
     /// The worker's index.
     pub worker: u32,
-    /// Named values, each one CBOR item.
+    /// Named values, in an encoding that the engine chooses.
     pub sections: BTreeMap<String, Section>,
     /// Files that belong to this checkpoint alone.
     pub private: Vec<FileHandle>,

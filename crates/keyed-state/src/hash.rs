@@ -89,7 +89,7 @@ impl Hasher {
 }
 
 /// Wrappers that make floats `Eq` take all NaNs as one key, and both zeros as another.
-fn float_word(value: f64) -> u64 {
+pub(crate) fn float_word(value: f64) -> u64 {
     if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() }
 }
 

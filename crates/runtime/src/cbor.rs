@@ -1,4 +1,4 @@
-//! The encoding of everything but keyed state: self-describing, so that tools can print it.
+//! The encoding of the messages between processes.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -23,9 +23,9 @@ pub(crate) struct Job {
     count: ValueState<u64>,
 }
 
-fn cbor(value: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encoded(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
-    ciborium::into_writer(value, &mut bytes).unwrap();
+    holdpoint_keyed_state::encode(value, &mut bytes).unwrap();
     bytes
 }
 
@@ -62,12 +62,12 @@ impl Job {
 
         let mut source = StatePart::new("in", 0);
         source.kind = "source".to_owned();
-        let positions = cbor(&[BTreeMap::from([("offset", id.get())])]);
+        let positions = encoded(&[BTreeMap::from([("offset", id.get())])]);
         source.sections.insert("positions".to_owned(), Section::Inline(positions));
 
         let mut operator = StatePart::new("audit", 0);
         operator.kind = "operator".to_owned();
-        let (path, seen) = (self.names.next(id), cbor(&(-3, u128::MAX)));
+        let (path, seen) = (self.names.next(id), encoded(&(-3, u128::MAX)));
         operator
             .private
             .push(block_on(Format::SECTION.write(&*self.storage, &path, &seen)).unwrap());

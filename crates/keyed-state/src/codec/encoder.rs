@@ -1,6 +1,6 @@
 use serde::{Serialize, ser};
 
-use super::{CodecError, MAX_DEPTH, Shapes, tag};
+use super::{CodecError, MAX_DEPTH, Shapes, check_name, tag};
 
 type Done = Result<(), CodecError>;
 
@@ -19,7 +19,7 @@ fn put_magnitude(out: &mut Vec<u8>, first_tag: u8, number: u64) {
 }
 
 #[inline]
-pub(super) fn put_unsigned(out: &mut Vec<u8>, number: u64) {
+pub(crate) fn put_unsigned(out: &mut Vec<u8>, number: u64) {
     if number <= u64::from(tag::SMALL_MAX) {
         out.push(number as u8);
     } else {
@@ -86,9 +86,11 @@ impl<'a> Encoder<'a> {
     }
 
     #[inline]
-    fn put_variant(&mut self, tag: u8, name: &'static str) {
+    fn put_variant(&mut self, tag: u8, name: &'static str) -> Done {
+        check_name(name)?;
         self.out.push(tag);
         put_unsigned(self.out, self.shapes.variant(name) as u64);
+        Ok(())
     }
 
     /// Starts a variant that holds a tuple or a struct, which is one level deeper.
@@ -97,8 +99,7 @@ impl<'a> Encoder<'a> {
             return Err(CodecError::too_deep());
         }
         self.depth += 1;
-        self.put_variant(tag::VARIANT, name);
-        Ok(())
+        self.put_variant(tag::VARIANT, name)
     }
 }
 
@@ -228,8 +229,7 @@ impl<'e, 'a> ser::Serializer for &'e mut Encoder<'a> {
 
     #[inline]
     fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Done {
-        self.put_variant(tag::UNIT_VARIANT, variant);
-        Ok(())
+        self.put_variant(tag::UNIT_VARIANT, variant)
     }
 
     #[inline]
@@ -245,7 +245,7 @@ impl<'e, 'a> ser::Serializer for &'e mut Encoder<'a> {
         variant: &'static str,
         value: &T,
     ) -> Done {
-        self.put_variant(tag::VARIANT, variant);
+        self.put_variant(tag::VARIANT, variant)?;
         self.put_nested(value)
     }
 
@@ -389,12 +389,14 @@ impl<'e, 'a> Fields<'e, 'a> {
     }
 
     #[inline]
-    fn note(&mut self, field: &'static str) {
+    fn note(&mut self, field: &'static str) -> Done {
         if self.next < self.end && self.encoder.shapes.is_name(self.next, field) {
             self.next += 1;
         } else {
+            check_name(field)?;
             self.give_up_guess().push(field);
         }
+        Ok(())
     }
 
     #[cold]
@@ -423,13 +425,13 @@ macro_rules! fields {
             where
                 T: Serialize + ?Sized,
             {
-                self.note(field);
+                self.note(field)?;
                 self.encoder.put_nested(value).map_err(|error| error.in_field(field))
             }
 
             #[inline]
             fn skip_field(&mut self, field: &'static str) -> Done {
-                self.note(field);
+                self.note(field)?;
                 self.encoder.out.push(tag::ABSENT);
                 Ok(())
             }

@@ -1,4 +1,4 @@
-//! The self-describing encoding of keys and values. `docs/format-keyed-state.md` specifies it.
+//! The self-describing encoding of keys and values. `docs/format.md` specifies it.
 
 mod decoder;
 mod encoder;
@@ -11,12 +11,16 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use decoder::{Decoder, Input, Token};
-pub(crate) use encoder::Encoder;
+pub(crate) use encoder::{Encoder, put_unsigned};
 pub(crate) use shapes::{Dictionary, Shapes};
 pub use value::Value;
 
 /// How deep values may nest. Writing checks it too, so all that is written can be read.
 pub(crate) const MAX_DEPTH: u32 = 256;
+
+/// How long the name of a field or a variant may be. Two bytes can refer to a name, so this bounds
+/// the work that they cause.
+const MAX_NAME_BYTES: usize = 255;
 
 /// The first byte of each encoded item.
 pub(crate) mod tag {
@@ -62,7 +66,8 @@ pub(crate) mod tag {
 /// Appends `value` to `out` in the encoding of keyed state, each struct's field names once.
 ///
 /// # Errors
-/// If the value's `Serialize` fails, or it nests more than 256 deep. `out` is then as it was.
+/// If the value's `Serialize` fails, it nests more than 256 deep, or the name of a field or a
+/// variant has more than 255 bytes. `out` is then as it was.
 pub fn encode<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<(), CodecError> {
     let start = out.len();
     let mut shapes = Shapes::default();
@@ -79,17 +84,29 @@ pub fn encode<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<(),
 /// # Errors
 /// If the bytes are damaged or do not fit `T`.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+    decode_with(bytes, |decoder| decoder.take())
+}
+
+fn decode_with<T>(
+    bytes: &[u8],
+    read: impl FnOnce(&mut Decoder<'_>) -> Result<T, CodecError>,
+) -> Result<T, CodecError> {
     let (rest, length) = bytes.split_last_chunk().ok_or_else(CodecError::cut)?;
     let split = rest.len().checked_sub(u32::from_le_bytes(*length) as usize);
     let (value, names) = rest.split_at(split.ok_or_else(CodecError::cut)?);
     let dictionary = Dictionary::decode(names)?;
     let mut decoder = Decoder::new(value, &dictionary);
-    let value = decoder.take()?;
+    let value = read(&mut decoder)?;
     if decoder.input.is_empty() {
         Ok(value)
     } else {
         Err(CodecError::new("bytes follow the value"))
     }
+}
+
+#[inline]
+fn check_name(name: &str) -> Result<(), CodecError> {
+    if name.len() <= MAX_NAME_BYTES { Ok(()) } else { Err(CodecError::long_name()) }
 }
 
 /// A value cannot be written, or bytes cannot be read as the type that was asked for.
@@ -117,6 +134,11 @@ impl CodecError {
     #[cold]
     fn too_deep() -> Self {
         Self::new(format_args!("the value nests more than {MAX_DEPTH} deep"))
+    }
+
+    #[cold]
+    fn long_name() -> Self {
+        Self::new(format_args!("a field's or variant's name has more than {MAX_NAME_BYTES} bytes"))
     }
 
     #[cold]

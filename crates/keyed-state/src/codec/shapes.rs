@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::encoder::{put_text, put_unsigned};
-use super::{CodecError, Input};
+use super::{CodecError, Input, check_name};
 
 /// Numbered lists of names: the fields of a struct, or the one name of a variant.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +19,9 @@ impl Dictionary {
         while !input.is_empty() {
             let start = dictionary.names.len();
             for _ in 0..input.unsigned()? {
-                dictionary.names.push(input.text()?.into());
+                let name = input.text()?;
+                check_name(name)?;
+                dictionary.names.push(name.into());
             }
             dictionary.spans.push((start, dictionary.names.len()));
         }

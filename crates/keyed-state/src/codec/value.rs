@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use super::{CodecError, Decoder, Token, tag};
+use super::{CodecError, Decoder, Token, decode_with, tag};
 
 /// A saved key or value, read without its Rust type.
 ///
@@ -40,6 +40,14 @@ pub enum Value {
 }
 
 impl Value {
+    /// Reads what one call of [`encode`](crate::encode) appended, whatever its type was.
+    ///
+    /// # Errors
+    /// If the bytes are damaged.
+    pub fn decode(bytes: &[u8]) -> Result<Self, CodecError> {
+        decode_with(bytes, Self::read)
+    }
+
     pub(crate) fn read(decoder: &mut Decoder<'_>) -> Result<Self, CodecError> {
         let inner = |decoder: &mut Decoder<'_>| decoder.nested(Self::read);
         Ok(match decoder.token()? {

@@ -6,9 +6,9 @@ use holdpoint_core::{StatePart, Timestamp};
 use holdpoint_storage::{Storage, StorageError};
 
 use super::{OpenBlock, SavedPart};
-use crate::codec::{Decoder, tag};
+use crate::codec::{Decoder, put_unsigned, tag};
 use crate::error::Result;
-use crate::hash::saved_key_hash;
+use crate::hash::{float_word, saved_key_hash};
 use crate::span::Span;
 use crate::table::read_expiry;
 use crate::{CodecError, StateKind, Value};
@@ -117,7 +117,51 @@ impl SavedEntries {
 
 /// Bytes that are equal when the keys are, whichever dictionaries they were written with.
 fn identity(key: &Value) -> Vec<u8> {
-    format!("{key:?}").into_bytes()
+    let mut bytes = Vec::new();
+    identify(key, &mut bytes);
+    bytes
+}
+
+fn identify(value: &Value, out: &mut Vec<u8>) {
+    fn put(out: &mut Vec<u8>, tag: u8, length: usize, bytes: &[u8]) {
+        out.push(tag);
+        put_unsigned(out, length as u64);
+        out.extend_from_slice(bytes);
+    }
+    match value {
+        Value::Unit => out.push(tag::UNIT),
+        Value::Bool(value) => out.push(if *value { tag::TRUE } else { tag::FALSE }),
+        Value::Unsigned(number) => put(out, tag::U128, 0, &number.to_be_bytes()),
+        Value::Negative(number) => put(out, tag::I128, 0, &number.to_be_bytes()),
+        Value::F32(number) => identify(&Value::F64((*number).into()), out),
+        Value::F64(number) => put(out, tag::F64, 0, &float_word(*number).to_be_bytes()),
+        Value::Text(text) => put(out, tag::TEXT, text.len(), text.as_bytes()),
+        Value::Bytes(bytes) => put(out, tag::BYTES, bytes.len(), bytes),
+        Value::Option(inner) => {
+            put(out, tag::SOME, inner.iter().len(), &[]);
+            inner.iter().for_each(|inner| identify(inner, out));
+        }
+        Value::Sequence(items) => {
+            put(out, tag::SEQUENCE, items.len(), &[]);
+            items.iter().for_each(|item| identify(item, out));
+        }
+        Value::Map(pairs) => {
+            put(out, tag::MAP, pairs.len(), &[]);
+            pairs.iter().flat_map(|(key, item)| [key, item]).for_each(|item| identify(item, out));
+        }
+        Value::Struct(fields) => {
+            put(out, tag::STRUCT, fields.len(), &[]);
+            for (name, field) in fields {
+                put(out, tag::TEXT, name.len(), name.as_bytes());
+                identify(field, out);
+            }
+        }
+        Value::Variant(name, inner) => {
+            let tag = if inner.is_some() { tag::VARIANT } else { tag::UNIT_VARIANT };
+            put(out, tag, name.len(), name.as_bytes());
+            inner.iter().for_each(|inner| identify(inner, out));
+        }
+    }
 }
 
 fn merge(window: &mut Window, kind: StateKind, block: &OpenBlock<'_>) -> Result<(), CodecError> {

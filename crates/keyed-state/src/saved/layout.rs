@@ -1,4 +1,4 @@
-//! The stored forms. `docs/format-keyed-state.md` specifies them.
+//! The stored forms. `docs/format.md` specifies them.
 
 use std::sync::Arc;
 
@@ -96,8 +96,12 @@ pub(super) fn decode_index(
 const PLAIN: u8 = 0;
 const LZ4: u8 = 1;
 const HEAD_BYTES: usize = 9;
-/// No LZ4 block grows more than this many times.
-const LZ4_RATIO: usize = 255;
+
+/// The most that so many compressed bytes may stand for, which bounds what a small file can make a
+/// reader allocate. Records that would shrink further are stored plain.
+fn most_records_bytes(compressed_bytes: usize) -> usize {
+    compressed_bytes.saturating_mul(32).clamp(4 << 20, Block::MAX_PAYLOAD_BYTES)
+}
 
 /// Makes payloads of blocks.
 #[derive(Debug, Default)]
@@ -134,7 +138,7 @@ impl Packer {
         if !pays && block.records.len() >= 4096 {
             self.resting = Some((block.state.clone(), 31));
         }
-        pays.then_some(compressed)
+        (pays && block.records.len() <= most_records_bytes(compressed.len())).then_some(compressed)
     }
 }
 
@@ -152,9 +156,7 @@ pub(super) fn unpack(file: &str, payload: &Bytes) -> Result<(Dictionary, Bytes),
         rest.split_at_checked(dictionary_bytes).ok_or_else(|| damaged(&"it is cut short"))?;
     let records = match method {
         PLAIN => payload.slice(HEAD_BYTES + dictionary_bytes..),
-        LZ4 if records_bytes
-            <= body.len().saturating_mul(LZ4_RATIO).min(Block::MAX_PAYLOAD_BYTES) =>
-        {
+        LZ4 if records_bytes <= most_records_bytes(body.len()) => {
             lz4_flex::block::decompress(body, records_bytes)
                 .map_err(|error| damaged(&error))?
                 .into()

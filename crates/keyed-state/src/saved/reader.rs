@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::{BoxFuture, FutureExt};
@@ -201,11 +202,23 @@ async fn read_section(storage: &dyn Storage, part: &StatePart, name: &str) -> Re
     let section: KeyedSection = from_cbor(name, &bytes)?;
     let is_sound = |state: &StateSection| state.floors.is_ordered() && state.debt >= 0.0;
     let has_span = Span::ALL.covers(section.span) && !section.span.is_empty();
-    if has_span && section.sequence < MAX_SEQUENCE && section.states.iter().all(is_sound) {
+    let is_sound = section.sequence < MAX_SEQUENCE && section.states.iter().all(is_sound);
+    if has_span && is_sound && !repeats_itself(&section, part) {
         Ok(section)
     } else {
         Err(StorageError::damaged(name, "its section is impossible"))
     }
+}
+
+/// Whether a state, or a position of a file, comes twice. Its patches would be applied twice.
+fn repeats_itself(section: &KeyedSection, part: &StatePart) -> bool {
+    let mut names = BTreeSet::new();
+    let path = |index: u32| part.shared.get(index as usize).map(FileHandle::path);
+    let pieces = section.files.iter().filter(|(_, start, end)| start < end);
+    let mut pieces: Vec<_> = pieces.map(|&(index, start, end)| (path(index), start, end)).collect();
+    pieces.sort_unstable();
+    !section.states.iter().all(|state| names.insert(&state.name))
+        || !pieces.is_sorted_by(|a, b| a.0 != b.0 || a.2 <= b.1)
 }
 
 async fn open_link(storage: Arc<dyn Storage>, file: FileHandle, span: Span) -> Result<Link> {

@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 
 use super::{Publisher, Sink, SinkWriter};
 use crate::flow::{Batch, NodeResult};
-use crate::step::Step;
+use crate::step::{Step, encode_section};
 use crate::worker::Receipt;
-use crate::{BoxError, Hook, Output, Snapshot, StepContext, cbor};
+use crate::{BoxError, Hook, Output, Snapshot, StepContext};
 
 /// The section that holds what is prepared and not yet published.
 const COMMITS: &str = "commits";
@@ -65,7 +65,7 @@ impl<P: Publisher> Staging<P> {
             sealed.remove(0);
         }
         let unpublished: Vec<_> = self.ledger.unpublished().map(|(_, commit)| commit).collect();
-        context.attach(cbor::encode(&unpublished).map_err(HookError::fatal)?);
+        context.attach(encode_section(&unpublished).map_err(HookError::fatal)?);
         Ok(())
     }
 

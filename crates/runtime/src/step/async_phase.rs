@@ -11,8 +11,9 @@ use holdpoint_operator_async_snapshot::{Outcome, SnapshotError};
 use holdpoint_storage::{FileNames, Format, Storage};
 use serde_bytes::ByteBuf;
 
+use super::encode_section;
 use crate::error::describe;
-use crate::{BoxError, Error, cbor};
+use crate::{BoxError, Error};
 
 /// The section that holds what users' hooks attached.
 pub(super) const ATTACHMENTS: &str = "attachments";
@@ -54,7 +55,8 @@ impl AsyncPhase {
             }
         }
         if !attachments.is_empty() {
-            let bytes = cbor::encode(&attachments).map_err(Failure::Fatal)?;
+            let bytes =
+                encode_section(&attachments).map_err(|error| Failure::Fatal(error.into()))?;
             self.sections.insert(ATTACHMENTS.to_owned(), bytes);
         }
         self.write_sections(part).await

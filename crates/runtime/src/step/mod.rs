@@ -7,6 +7,7 @@ mod host;
 mod operator;
 mod output;
 mod saved;
+mod section;
 mod shell;
 mod snapshot;
 
@@ -18,6 +19,7 @@ pub(crate) use host::Host;
 pub use operator::Operator;
 pub(crate) use operator::OperatorStep;
 pub use output::Output;
+pub(crate) use section::encode_section;
 pub(crate) use shell::Shell;
 pub use snapshot::Snapshot;
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use futures::executor::block_on;
 use holdpoint_core::{Section, StatePart};
+use holdpoint_keyed_state::decode;
 use holdpoint_storage::{Format, Storage};
 use serde::de::DeserializeOwned;
 
-use crate::{Error, ErrorKind, cbor};
+use crate::{Error, ErrorKind};
 
 /// What the names of users' sections start with, which keeps them apart from ours.
 pub(super) const STATE_PREFIX: &str = "state.";
@@ -52,10 +53,10 @@ impl Saved<'_> {
             _ => None,
         };
         let decoded = match (section, file) {
-            (Section::Inline(bytes), _) => cbor::decode(bytes),
+            (Section::Inline(bytes), _) => decode(bytes),
             (_, Some(file)) => {
                 let read = block_on(Format::SECTION.read(&**self.storage, file.path()));
-                cbor::decode(&read.map_err(|error| Error::storage(&error))?.payload)
+                decode(&read.map_err(|error| Error::storage(&error))?.payload)
             }
             _ => return Err(Error::new(ErrorKind::Damaged, format!("`{name}` names no file"))),
         };

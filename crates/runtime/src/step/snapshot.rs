@@ -6,8 +6,9 @@ use holdpoint_core::{CheckpointId, CheckpointKind};
 use holdpoint_keyed_state::Upload;
 use serde::Serialize;
 
+use super::encode_section;
 use super::saved::STATE_PREFIX;
-use crate::{BoxError, Permanent, cbor};
+use crate::{BoxError, Permanent};
 
 /// What a step puts into one checkpoint, in its sync phase.
 pub struct Snapshot {
@@ -50,7 +51,7 @@ impl Snapshot {
     }
 
     pub(crate) fn section(&mut self, name: &str, value: &impl Serialize) -> Result<(), BoxError> {
-        let bytes = cbor::encode(value)
+        let bytes = encode_section(value)
             .map_err(|cause| Permanent::new(format!("cannot save `{name}`: {cause}")))?;
         self.sections.insert(name.to_owned(), bytes);
         Ok(())

@@ -27,7 +27,7 @@ pub struct Decoded {
 }
 
 impl Format {
-    /// A section of a state part that is too large to be inline. The payload is its CBOR item.
+    /// A section of a state part that is too large to be inline. The payload is its bytes.
     pub const SECTION: Self = Self::new(*b"SECT", 1);
 
     /// A format.
