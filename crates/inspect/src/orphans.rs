@@ -6,7 +6,7 @@ use crate::summary::total;
 use crate::{Checkpoints, Error};
 
 /// The files in a location that no retained checkpoint needs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Orphans {
     /// Those that nothing can come to need, whether or not the job is running.

@@ -57,21 +57,21 @@ pub(crate) fn total(figures: impl Iterator<Item = u64>) -> u64 {
 /// A retained checkpoint. It serializes as its summary, or as `{"id", "error"}`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Listed {
+pub struct ListedCheckpoint {
     /// Its id.
     pub id: CheckpointId,
     /// Its figures, or why its description cannot be read.
     pub summary: Result<CheckpointSummary, Error>,
 }
 
-impl Listed {
+impl ListedCheckpoint {
     fn new(entry: &CatalogEntry) -> Self {
         let summary = entry.checkpoint.as_deref().map(CheckpointSummary::new);
         Self { id: entry.id, summary: summary.map_err(|error| error.clone().into()) }
     }
 }
 
-impl Serialize for Listed {
+impl Serialize for ListedCheckpoint {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
         struct Unreadable {
@@ -93,8 +93,8 @@ impl Checkpoints {
     /// # Errors
     /// [`Error::Empty`] if no job has started here; [`Error::Storage`] if storage fails or the
     /// manifest is damaged.
-    pub fn list(&self) -> Result<Vec<Listed>, Error> {
+    pub fn list(&self) -> Result<Vec<ListedCheckpoint>, Error> {
         let catalog = block_on(self.catalog())?;
-        Ok(catalog.iter().flat_map(Catalog::entries).map(Listed::new).collect())
+        Ok(catalog.iter().flat_map(Catalog::entries).map(ListedCheckpoint::new).collect())
     }
 }

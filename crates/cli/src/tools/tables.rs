@@ -1,7 +1,7 @@
 //! What `list`, `inspect` and `gc` show to people.
 
 use holdpoint::inspect::{
-    CheckpointDetail, CheckpointSummary, FileHandle, Listed, Orphans, StepDetail, Value,
+    CheckpointDetail, CheckpointSummary, FileHandle, ListedCheckpoint, Orphans, StepDetail, Value,
 };
 use holdpoint::{CheckpointKind, Timestamp};
 use indicatif::HumanCount;
@@ -14,13 +14,13 @@ use crate::text;
 const MAX_ITEMS: usize = 10;
 const MAX_CHARACTERS: usize = 240;
 
-pub(super) fn list(out: &mut Out, all: &[Listed]) -> anyhow::Result<()> {
+pub(super) fn list(out: &mut Out, all: &[ListedCheckpoint]) -> anyhow::Result<()> {
     if all.is_empty() {
         return out.line("the job has completed no checkpoint yet");
     }
     let headings =
         [">ID", "TRIGGERED", ">AGE", ">DURATION", ">ENTRIES", ">NEW", ">TOTAL", ">WORKERS", ""];
-    let row = |listed: &Listed| match &listed.summary {
+    let row = |listed: &ListedCheckpoint| match &listed.summary {
         Ok(one) => [
             one.id.to_string(),
             moment(one.triggered_at),

@@ -3,6 +3,7 @@
 mod copy;
 
 use std::collections::VecDeque;
+use std::iter::FusedIterator;
 use std::sync::Arc;
 
 use futures::executor::block_on;
@@ -212,6 +213,8 @@ impl StateEntries {
         error
     }
 }
+
+impl FusedIterator for StateEntries {}
 
 impl Iterator for StateEntries {
     type Item = Result<StateEntry, Error>;

@@ -3,7 +3,7 @@ use holdpoint_storage::StorageError;
 use serde::Serialize;
 
 /// What reading every file found.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Verification {
     /// The checkpoints that were read, oldest first.
