@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 
 use futures::executor::block_on;
 use holdpoint_core::{FileHandle, Section, StatePart};
-use holdpoint_keyed_state::{SavedEntries, StateError, TimeDomain, key_hash};
-use holdpoint_storage::{BlockEncoder, Format, StorageError};
+use holdpoint_keyed_state::{SavedEntries, StateError};
+use holdpoint_storage::{Format, StorageError};
 
-use crate::rig::{Rig, contents, empty, noise, set, values};
+use crate::rig::{Rig, contents, noise, set, values};
 
 /// A checkpoint with a file inherited from an older one, and a file of its own.
 fn two_files(rig: &Rig) -> StatePart {
@@ -18,7 +18,7 @@ fn two_files(rig: &Rig) -> StatePart {
     part
 }
 
-fn read_all(rig: &Rig, part: &StatePart) -> Result<(), StateError> {
+pub(crate) fn read_all(rig: &Rig, part: &StatePart) -> Result<(), StateError> {
     let mut entries = SavedEntries::new(rig.storage.clone(), part);
     while block_on(entries.next())?.is_some() {}
     Ok(())
@@ -72,7 +72,7 @@ fn a_running_job_replaces_a_file_that_it_finds_lost() {
     assert_eq!(contents(&mut restored, same), contents(&mut state, all));
 }
 
-fn section(part: &mut StatePart) -> &mut Vec<u8> {
+pub(crate) fn section(part: &mut StatePart) -> &mut Vec<u8> {
     match part.sections.get_mut("keyed") {
         Some(Section::Inline(bytes)) => bytes,
         other => panic!("{other:?}"),
@@ -94,69 +94,4 @@ fn a_newer_format_is_refused() {
     section(&mut part).clear();
     ciborium::into_writer(&BTreeMap::from([("version", 2)]), section(&mut part)).unwrap();
     assert!(is_newer(&part));
-}
-
-/// The payloads of a file's blocks.
-fn payloads(file: &[u8]) -> Vec<Vec<u8>> {
-    let (mut rest, mut payloads) = (&file[16..file.len() - 16], Vec::new());
-    while let Some((length, after)) = rest.split_first_chunk() {
-        let (payload, after) = after.split_at(u32::from_le_bytes(*length) as usize);
-        payloads.push(payload.to_vec());
-        rest = &after[4..];
-    }
-    payloads
-}
-
-/// Checksums stop accidents. Here they are made right again, so the decoders themselves are tried.
-#[test]
-fn changed_bytes_under_good_checksums_never_panic() {
-    let open = || {
-        let mut state = empty::<(u8, String)>();
-        let text = state.declare_value::<(String, Option<f32>)>("text").unwrap();
-        let (list, map) = (
-            state.declare_list::<i64>("list").unwrap(),
-            state.declare_map::<u8, bool>("map").unwrap(),
-        );
-        (state, text, list, map)
-    };
-    let (rig, (mut state, text, list, map)) = (Rig::new(), open());
-    let mut part = StatePart::new("", 0);
-    for items in [0..20, 20..21] {
-        for key in (0..3).map(|number| (number, "key".to_owned())) {
-            let hash = key_hash(&key);
-            text.set(&mut state, hash, &key, ("again ".repeat(20), Some(0.5))).unwrap();
-            state.set_timer(TimeDomain::Event, hash, &key, Default::default()).unwrap();
-            for item in items.clone() {
-                list.push(&mut state, hash, &key, -i64::from(item)).unwrap();
-                map.insert(&mut state, hash, &key, item, true).unwrap();
-            }
-        }
-        part = rig.checkpoint(&mut state);
-    }
-    let path = part.shared[0].path();
-    let blocks = payloads(&block_on(rig.storage.get(path)).unwrap());
-    let (mut random, mut refused) = (fastrand::Rng::with_seed(4), 0);
-    for _ in 0..800 {
-        let (mut blocks, mut part) = (blocks.clone(), part.clone());
-        let index = random.usize(..blocks.len() + 2);
-        let target = blocks.get_mut(index).unwrap_or(section(&mut part));
-        let at = random.usize(..target.len());
-        let end = target.len().min(at + if random.bool() { 1 } else { random.usize(1..9) });
-        let byte = [random.u8(..), 0xFF, 0x1B, 0x87, 0][random.usize(..5)];
-        target[at..end].fill(byte);
-        let mut encoder = BlockEncoder::new(Format::new(*b"KEYS", 1));
-        blocks.iter().for_each(|payload| _ = encoder.push(payload));
-        block_on(rig.storage.put(path, encoder.finish())).unwrap();
-
-        let mut state = open().0;
-        match block_on(state.restore(&rig.storage, [&part])) {
-            Ok(()) => {
-                let upload = rig.begin(&mut state);
-                let _ = crate::rig::finish(&mut state, upload);
-            }
-            Err(_) => refused += 1,
-        }
-        let _ = read_all(&rig, &part);
-    }
-    assert!(refused > 400, "only {refused} were refused");
 }

@@ -7,6 +7,7 @@ mod damage;
 mod disk;
 mod evolution;
 mod expiry;
+mod forged;
 mod misuse;
 mod rig;
 mod uploads;
