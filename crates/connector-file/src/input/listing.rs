@@ -57,14 +57,26 @@ impl Listed {
 
     /// The file `id`, if it is still at `path` or was renamed within that folder.
     pub(crate) fn near(path: &Path, id: FileId) -> Option<Self> {
-        let look = |path: PathBuf| {
-            let metadata = fs::symlink_metadata(&path).ok().filter(Metadata::is_file)?;
-            Some(Self::new(path, &metadata)).filter(|file| file.id == Some(id))
-        };
-        look(path.to_owned()).or_else(|| {
-            let beside = fs::read_dir(path.parent()?).ok()?.flatten().map(|entry| entry.path());
-            beside.filter(|path| !is_passed_over(path)).find_map(look)
-        })
+        let is_it = |file: &Self| file.id == Some(id);
+        Self::at(path.to_owned()).filter(is_it).or_else(|| Self::beside(path).find(is_it))
+    }
+
+    /// The files in the folder of `path`, whether or not they are inputs.
+    pub(crate) fn beside(path: &Path) -> impl Iterator<Item = Self> {
+        let entries = path.parent().and_then(|folder| fs::read_dir(folder).ok());
+        let paths = entries.into_iter().flatten().flatten().map(|entry| entry.path());
+        paths.filter(|path| !is_passed_over(path)).filter_map(Self::at)
+    }
+
+    fn at(path: PathBuf) -> Option<Self> {
+        let metadata = fs::symlink_metadata(&path).ok().filter(Metadata::is_file)?;
+        Some(Self::new(path, &metadata))
+    }
+
+    /// Orders the files of one folder by age. Without a time of creation, the last write serves.
+    pub(crate) fn born(&self) -> (Option<u64>, Option<SystemTime>) {
+        let created = self.id.and_then(|id| id.created);
+        (created, self.modified.filter(|_| created.is_none()))
     }
 }
 
@@ -86,7 +98,7 @@ impl Inputs {
     /// Every file once, sorted by path. Unless `must_exist`, a missing path gives no files.
     pub(crate) fn list(&self, must_exist: bool) -> Result<Vec<Listed>, InputError> {
         let excluded = self.excluded.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let mut walk = Walk { files: BTreeMap::new(), excluded, found: 0 };
+        let mut walk = Walk { files: BTreeMap::new(), excluded, found: 0, left_out: 0 };
         for pattern in &self.patterns {
             let before = walk.found;
             let nothing = walk.pattern(pattern, must_exist)?;
@@ -105,6 +117,8 @@ struct Walk {
     files: BTreeMap<PathBuf, Listed>,
     excluded: Vec<PathBuf>,
     found: usize,
+    /// How many paths were left out for lying in an excluded folder.
+    left_out: usize,
 }
 
 impl Walk {
@@ -125,8 +139,14 @@ impl Walk {
             }
             Ok(_) => refuse("a pipe or a device"),
             Err(_) if text.contains(['*', '?', '[']) => {
+                let before = self.left_out;
                 self.glob(text)?;
-                Ok("no file matches this pattern")
+                Ok(match self.left_out == before {
+                    true => "no file matches this pattern",
+                    false => {
+                        "it matches only files in a folder that is left out, such as the output"
+                    }
+                })
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound && !must_exist => Ok(""),
             Err(error) => Err(InputError::io(pattern)(error)),
@@ -160,6 +180,7 @@ impl Walk {
         let Some(real) = unless_gone(path.canonicalize(), path)? else { return Ok(()) };
         let Some(metadata) = unless_gone(fs::metadata(&real), path)? else { return Ok(()) };
         if depth > 0 && self.excluded.iter().any(|folder| real.parent() == Some(folder)) {
+            self.left_out += 1;
             return Ok(());
         }
         self.add(real, &metadata, depth)

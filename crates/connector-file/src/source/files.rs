@@ -4,17 +4,16 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use super::identity::{Known, Matching, Rules, match_files};
+use super::pace::Pace;
 use super::plan::{Output, Plan};
 use super::position::FilePosition;
 use super::ranges::Share;
 use super::tracked::Tracked;
-use super::{archive, unseen};
+use super::{rotation, unseen};
 use crate::InputError;
 use crate::error::Refusal;
 use crate::input::{Listed, name_of};
 
-/// How often followed inputs are listed, unless that would take over 1% of the time.
-const LISTING_INTERVAL: Duration = Duration::from_millis(50);
 /// How many followed files may be open at once. They take turns, so that a busy one starves none.
 const MAX_OPEN: usize = 32;
 const LISTING_ATTEMPTS: usize = 20;
@@ -42,6 +41,7 @@ pub(super) struct Files<T, I> {
     turn: usize,
     /// When followed inputs are listed next.
     next_listing: Option<Instant>,
+    pace: Pace,
     are_declared: bool,
     /// How many bytes of this worker's share are left, and how many there are in all.
     left_bytes: u64,
@@ -59,6 +59,7 @@ impl<T, I: Copy> Files<T, I> {
             tracked: Vec::new(),
             turn: 0,
             next_listing: None,
+            pace: Pace::default(),
             are_declared: false,
             left_bytes: 0,
             share_bytes: 0,
@@ -68,7 +69,7 @@ impl<T, I: Copy> Files<T, I> {
             files.restore(seat, saved)?;
         } else if seat.worker == 0 {
             files.restore(Seat { workers: 1, ..seat }, saved)?;
-            files.next_listing = Some(Instant::now() + LISTING_INTERVAL);
+            files.next_listing = Some(Instant::now() + files.pace.after(Duration::ZERO));
         }
         Ok(files)
     }
@@ -103,9 +104,12 @@ impl<T, I: Copy> Files<T, I> {
         let Plan { inputs, allow_changed_input, .. } = &self.plan;
         let rules = Rules { follow: inputs.follow, allow_changed_input: *allow_changed_input };
         for _ in 0..LISTING_ATTEMPTS {
-            if let Some(matching) = match_files(known, inputs.list(must_exist)?, rules)? {
+            if let Some(mut matching) = match_files(known, inputs.list(must_exist)?, rules)? {
+                if rules.follow {
+                    matching.new.splice(..0, rotation::missed(known, &matching));
+                }
                 if rules.follow && !rules.allow_changed_input {
-                    archive::refuse_copies(known, &matching, &self.plan.options)?;
+                    rotation::refuse_copies(known, &matching, &self.plan.options)?;
                 }
                 return Ok(matching);
             }
@@ -156,7 +160,7 @@ impl<T, I: Copy> Files<T, I> {
             out.caught_up(tracked.input.expect("every input has just been declared"));
         }
         self.measure();
-        self.next_listing = Some(Instant::now() + LISTING_INTERVAL.max(began.elapsed() * 100));
+        self.next_listing = Some(Instant::now() + self.pace.after(began.elapsed()));
         Ok(())
     }
 

@@ -86,8 +86,11 @@ fn give_up(position: &FilePosition, is_replaced: bool, rules: Rules) -> Result<(
         "it was truncated, edited or replaced after part of it was read; put back what was read"
     } else if !position.is_complete() && !position.done.is_empty() {
         "it was read only in part, and is gone or no longer among the inputs; put it back"
+    } else if position.is_complete() {
+        tracing::info!(path = position.path, "an input that was read is gone");
+        return Ok(());
     } else {
-        tracing::info!(path = position.path, read = position.is_complete(), "an input is gone");
+        tracing::warn!(path = position.path, "an input is gone before any row of it was read");
         return Ok(());
     };
     if !rules.allow_changed_input {

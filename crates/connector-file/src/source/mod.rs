@@ -1,12 +1,13 @@
 //! The source: what a job is given, and how it meets the runtime.
 
-mod archive;
 mod cursor;
 mod files;
 mod identity;
+mod pace;
 mod plan;
 mod position;
 mod ranges;
+mod rotation;
 #[cfg(test)]
 mod tests;
 mod tracked;
@@ -20,7 +21,7 @@ use holdpoint_runtime::{
     BoxError, InputId, Permanent, ReadStatus, Source, SourceContext, SourceOutput, SourceReader,
 };
 use plan::{Output, Plan};
-pub use position::FilePosition;
+use position::FilePosition;
 use serde::de::DeserializeOwned;
 
 use crate::input::Inputs;
@@ -53,7 +54,8 @@ impl<T: 'static> FileSource<T> {
     }
 
     /// Deserializes each CSV row of `input`: by the header's names into a struct or a map, or by
-    /// place into a tuple. An empty, `NA` or `null` value is `None`.
+    /// place into a tuple. A file needs a header in either case. An empty, `NA` or `null` value is
+    /// `None`.
     pub fn csv(input: impl Into<PathBuf>) -> Self
     where
         T: DeserializeOwned,

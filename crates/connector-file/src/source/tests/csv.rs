@@ -156,6 +156,8 @@ fn folders_and_globs_give_each_file_once() {
     assert_eq!(all(source).unwrap(), ["a=1", "c=3", "b=2"]);
     assert_eq!(all(pairs(folder.path("*.csv"))).unwrap(), ["a=1"]);
     assert_says(all(pairs(folder.path("*.tsv"))).unwrap_err(), "no file matches");
+    let only_output = pairs(folder.path("out/*.jsonl")).except(folder.path("out"));
+    assert_says(all(only_output).unwrap_err(), "such as the output");
     assert_says(all(pairs(folder.path("gone.csv"))).unwrap_err(), "gone.csv");
     assert_says(all(pairs("-")).unwrap_err(), "standard input cannot be replayed");
 }

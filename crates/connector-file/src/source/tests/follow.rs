@@ -83,6 +83,47 @@ fn f27_a_rotated_file_is_finished_and_its_successor_read() {
     }
 }
 
+/// Writes a file that is younger than `older`, however coarse the file system's clock is.
+fn write_after(folder: &Folder, older: &str, name: &str, key: &str) {
+    let born = |name: &str| {
+        let path = folder.path(name);
+        crate::input::Listed::new(path.clone(), &path.metadata().unwrap()).born()
+    };
+    folder.write(name, rows(key, 0..1));
+    while born(name) <= born(older) {
+        fs::remove_file(folder.path(name)).unwrap();
+        folder.write(name, rows(key, 0..1));
+    }
+}
+
+#[test]
+fn f27_a_generation_that_came_and_went_unseen_is_read() {
+    for (live, [old, seen, unseen], stranger) in [
+        ("a1.log", ["a1.log.11", "a1.log.10", "a1.log.9"], "a2.log.9"),
+        ("a1.log", ["a1-01-30.log", "a1-01-31.log", "a1-02-01.log"], "a12-02-01.log"),
+    ] {
+        let folder = Folder::new();
+        folder.write(old, rows("old", 0..1));
+        write_after(&folder, old, live, "seen");
+        let mut reader = follow(&folder.path(live), &[]).unwrap();
+        assert_eq!(reader.rest().unwrap(), ["seen=0"]);
+        let saved = reader.0.positions();
+        folder.rename(live, seen);
+        for (name, key) in [(unseen, "unseen"), (stranger, "stranger"), (live, "live")] {
+            write_after(&folder, seen, name, key);
+        }
+        let mut restored = follow(&folder.path(live), &saved).unwrap();
+        for reader in [&mut reader, &mut restored] {
+            let mut found = reader.poll().unwrap();
+            found.sort();
+            assert_eq!(found, ["live=0", "unseen=0"]);
+            assert_eq!(reader.poll().unwrap(), NONE);
+            let saved = reader.0.positions();
+            assert_eq!(follow(&folder.path(live), &saved).unwrap().rest().unwrap(), NONE);
+        }
+    }
+}
+
 #[test]
 fn f27_a_file_that_was_truncated_and_regrown_is_refused() {
     for (first_rows, new_rows) in [(2, 0), (2, 5), (9000, 9500)] {
