@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use holdpoint::ErrorKind;
-use holdpoint::file::{BadRow, InputError, Setting};
+use holdpoint::file::{InputError, Setting};
 
 /// The options do not go together. The exit status is 2.
 #[derive(Debug)]
@@ -41,23 +41,23 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
 fn advice(error: &holdpoint::Error) -> Option<&'static str> {
     const SKIP: &str = "mend the row, or pass --on-bad-row skip";
     let Some(cause) = error.step_error() else {
-        return (error.kind() == ErrorKind::Incompatible)
+        // The kind also covers a wrong `--from` or `--step-back-to`, where this would mislead.
+        let names_option =
+            error.kind() == ErrorKind::Incompatible && error.to_string().contains(" and is now ");
+        return names_option
             .then_some("use the earlier options, or another --output and --checkpoints");
     };
     #[cfg(feature = "kafka")]
     if let Some(advice) = crate::aggregate::kafka::advice(cause) {
         return Some(advice);
     }
-    match (cause.downcast_ref::<InputError>(), cause.downcast_ref::<BadRow>()) {
-        (Some(InputError::BadRow(row)), _) | (_, Some(row)) => {
-            row.setting().map_or(Some(SKIP), option)
-        }
-        (Some(input), _) => option(input.setting()?),
-        (None, None) => None,
+    match cause.downcast_ref()? {
+        InputError::BadRow(row) => row.setting().map_or(Some(SKIP), option),
+        input => option(input.setting()?),
     }
 }
 
-fn option(setting: Setting) -> Option<&'static str> {
+pub(crate) fn option(setting: Setting) -> Option<&'static str> {
     Some(match setting {
         Setting::Format => "pass --format csv or --format jsonl",
         Setting::Encoding => "name its encoding with --encoding",

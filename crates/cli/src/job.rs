@@ -46,6 +46,10 @@ pub(crate) struct JobOptions {
     #[arg(long, value_name = "PATH")]
     state_dir: Option<PathBuf>,
 
+    /// How much of the state --state disk holds in memory [default: 256 MiB]
+    #[arg(long, value_name = "N")]
+    state_cache_bytes: Option<NonZeroUsize>,
+
     /// On the first start only, begin from a savepoint or another job's checkpoint
     #[arg(long, value_name = "URL")]
     pub(crate) from: Option<String>,
@@ -127,7 +131,10 @@ impl JobOptions {
         }
         if self.state == State::Disk {
             let folder = self.state_dir.as_deref().unwrap_or(state_dir);
-            builder = builder.state(Backend::Disk(DiskOptions::new(folder)));
+            let cache_bytes = self.state_cache_bytes.map(NonZeroUsize::get);
+            let disk =
+                cache_bytes.into_iter().fold(DiskOptions::new(folder), DiskOptions::cache_bytes);
+            builder = builder.state(Backend::Disk(disk));
         }
         if let Some(from) = &self.from {
             builder = builder.start_from(from, if self.claim { Claim::Take } else { Claim::Copy });

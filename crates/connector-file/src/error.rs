@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 /// The setting of a source that would get past an error, for programs that name their own options.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Setting {
     /// [`ReadOptions::format`](crate::ReadOptions::format)
@@ -24,6 +24,13 @@ pub enum Setting {
     Follow,
     /// [`FileSource::allow_changed_input`](crate::FileSource::allow_changed_input)
     AllowChangedInput,
+}
+
+/// The text names no [`TimeFormat`](crate::TimeFormat) or [`TextEncoding`](crate::TextEncoding).
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected {expected}")]
+pub struct ParseOptionError {
+    pub(crate) expected: &'static str,
 }
 
 /// Why a source cannot go on.

@@ -41,12 +41,16 @@ mod source;
 mod value;
 mod word;
 
-pub use error::{BadRow, InputError, Setting};
+pub use error::{BadRow, InputError, ParseOptionError, Setting};
 pub use options::{Format, ReadOptions, TextEncoding};
 pub use row::{Row, RowReader};
-pub use sink::{
-    FileCommit, FilePublisher, FileSink, FileSinkPublisher, FileSinkWriter, OutputError,
-    OutputFolder, SealedFile, StagingWriter,
-};
-pub use source::{FilePosition, FileReader, FileSource};
+pub use sink::{FileSink, OutputError};
+pub use source::FileSource;
 pub use value::{Decimal, DecimalMark, ParseDecimalError, TimeFormat};
+
+/// The sink's commit logic without a job or a thread, for holdpoint's own simulation. It is not
+/// part of the public API, and may change in any release.
+#[doc(hidden)]
+pub mod staging {
+    pub use crate::sink::{FileCommit, FilePublisher, OutputFolder, SealedFile, StagingWriter};
+}

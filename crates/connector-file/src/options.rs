@@ -2,10 +2,10 @@ use std::path::Path;
 
 use encoding_rs::Encoding;
 
-use crate::{DecimalMark, TimeFormat};
+use crate::{DecimalMark, ParseOptionError, TimeFormat};
 
 /// How rows are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
     /// A header, then rows of fields separated by a comma, semicolon, tab or bar.
@@ -37,16 +37,16 @@ impl Format {
 
 /// A character encoding, parsed from a label of the WHATWG Encoding Standard such as
 /// `windows-1251` or `shift_jis`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TextEncoding(pub(crate) &'static Encoding);
 
 impl std::str::FromStr for TextEncoding {
-    type Err = String;
+    type Err = ParseOptionError;
 
-    fn from_str(label: &str) -> Result<Self, String> {
-        Encoding::for_label_no_replacement(label.as_bytes()).map(Self).ok_or_else(|| {
-            "expected the name of an encoding, such as utf-8, windows-1251 or shift_jis".to_owned()
-        })
+    fn from_str(label: &str) -> Result<Self, ParseOptionError> {
+        let expected = "the name of an encoding, such as utf-8, windows-1251 or shift_jis";
+        let encoding = Encoding::for_label_no_replacement(label.as_bytes());
+        encoding.map(Self).ok_or(ParseOptionError { expected })
     }
 }
 

@@ -32,13 +32,13 @@ pub enum Error {
         address: String,
     },
     /// The address is taken or is not this machine's, or the system refused. Try another, or later.
-    #[error("cannot serve the status page at {address}: {cause}")]
+    #[error("cannot serve the status page at {address}")]
     #[non_exhaustive]
     Listen {
         /// What was given.
         address: String,
         /// What the system said.
-        cause: io::Error,
+        source: io::Error,
     },
 }
 
@@ -75,7 +75,7 @@ impl StatusPage {
             "" => self.start((Ipv4Addr::LOCALHOST, port), host, job),
             _ => self.start(&self.address, host, job),
         };
-        started.map_err(|cause| Error::Listen { address: self.address, cause })
+        started.map_err(|source| Error::Listen { address: self.address, source })
     }
 
     fn start(

@@ -1,7 +1,7 @@
 //! How the job's source and sink keep their state in a checkpoint.
 
 use anyhow::{Context, Result, bail};
-use holdpoint_connector_file::FileCommit;
+use holdpoint_connector_file::staging::FileCommit;
 use holdpoint_core::{Checkpoint, Section, StatePart};
 use holdpoint_storage::{Format, Storage, StorageError};
 use serde::Serialize;

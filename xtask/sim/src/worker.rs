@@ -7,8 +7,9 @@ use anyhow::{Result, bail};
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::future::{AbortHandle, Abortable};
 use futures::{FutureExt, StreamExt};
-use holdpoint_connector_file::{
-    FileCommit, FilePublisher, OutputError, OutputFolder, SealedFile, StagingWriter,
+use holdpoint_connector_file::OutputError;
+use holdpoint_connector_file::staging::{
+    FileCommit, FilePublisher, OutputFolder, SealedFile, StagingWriter,
 };
 use holdpoint_coordinator::{Barrier, Ending, Report};
 use holdpoint_core::{CheckpointId, StatePart};

@@ -3,6 +3,8 @@
 use std::io::Write;
 
 use holdpoint::{BoxError, Timestamp};
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
 
 use super::key::Key;
 use super::totals::{Amount, Totals};
@@ -43,8 +45,11 @@ fn open(out: &mut Vec<u8>, key: &Key) -> Result<(), BoxError> {
 }
 
 fn time(out: &mut Vec<u8>, name: &str, time: Timestamp) -> Result<(), BoxError> {
-    let time = jiff::Timestamp::from_millisecond(time.as_millis())?;
-    Ok(write!(out, ",\"{name}\":\"{time}\"")?)
+    // Unlike jiff's timestamps, its civil times reach the last day of 9999.
+    const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+    let time = EPOCH.checked_add(SignedDuration::from_millis(time.as_millis())).ok();
+    let time = time.filter(|time| time.year() >= 0).ok_or("a window starts before the year 0")?;
+    Ok(write!(out, ",\"{name}\":\"{time}Z\"")?)
 }
 
 fn close(out: &mut Vec<u8>, last: Option<(&[u8], Option<&Amount>)>) -> Result<(), BoxError> {

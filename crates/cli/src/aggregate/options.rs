@@ -2,6 +2,7 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 use holdpoint::file::{DecimalMark, Format, ReadOptions, TextEncoding, TimeFormat};
 
@@ -111,11 +112,11 @@ pub(super) struct ReadingOptions {
     pub(super) rate: Option<NonZeroU64>,
 
     /// What a row that cannot be read does
-    #[arg(long, value_enum, default_value_t = OnBadRow::Fail)]
+    #[arg(long, value_enum, value_name = "ACTION", default_value_t = OnBadRow::Fail)]
     pub(super) on_bad_row: OnBadRow,
 
     /// The decimal mark, where 1,234 or 1.234 could be read in two ways
-    #[arg(long, value_enum)]
+    #[arg(long, value_enum, value_name = "MARK")]
     decimal: Option<MarkName>,
 
     /// The inputs' encoding, unless it is UTF-8, UTF-16 or Windows-1252
@@ -124,6 +125,7 @@ pub(super) struct ReadingOptions {
 
     /// The longest row, up to 1 GiB
     #[arg(long, value_name = "N", default_value_t = 16 << 20)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1 << 30))]
     max_row_bytes: usize,
 
     /// Accept a JSON field that none of the first rows has
@@ -160,6 +162,18 @@ impl Options {
         if self.never_ends() && self.emit == Some(Emit::Final) {
             let cause = "--follow has no end at which --emit final could write; add a window";
             return Err(Usage(cause.to_owned()));
+        }
+        let inputs = self.input.iter().map(|input| ("--input", input));
+        for (option, place) in inputs.chain([("--output", &self.output)]) {
+            // The rest of a URL may hold a password.
+            if let Some((scheme, _)) = place.to_string_lossy().split_once("://")
+                && super::kafka::topic(place).is_none()
+                && !place.exists()
+            {
+                let cause =
+                    format!("{option} takes a local path or a Kafka topic, not {scheme}://");
+                return Err(Usage(cause));
+            }
         }
         Ok(())
     }

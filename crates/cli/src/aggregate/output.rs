@@ -1,7 +1,7 @@
 //! Where rows go.
 
 use anyhow::bail;
-use holdpoint::file::{FileSink, OutputFolder};
+use holdpoint::file::FileSink;
 use holdpoint::{BoxError, Stream};
 
 use super::Options;
@@ -23,16 +23,16 @@ pub(super) fn write<T: 'static>(
     if let Some(topic) = super::kafka::topic(&options.output) {
         return super::kafka::sink(records, name, topic, options, encode);
     }
-    let folder = OutputFolder::new(&options.output).prefix(name);
     let line = move |record: &T, out: &mut Vec<u8>| encode(record, out).map(|()| out.push(b'\n'));
-    records.sink(name, FileSink::new(folder, line));
+    records.sink(name, FileSink::new(&options.output, "jsonl", line).prefix(name));
 }
 
 /// The job's checkpoint location.
 pub(super) fn checkpoints(options: &Options) -> Result<String, Usage> {
     let output = &options.output;
-    if output.to_string_lossy().contains("://") && super::kafka::topic(output).is_none() {
-        return Err(Usage(format!("--output must be a folder, not {}", output.display())));
+    if output.as_os_str() == "-" {
+        let cause = "standard output cannot be written exactly once; give --output a folder";
+        return Err(Usage(cause.into()));
     }
     let real = output.canonicalize().ok();
     if options
@@ -45,7 +45,10 @@ pub(super) fn checkpoints(options: &Options) -> Result<String, Usage> {
         ));
     }
     match &options.job.checkpoints {
-        Some(location) => Ok(location.clone()),
+        Some(location) => match holdpoint::storage::open(location) {
+            Ok(_) => Ok(location.clone()),
+            Err(error) => Err(Usage(format!("--checkpoints: {error}"))),
+        },
         None => output.join(".checkpoints").into_os_string().into_string().map_err(|_| {
             Usage("the name of --output is not UTF-8, so --checkpoints is needed".to_owned())
         }),

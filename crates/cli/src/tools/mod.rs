@@ -85,7 +85,8 @@ It never deletes a file that a running job may still need, or that holdpoint did
     #[command(after_help = "\
 Examples:
   holdpoint savepoint delays/.checkpoints savepoints/monday
-  holdpoint aggregate --from savepoints/monday --input flights.csv --key carrier --output more
+  holdpoint aggregate --from savepoints/monday --output more \\
+      --input flights.csv --key carrier --sum dep_delay
 
 The job may be running, and carries on.")]
     Savepoint {

@@ -20,7 +20,9 @@ fn flights_give_the_totals_of_a_plain_count_on_any_number_of_workers() {
     };
     let mut expected: Vec<_> = totals.into_iter().map(line).collect();
     expected.sort();
-    for options in ["--workers 1", "--workers 2", "--workers 5", "--state disk"] {
+    for options in
+        ["--workers 1", "--workers 2", "--workers 5", "--state disk --state-cache-bytes 9999"]
+    {
         let scene = Scene::new();
         scene.write("in.csv", &text);
         let job = "aggregate --input in.csv --key tailnum --sum arr_delay --output out";
@@ -122,9 +124,35 @@ fn wrong_usage_exits_with_2_and_writes_nothing() {
         ("--follow --emit final", "--follow"),
         ("--hosts 127.0.0.1:1", "--process"),
         ("--input out", "its own results"),
+        ("--input s3://bucket/in.csv", "not s3://"),
+        ("--checkpoints ftp://127.0.0.1/c", "an s3:// URL"),
+        ("--max-row-bytes 0", "--max-row-bytes"),
     ] {
         let ended = scene.run(&format!("aggregate --input in.csv --key k --output out {options}"));
         ended.assert(2, &[cause]);
         assert!(!scene.path("out").exists(), "{options}");
     }
+    scene.run("aggregate --input in.csv --key k --output -").assert(2, &["standard output"]);
+}
+
+#[test]
+fn the_first_and_the_last_day_have_their_windows() {
+    let scene = Scene::new();
+    scene.write("in.csv", "k,t\na,0001-01-01\na,9999-12-31 23:59:59.999\n");
+    scene
+        .run("aggregate --input in.csv --key k --time t --window 250ms --output out")
+        .assert_done();
+    let line = |start| format!(r#"{{"key":"a","window_start":"{start}Z","count":1}}"#);
+    assert_eq!(scene.lines("part-"), ["0001-01-01T00:00:00", "9999-12-31T23:59:59.75"].map(line));
+}
+
+#[test]
+fn only_a_changed_option_is_met_with_advice_to_change_it_back() {
+    let scene = Scene::with_rows(1);
+    let job = "aggregate --input in.csv --key k --output out";
+    let ended = scene.run(&format!("{job} --from nowhere"));
+    ended.assert(1, &["nowhere"]);
+    assert!(!ended.said.contains("earlier options"), "{}", ended.said);
+    scene.run(job).assert_done();
+    scene.run(&format!("{job} --sum v")).assert(1, &["--sum was", "earlier options"]);
 }

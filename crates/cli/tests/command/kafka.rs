@@ -177,6 +177,8 @@ fn a_topic_goes_to_files_and_files_go_to_a_topic() {
     let command = format!("aggregate --input {topic} --key count --sum sum --output out");
     scene.run(&command).assert_done();
     assert_eq!(scene.lines("part-"), [r#"{"key":"10","count":7,"sum":70}"#]);
+    let misspelt = format!("{command}-null").replace("--key count", "--key cuont");
+    scene.run(&misspelt).assert(0, &["no field \"cuont\"; the fields are: count, key, sum"]);
     scene.run(&command.replace(&topic, "in.csv")).assert(1, &["--input"]);
     scene.run(&format!("{command}-none --kafka-start 2999-01-01T00:00:00Z")).assert_done();
     assert_eq!(scene.lines_in("out-none", "part-"), [""; 0]);

@@ -1,8 +1,14 @@
-use super::{Parser, Row};
-use crate::{BadRow, ReadOptions, Setting};
+use std::collections::BTreeSet;
+
+use super::{Kind, Parser, Row};
+use crate::error::unknown_field;
+use crate::{BadRow, ReadOptions, Setting, json};
 
 /// Reads chosen fields from JSON objects that come one at a time, such as messages, by the same
 /// rules as a file source.
+///
+/// It cannot look ahead for a misspelt field. It logs a warning if the first object lacks one, unless
+/// [unseen fields](ReadOptions::allow_unseen_fields) are allowed.
 ///
 /// ```
 /// use holdpoint_connector_file::{ReadOptions, RowReader};
@@ -16,13 +22,18 @@ use crate::{BadRow, ReadOptions, Setting};
 pub struct RowReader {
     parser: Parser,
     max_row_bytes: usize,
+    warns_of_unseen: bool,
 }
 
 impl RowReader {
     /// A reader for `fields`, which may be dotted paths.
     pub fn json(fields: impl IntoIterator<Item: Into<String>>, options: &ReadOptions) -> Self {
         let names = fields.into_iter().map(Into::into).collect();
-        Self { parser: Parser::for_messages(names, options), max_row_bytes: options.max_row_bytes }
+        Self {
+            parser: Parser::for_messages(names, options),
+            max_row_bytes: options.max_row_bytes,
+            warns_of_unseen: !options.allow_unseen_fields,
+        }
     }
 
     /// Hands the object in `bytes` to `convert`.
@@ -40,7 +51,23 @@ impl RowReader {
             let cause = format!("the row is longer than the limit of {limit} bytes");
             return Err(BadRow::new(cause).without(Some(Setting::MaxRowBytes)));
         }
-        let converted = self.parser.message(bytes).and_then(|()| convert(&self.parser.row(bytes)));
+        let converted = self.parser.message(bytes).and_then(|()| {
+            let row = self.parser.row(bytes);
+            if std::mem::take(&mut self.warns_of_unseen) {
+                warn_of_unseen(&row);
+            }
+            convert(&row)
+        });
         converted.map_err(|bad| bad.with_text(bytes))
+    }
+}
+
+fn warn_of_unseen(row: &Row<'_>) {
+    let mut fields = row.cells.iter().zip(&row.context.fields);
+    if let Some((_, field)) = fields.find(|(cell, _)| cell.kind == Kind::Missing) {
+        let mut paths = BTreeSet::new();
+        json::collect_paths(row.bytes, &mut paths);
+        let known = unknown_field(&field.name, &Vec::from_iter(paths));
+        tracing::warn!("a missing field is read as null, and in the first message {known}");
     }
 }

@@ -212,10 +212,13 @@ impl<'de> de::Deserializer<'de> for Column<'_> {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Failure> {
-        visitor.visit_newtype_struct(self)
+        match name {
+            value::DECIMAL_NAME => visitor.visit_str(&self.number()?.to_string()),
+            _ => visitor.visit_newtype_struct(self),
+        }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

@@ -32,8 +32,14 @@ pub enum OutputError {
         cause: String,
     },
     /// The prefix or the extension cannot be part of a file's name.
-    #[error("{0:?} cannot be part of an output file's name: use letters, digits, `-`, `_` and `.`")]
-    Name(String),
+    #[error(
+        "{text:?} cannot be part of an output file's name: use letters, digits, `-`, `_` and `.`"
+    )]
+    #[non_exhaustive]
+    Name {
+        /// What was given.
+        text: String,
+    },
 }
 
 impl OutputError {
@@ -42,14 +48,13 @@ impl OutputError {
     }
 }
 
-/// Where output files go. This is the commit logic of [`FileSink`](crate::FileSink) without a
-/// job or a thread, for simulations and for other engines.
+/// Where output files go.
 ///
 /// A file is called `PREFIX-HISTORY-EPOCH-WORKER-SERIAL.EXTENSION`, with a dot in front until it
 /// is published. Within one history, a worker's files sort in the order in which it wrote them.
 ///
 /// ```
-/// use holdpoint_connector_file::OutputFolder;
+/// use holdpoint_connector_file::staging::OutputFolder;
 /// use holdpoint_core::{Epoch, HistoryId};
 ///
 /// # let scratch = tempfile::tempdir()?;
@@ -107,7 +112,7 @@ impl OutputFolder {
         worker: usize,
     ) -> Result<(StagingWriter, FilePublisher), OutputError> {
         if let Some(part) = [&self.prefix, &self.extension].into_iter().find(|it| !is_name(it)) {
-            return Err(OutputError::Name(part.clone()));
+            return Err(OutputError::Name { text: part.clone() });
         }
         let make = "make the output folder";
         self.path = std::path::absolute(&self.path).map_err(OutputError::io(make, &self.path))?;

@@ -35,22 +35,24 @@ impl<T> FileSink<T> {
     where
         T: Serialize,
     {
-        Self::new(OutputFolder::new(folder), |record, bytes| {
+        Self::new(folder, "jsonl", |record, bytes| {
             serde_json::to_writer(&mut *bytes, record)?;
             bytes.push(b'\n');
             Ok(())
         })
     }
 
-    /// Writes what `encode` appends for each record, which must include any line end.
+    /// Writes what `encode` appends for each record, which must include any line end, to
+    /// `part-*.EXTENSION` in `folder`. An error of `encode` fails the job.
     pub fn new(
-        folder: OutputFolder,
+        folder: impl Into<PathBuf>,
+        extension: impl Into<String>,
         encode: impl FnMut(&T, &mut Vec<u8>) -> Result<(), BoxError> + 'static,
     ) -> Self {
-        Self { folder, encode: Box::new(encode) }
+        Self { folder: OutputFolder::new(folder).extension(extension), encode: Box::new(encode) }
     }
 
-    /// What the files' names start with, in place of `part`.
+    /// What the files' names start with, in place of `part`: letters, digits, `-`, `_` and `.`.
     #[must_use]
     pub fn prefix(self, prefix: impl Into<String>) -> Self {
         Self { folder: self.folder.prefix(prefix), ..self }

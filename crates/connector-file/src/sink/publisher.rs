@@ -67,7 +67,7 @@ impl FilePublisher {
     /// The staged file is damaged, or the disk fails.
     pub fn publish(&self, commit: &FileCommit) -> Result<(), OutputError> {
         if !is_name(&commit.name) {
-            return Err(OutputError::Name(commit.name.clone()));
+            return Err(OutputError::Name { text: commit.name.clone() });
         }
         // This folder goes first, since it may be the recorded one, moved or copied.
         let (own, recorded) = (self.folder.path.as_path(), Path::new(&commit.folder));

@@ -1,5 +1,6 @@
 use std::cmp::Ordering;
 use std::fmt;
+use std::iter::Sum;
 use std::ops::{Add, AddAssign};
 use std::str::FromStr;
 
@@ -13,6 +14,8 @@ pub(crate) const MAX_DIGITS: i64 = 400;
 const MAX_SUM_DIGITS: i64 = MAX_DIGITS + 40;
 const MAX_SMALL_SCALE: u32 = 18;
 const SCALE_BITS: u32 = 5;
+/// By this name a CSV column knows to read its value as a number, with the file's decimal mark.
+pub(crate) const SERDE_NAME: &str = "HoldpointDecimal";
 
 /// An exact decimal number. Adding never rounds or overflows, so a sum does not depend on the
 /// order of its terms.
@@ -22,7 +25,7 @@ const SCALE_BITS: u32 = 5;
 /// ```
 /// use holdpoint_connector_file::Decimal;
 ///
-/// let sum = "0.10".parse::<Decimal>()? + &"2e-1".parse()?;
+/// let sum = "0.10".parse::<Decimal>()? + "2e-1".parse::<Decimal>()?;
 /// assert_eq!(sum.to_string(), "0.3");
 /// # Ok::<(), holdpoint_connector_file::ParseDecimalError>(())
 /// ```
@@ -212,6 +215,33 @@ impl Add<&Decimal> for Decimal {
     }
 }
 
+impl AddAssign for Decimal {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        *self += &other;
+    }
+}
+
+impl Add for Decimal {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self + &other
+    }
+}
+
+impl Sum for Decimal {
+    fn sum<I: Iterator<Item = Self>>(terms: I) -> Self {
+        terms.fold(Self::default(), Add::add)
+    }
+}
+
+impl<'a> Sum<&'a Decimal> for Decimal {
+    fn sum<I: Iterator<Item = &'a Self>>(terms: I) -> Self {
+        terms.fold(Self::default(), Add::add)
+    }
+}
+
 impl Ord for Decimal {
     fn cmp(&self, other: &Self) -> Ordering {
         match (self.parts(), other.parts()) {
@@ -270,8 +300,10 @@ impl fmt::Debug for Decimal {
 impl Serialize for Decimal {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            Repr::Whole(units) => serializer.serialize_str(itoa::Buffer::new().format(units)),
-            _ => serializer.serialize_str(&self.to_string()),
+            Repr::Whole(units) => {
+                serializer.serialize_newtype_struct(SERDE_NAME, itoa::Buffer::new().format(units))
+            }
+            _ => serializer.serialize_newtype_struct(SERDE_NAME, &self.to_string()),
         }
     }
 }
@@ -280,7 +312,7 @@ impl<'de> Deserialize<'de> for Decimal {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Visitor;
 
-        impl de::Visitor<'_> for Visitor {
+        impl<'de> de::Visitor<'de> for Visitor {
             type Value = Decimal;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -290,8 +322,15 @@ impl<'de> Deserialize<'de> for Decimal {
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Decimal, E> {
                 text.parse().map_err(|_| E::invalid_value(de::Unexpected::Str(text), &self))
             }
+
+            fn visit_newtype_struct<D: Deserializer<'de>>(
+                self,
+                text: D,
+            ) -> Result<Decimal, D::Error> {
+                text.deserialize_str(self)
+            }
         }
 
-        deserializer.deserialize_str(Visitor)
+        deserializer.deserialize_newtype_struct(SERDE_NAME, Visitor)
     }
 }

@@ -6,7 +6,8 @@ use super::{Decimal, Unreadable};
 use crate::Setting;
 
 /// The character between a number's whole part and its fraction. The other one groups thousands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum DecimalMark {
     /// `1,234.5`
     Point,

@@ -49,7 +49,8 @@ impl Spelling<'_> {
         }
         if let Some(month) = self.name(&MONTHS) {
             let day = self.gap().day()?;
-            return ordered(self.gap().digits(4, 4)?, month, day);
+            let year = self.year_after_clock().or_else(|| self.gap().digits(4, 4))?;
+            return ordered(year, month, day);
         }
         if let Some(year) = self.digits(4, 4) {
             if let Some(packed) = self.digits(4, 4) {
@@ -67,6 +68,17 @@ impl Spelling<'_> {
         let day = self.digits(1, 2)?;
         self.one_of(b"-/.")?;
         Some(WrittenDate { year: self.digits(4, 4)?, month: first, day, is_ordered: false })
+    }
+
+    /// Takes the year off the end of ` 15:04:05 2024`, where C's `ctime` puts it.
+    fn year_after_clock(&mut self) -> Option<i64> {
+        let mut clock = Spelling(self.0);
+        clock.spaces().digits(1, 2)?;
+        clock.one_of(b":")?;
+        let (rest, last) = self.0.split_last_chunk::<5>()?;
+        let year = Spelling(last.strip_prefix(b" ")?).digits(4, 4)?;
+        self.0 = rest;
+        Some(year)
     }
 
     /// Takes all that follows the date.

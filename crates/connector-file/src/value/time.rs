@@ -3,18 +3,19 @@
 use std::str::FromStr;
 
 use holdpoint_core::Timestamp;
-use jiff::civil::{Date, DateTime};
+use holdpoint_runtime::BoxError;
+use jiff::civil::Date;
 use jiff::fmt::strtime;
 use jiff::tz::Offset;
 
 use super::decimal::MAX_DIGITS;
 use super::{Decimal, Unreadable, parse_integer};
-use crate::Setting;
+use crate::{ParseOptionError, Setting};
 
 /// How a time is written. A time without a zone is in UTC.
 ///
 /// It parses from `auto`, `dmy`, `mdy`, `s`, `ms`, `us`, `ns`, `excel`, or a pattern with a `%`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TimeFormat {
     /// RFC 3339, year-first and month-name spellings, and numbers since 1970 whose size gives
@@ -40,9 +41,9 @@ pub enum TimeFormat {
 }
 
 impl FromStr for TimeFormat {
-    type Err = String;
+    type Err = ParseOptionError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ParseOptionError> {
         Ok(match text {
             "auto" => Self::Auto,
             "dmy" => Self::DayFirst,
@@ -54,8 +55,8 @@ impl FromStr for TimeFormat {
             "excel" => Self::SpreadsheetDays,
             _ if text.contains('%') => Self::Pattern(text.to_owned()),
             _ => {
-                let known = "auto, dmy, mdy, s, ms, us, ns, excel";
-                return Err(format!("expected {known} or a pattern such as %d/%m/%Y"));
+                let expected = "auto, dmy, mdy, s, ms, us, ns, excel or a pattern such as %d/%m/%Y";
+                return Err(ParseOptionError { expected });
             }
         })
     }
@@ -125,7 +126,7 @@ const DATE_OR_COUNT: Unreadable =
     Unreadable::without(Setting::TimeFormat, "is ambiguous: it may be a date or a count from 1970");
 const DAY_MILLIS: i64 = 86_400_000;
 /// From the year 1 to the year 9999.
-const RANGE_MILLIS: std::ops::Range<i64> = -62_135_596_800_000..253_402_128_000_000;
+const RANGE_MILLIS: std::ops::Range<i64> = -62_135_596_800_000..253_402_300_800_000;
 
 /// Reads trimmed `bytes` as a time, rounded down to a millisecond.
 pub(crate) fn parse_time(
@@ -215,18 +216,21 @@ fn compact(number: i64) -> Option<i64> {
     )
 }
 
-fn by_pattern(bytes: &[u8], pattern: &str) -> Result<i64, jiff::Error> {
+fn by_pattern(bytes: &[u8], pattern: &str) -> Result<i64, BoxError> {
     let parsed = strtime::parse(pattern, bytes)?;
-    let time = match parsed.timestamp() {
-        Some(time) => time,
-        None => parsed.offset().unwrap_or(Offset::UTC).to_timestamp(parsed.to_datetime()?)?,
+    let time = match (parsed.timestamp(), parsed.offset(), parsed.iana_time_zone()) {
+        (Some(time), ..) => time,
+        (None, None, Some(zone)) if !matches!(zone, "UTC" | "Etc/UTC") => {
+            return Err("a zone's name needs its offset beside it".into());
+        }
+        (None, offset, _) => offset.unwrap_or(Offset::UTC).to_timestamp(parsed.to_datetime()?)?,
     };
     Ok(time.as_nanosecond().div_euclid(1_000_000) as i64)
 }
 
 fn day_start(year: i64, month: i64, day: i64) -> Option<i64> {
     let date = Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?);
-    Some(Offset::UTC.to_timestamp(DateTime::from(date.ok()?)).ok()?.as_millisecond())
+    Some(date.ok()?.duration_since(Date::constant(1970, 1, 1)).as_secs() * 1000)
 }
 
 fn time_of_day(hour: i64, minute: i64, second: i64) -> Option<i64> {
@@ -281,6 +285,8 @@ mod tests {
             "February 1st, 2013 at 3:04pm",
             "Fri, 01 Feb 2013 15:04:00 GMT",
             "01/Feb/2013:16:04:00 +0100",
+            "Fri Feb  1 15:04:00 2013",
+            "Fri Feb 01 16:04:00 +0100 2013",
             "1359731040",
             "1359731040.0004",
             "1.35973104e9",
@@ -324,8 +330,22 @@ mod tests {
             "01/02/13",
             "10:00",
             "1e30",
+            "Feb 1 13 1504",
+            "Fri Feb  1 15:04:00 CET 2013",
         ] {
             assert!(read(text, "auto").is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_does_not_take_a_named_zone_for_utc() {
+        let refused = read("2013-02-01 23:00 America/New_York", "%F %R %Q").unwrap_err();
+        assert!(refused.cause.contains("needs its offset"), "{refused:?}");
+        for (text, pattern) in [
+            ("2013-02-02 04:00 UTC", "%F %R %Q"),
+            ("2013-02-01 23:00 -0500 America/New_York", "%F %R %z %Q"),
+        ] {
+            assert_eq!(read(text, pattern).as_deref(), Ok("2013-02-02T04:00:00Z"), "{text}");
         }
     }
 }

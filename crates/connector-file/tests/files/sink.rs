@@ -3,9 +3,8 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
-use holdpoint_connector_file::{
-    FileCommit, FilePublisher, OutputError, OutputFolder, StagingWriter,
-};
+use holdpoint_connector_file::OutputError;
+use holdpoint_connector_file::staging::{FileCommit, FilePublisher, OutputFolder, StagingWriter};
 use holdpoint_core::{Epoch, HistoryId};
 use holdpoint_storage::testing::SimFileSystem;
 
@@ -183,8 +182,8 @@ fn a_commit_is_published_in_the_folder_that_holds_it() {
 fn a_name_never_leads_out_of_the_folder() {
     let folder = tempfile::tempdir().unwrap();
     let opened = OutputFolder::new(folder.path()).prefix("../x").open(HISTORY, Epoch::new(1), 0);
-    assert!(matches!(opened, Err(OutputError::Name(_))));
+    assert!(matches!(opened, Err(OutputError::Name { .. })));
     let commit = r#"{"folder":"/","name":"a/../../b","size_bytes":0,"crc32":0}"#;
     let published = open(folder.path(), 1, 0).1.publish(&serde_json::from_str(commit).unwrap());
-    assert!(matches!(published, Err(OutputError::Name(_))));
+    assert!(matches!(published, Err(OutputError::Name { .. })));
 }

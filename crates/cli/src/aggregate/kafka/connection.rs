@@ -14,6 +14,7 @@ use super::{Topic, side_topic};
 use crate::aggregate::input::Read;
 use crate::aggregate::options::OnBadRow;
 use crate::aggregate::{Options, output};
+use crate::failure;
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Kafka, as --input or --output kafka://HOST:PORT/TOPIC")]
@@ -122,7 +123,10 @@ pub(in crate::aggregate) fn sink<T: 'static>(
 pub(crate) fn advice(cause: &(dyn Error + 'static)) -> Option<&'static str> {
     match cause.downcast_ref()? {
         KafkaError::Gap { .. } => Some("--kafka-skip-gaps does that"),
-        KafkaError::Decode { .. } => Some("pass --on-bad-row skip to set it aside"),
+        KafkaError::Decode { source, .. } => {
+            let setting = source.downcast_ref().and_then(BadRow::setting);
+            setting.map_or(Some("pass --on-bad-row skip to set it aside"), failure::option)
+        }
         _ => None,
     }
 }

@@ -15,7 +15,8 @@ use tempfile::TempDir;
 
 use super::files::{Files, Next, Seat};
 use super::plan::Output;
-use crate::{FilePosition, FileSource, InputError, ReadOptions};
+use super::position::FilePosition;
+use crate::{FileSource, InputError, ReadOptions};
 
 struct Collector<T> {
     records: Vec<T>,

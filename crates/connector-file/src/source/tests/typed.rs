@@ -65,3 +65,12 @@ fn a_value_of_the_wrong_type_names_its_line_and_field() {
         all(FileSource::<Order>::json_lines(folder.write("b", "\n{\"count\":1}"))).unwrap_err();
     assert_says(error, "line 2: missing field `order_id`");
 }
+
+#[test]
+fn a_decimal_is_read_with_the_decimal_mark_of_its_file() {
+    let folder = Folder::new();
+    let path = folder.write("in", "k;v\na;1.234\nb;0,5\nc;NA\n");
+    let rows = all(FileSource::<(String, Option<Decimal>)>::csv(path)).unwrap();
+    let sum: Decimal = rows.into_iter().filter_map(|(_, value)| value).sum();
+    assert_eq!(sum.to_string(), "1234.5");
+}
