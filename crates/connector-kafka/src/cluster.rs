@@ -18,6 +18,7 @@ const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 /// The settings that the guarantees rest on, under all of librdkafka's names for them.
 const RESERVED: &[&str] = &[
     "acks",
+    "allow.auto.create.topics",
     "auto.commit.enable",
     "auto.offset.reset",
     "bootstrap.servers",
@@ -69,7 +70,7 @@ impl Cluster {
     /// Passes a setting to librdkafka.
     ///
     /// One that it does not know fails the job, as does one that the guarantees rest on: those for
-    /// offset commits and resets, isolation, acknowledgements and transactional ids.
+    /// offset commits and resets, isolation, acknowledgements, transactional ids and making topics.
     #[must_use]
     pub fn set(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.settings.insert(key.into(), value.into());
@@ -146,7 +147,13 @@ impl Cluster {
         openssl_sys::init();
         let mut config = ClientConfig::new();
         let users = self.settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let common = [("bootstrap.servers", self.servers.as_str()), ("client.id", "holdpoint")];
+        let common = [
+            ("bootstrap.servers", self.servers.as_str()),
+            ("client.id", "holdpoint"),
+            // A producer would otherwise have a deleted topic made again with the broker's
+            // defaults, under which markers expire.
+            ("allow.auto.create.topics", "false"),
+        ];
         for (key, value) in common.iter().chain(defaults).copied().chain(users) {
             config.set(key, value);
         }

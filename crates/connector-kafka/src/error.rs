@@ -17,7 +17,7 @@ pub enum KafkaError {
         reason: String,
     },
     /// A file of settings could not be read.
-    #[error("cannot read Kafka settings from {}: {source}", path.display())]
+    #[error("cannot read Kafka settings from {}", path.display())]
     #[non_exhaustive]
     SettingsFile {
         /// The file.
@@ -68,7 +68,7 @@ pub enum KafkaError {
         end: i64,
     },
     /// A source could not make a record of a message.
-    #[error("bad message at offset {offset} in partition {partition} of topic `{topic}`: {source}")]
+    #[error("bad message at offset {offset} in partition {partition} of topic `{topic}`")]
     #[non_exhaustive]
     Decode {
         /// The topic.
@@ -81,7 +81,7 @@ pub enum KafkaError {
         source: BoxError,
     },
     /// A sink could not make a message of a record, or the message is too large.
-    #[error("cannot write a record to topic `{topic}`: {source}")]
+    #[error("cannot write a record to topic `{topic}`")]
     #[non_exhaustive]
     Encode {
         /// The topic.

@@ -54,7 +54,11 @@ impl Listener {
             ClientError::AdminOp(code) => Some(*code),
             other => other.rdkafka_error_code(),
         };
-        let codes = [code, complaint.as_ref().map(|(code, _)| *code)];
+        // Only the complaint tells a wrong password from a connection that broke during the login.
+        let codes = [
+            code.filter(|code| *code != Code::Authentication),
+            complaint.as_ref().map(|(code, _)| *code),
+        ];
         let cause = match (error, complaint) {
             (ClientError::Transaction(error), None) => error.to_string(),
             (error, None) => code.map_or_else(|| error.to_string(), |code| code.to_string()),
@@ -103,6 +107,14 @@ pub(crate) fn is_outage(code: Code) -> bool {
     )
 }
 
+/// librdkafka reports any failure during a SASL login as one of authentication, and gives the real
+/// cause only in the text. A broker's refusal has no such local cause.
+fn tells_of_outage(reason: &str) -> bool {
+    ["Local: Broker transport failure", "Local: Timed out", "Local: Broker handle destroyed"]
+        .iter()
+        .any(|cause| reason.contains(cause))
+}
+
 /// Whether asking again would get the same answer.
 pub(crate) fn is_refusal(code: Code) -> bool {
     matches!(
@@ -149,6 +161,8 @@ impl ClientContext for Listener {
         let mut complaint = self.complaint.lock();
         let is_settled = complaint.as_ref().is_some_and(|(code, _)| is_refusal(*code));
         if let Some(code) = error.rdkafka_error_code().filter(|code| is_news(code) && !is_settled) {
+            let is_cut = code == Code::Authentication && tells_of_outage(reason);
+            let code = if is_cut { Code::BrokerTransportFailure } else { code };
             *complaint = Some((code, reason.to_owned()));
         }
     }

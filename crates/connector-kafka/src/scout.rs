@@ -30,7 +30,7 @@ impl Scout {
             Isolation::Committed => "read_committed",
             Isolation::Uncommitted => "read_uncommitted",
         };
-        let fixed = [("isolation.level", level), ("allow.auto.create.topics", "false")];
+        let fixed = [("isolation.level", level)];
         let timeout = cluster.call_timeout().min(Duration::from_secs(5));
         Ok(Self { client: cluster.client(&[], &fixed)?, timeout })
     }
@@ -151,8 +151,7 @@ pub(crate) fn consumed(
 }
 
 /// The settings of a consumer that reads committed records from the offsets that it is given.
-pub(crate) const EXACT_READER: [(&str, &str); 5] = [
-    ("allow.auto.create.topics", "false"),
+pub(crate) const EXACT_READER: [(&str, &str); 4] = [
     ("auto.offset.reset", "error"),
     ("enable.auto.commit", "false"),
     ("enable.partition.eof", "true"),

@@ -218,6 +218,7 @@ impl<T> Reader<T> {
                 Code::UnknownPartition | Code::UnknownTopic | Code::UnknownTopicOrPartition,
             ) => {}
             ClientError::MessageConsumption(code) if is_outage(*code) => {}
+            ClientError::MessageConsumption(Code::Authentication) if explained.may_pass() => {}
             ClientError::MessageConsumption(Code::GroupAuthorizationFailed) => {
                 tracing::warn!(error = %explained, "cannot report offsets to the group");
             }
@@ -261,10 +262,12 @@ impl<T> Reader<T> {
                 .consumer
                 .context()
                 .refused(&self.doing(), format!("a partition was cut back: {error}"))),
-            stopped => {
-                self.must_assign |= stopped.is_some();
+            Some((_, error)) => {
+                tracing::warn!(%error, "going on past a gap");
+                self.must_assign = true;
                 Ok(())
             }
+            None => Ok(()),
         }
     }
 }

@@ -19,6 +19,9 @@ impl Received<'_> {
     }
 
     /// The value of its last header with this name.
+    ///
+    /// # Panics
+    /// If the name of one of its headers is not UTF-8, which Kafka's protocol forbids.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
         self.0.headers()?.iter().filter(|header| header.key == name).last()?.value
     }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 use std::fs;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use holdpoint_connector_kafka::{Cluster, KafkaSink, KafkaSource};
@@ -10,7 +11,7 @@ use holdpoint_runtime::Error;
 use parking_lot::Mutex;
 use tracing::field::Field;
 use tracing::{Event, Metadata, Subscriber, span};
-use xtask_services::Kafka;
+use xtask_services::{Fault, Kafka, Request};
 
 use crate::job::Runs;
 use crate::topic::Topic;
@@ -104,6 +105,28 @@ fn a_password_reaches_the_broker_and_no_log_error_or_checkpoint() {
 
 #[test]
 #[ignore = "needs librdkafka; run cargo xtask services"]
+fn a_connection_that_breaks_during_the_login_is_no_wrong_password() {
+    let broker = Kafka::start().unwrap();
+    let (input, output) = (Topic::on(&broker.address(), 1), Topic::on(&broker.address(), 1));
+    input.write(0, 0..3);
+    broker.require_password("right");
+    let steps = AtomicUsize::new(0);
+    broker.inject(move |request| match request {
+        Request::SaslHandshake | Request::SaslAuthenticate
+            if steps.fetch_add(1, Ordering::SeqCst) % 5 < 2 =>
+        {
+            Fault::LoseRequest
+        }
+        _ => Fault::None,
+    });
+    let cluster = input.cluster().set("security.protocol", "sasl_plaintext");
+    let cluster = cluster.set("sasl.mechanism", "PLAIN").set("sasl.username", "totals-job");
+    let cluster = cluster.set("sasl.password", "right");
+    assert_eq!(copy(&Runs::new(), cluster, [&input.name, &output.name]).unwrap(), 3);
+}
+
+#[test]
+#[ignore = "needs librdkafka; run cargo xtask services"]
 fn each_wrong_setting_gets_an_error_that_names_it() {
     let broker = Kafka::start().unwrap();
     let topic = Topic::on(&broker.address(), 1);
@@ -139,8 +162,11 @@ fn a_settings_file_is_read_as_people_save_it_and_never_quoted() {
     let cluster =
         load("\u{feff}# Ours\r\n\r\nbootstrap.servers=b:1\r\n sasl.password = a=b \r\n").unwrap();
     assert!(format!("{cluster:?}").contains(r#"settings: ["sasl.password"]"#));
-    let error =
-        load(&format!("client.id=a\nsasl.password: {PASSWORD}==\n")).unwrap_err().to_string();
+    let refusal = |text: &str| {
+        let error = load(text).unwrap_err();
+        format!("{error}: {}", std::error::Error::source(&error).unwrap())
+    };
+    let error = refusal(&format!("client.id=a\nsasl.password: {PASSWORD}==\n"));
     assert!(error.ends_with("kafka.properties: line 2 is not KEY=VALUE"), "{error}");
-    assert!(load(&"#".repeat(2 << 20)).unwrap_err().to_string().contains("over 1 MiB"));
+    assert!(refusal(&"#".repeat(2 << 20)).contains("over 1 MiB"));
 }

@@ -364,6 +364,18 @@ fn markers_that_could_be_lost_or_were_lost_stop_the_job() {
 
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
+fn a_marker_topic_that_is_deleted_under_a_job_is_not_made_again_with_defaults() {
+    let (_broker, pipe, runs) = own_broker();
+    let hasty = pipe.output.cluster().patience(Duration::from_secs(3));
+    let job = runs.start(1, pipe.job_with(hasty)).until_read(400);
+    pipe.output.markers().delete();
+    job.handle.stop();
+    job.end().unwrap_err();
+    assert_eq!(pipe.output.markers().partitions(), 0);
+}
+
+#[test]
+#[ignore = "needs Kafka; run cargo xtask services"]
 fn a_message_that_is_too_large_fails_the_job_with_the_limit_named() {
     let (input, output) = (Topic::shared(1), Topic::shared(1));
     input.write(0, [1]);

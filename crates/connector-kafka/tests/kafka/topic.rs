@@ -53,7 +53,7 @@ impl Topic {
         self.client(&[])
     }
 
-    fn partitions(&self) -> usize {
+    pub(crate) fn partitions(&self) -> usize {
         let client: BaseConsumer = self.client(&[]);
         client.fetch_metadata(Some(&self.name), LIMIT).unwrap().topics()[0].partitions().len()
     }

@@ -61,10 +61,14 @@ pub(super) fn metadata(
 ) -> io::Result<()> {
     this_node(shared, reply.not_throttled().count(1)).null_string().string("stand-in").i32(NODE);
     let mut state = shared.lock();
-    let topics = request.count()?;
-    reply.count(topics);
-    for _ in 0..topics {
-        let name = request.string()?;
+    let names: Vec<_> =
+        (0..request.count()?).map(|_| request.string()).collect::<Result<_, _>>()?;
+    let may_create = request.flag()?;
+    reply.count(names.len());
+    for name in names {
+        if may_create {
+            state.topics.0.entry(name.to_owned()).or_insert_with(|| Topic::new(1));
+        }
         let found = state.topics.topic(name).map(|topic| topic.partitions.len());
         let partitions = found.unwrap_or(0);
         reply.i16(wire::code(&found)).string(name).raw(&[0]).count(partitions);

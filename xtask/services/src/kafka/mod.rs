@@ -114,7 +114,8 @@ impl Shared {
     }
 }
 
-/// A stand-in broker on a free loopback port. It creates no topic unasked.
+/// A stand-in broker on a free loopback port. As Kafka does by default, it makes a missing topic
+/// for any client that allows that.
 pub struct Kafka(Arc<Shared>);
 
 impl Kafka {
