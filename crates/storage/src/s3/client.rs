@@ -4,13 +4,26 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
+use object_store::{BackoffConfig, ClientConfigKey, ClientOptions, RetryConfig};
 use tokio::runtime::{Builder, Runtime};
 
 /// The client needs tokio. A runtime of its own lets callers use any executor, and outlives them.
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(2).thread_name("holdpoint-s3").enable_all().build()
 });
+
+/// For how long a request is repeated.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// For how long a request may go without an answer, or without the next bytes of one.
+const SILENCE: Duration = Duration::from_secs(25);
+const _: () = assert!(SILENCE.as_secs() < PATIENCE.as_secs(), "a request that hangs is sent again");
+
+/// The settings before any variable. The client's own limit is on a whole request, which a large
+/// file on a slow link would never meet.
+pub(super) fn defaults() -> AmazonS3Builder {
+    let options = ClientOptions::new().with_timeout_disabled().with_read_timeout(SILENCE);
+    AmazonS3Builder::new().with_client_options(options)
+}
 
 /// Two clients of one bucket, which share their credentials.
 #[derive(Clone)]
@@ -44,8 +57,7 @@ impl Clients {
             _ => {}
         }
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(2), ..Default::default() };
-        let retry =
-            RetryConfig { backoff, max_retries: 1000, retry_timeout: Duration::from_secs(30) };
+        let retry = RetryConfig { backoff, max_retries: 1000, retry_timeout: PATIENCE };
         let build = |builder: AmazonS3Builder| builder.build().map_err(|error| error.to_string());
         let patient = build(builder.clone().with_retry(retry.clone()))?;
         let builder = builder.with_credentials(patient.credentials().clone());

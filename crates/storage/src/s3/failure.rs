@@ -16,6 +16,16 @@ fn element<'a>(message: &'a str, name: &str) -> Option<&'a str> {
     Some(message.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
 }
 
+/// The server's name for the error: of the whole request, or of one key in a request to delete.
+fn code(message: &str) -> Option<&str> {
+    element(message, "Code").or_else(|| message.rsplit_once("(code: ")?.1.strip_suffix(')'))
+}
+
+/// Whether it was the search for credentials that failed, at its last resort.
+fn lacks_credentials(message: &str) -> bool {
+    ["/latest/api/token", "/latest/meta-data/iam/"].iter().any(|path| message.contains(path))
+}
+
 /// The server's own words if it gave any, or else the client's with their root cause.
 fn cause(error: &Error, message: &str) -> String {
     if let Some((code, text)) = element(message, "Code").zip(element(message, "Message")) {
@@ -30,13 +40,23 @@ fn cause(error: &Error, message: &str) -> String {
 
 pub(super) fn of_read(file: String, error: &Error) -> StorageError {
     let message = error.to_string();
-    let (cause, code) = (cause(error, &message), element(&message, "Code"));
+    let (mut cause, code) = (cause(error, &message), code(&message));
+    if lacks_credentials(&message) {
+        cause = format!(
+            "there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, as ~/.aws \
+             is not read. The instance's metadata service gave none: {cause}"
+        );
+    }
     // Both come with status 400, and pass.
     let passes = matches!(code, Some("RequestTimeout" | "ExpiredToken"));
     match (error, status(&message)) {
-        // Status 404 too, but it says nothing about the file.
-        _ if code == Some("NoSuchBucket") => StorageError::refused(file, cause),
-        (Error::NotFound { .. }, _) => StorageError::NotFound { file },
+        _ if code == Some("NoSuchKey") => StorageError::NotFound { file },
+        _ if matches!(code, Some("NoSuchBucket" | "AccessDenied")) => {
+            StorageError::refused(file, cause)
+        }
+        // A proxy whose server is away says 404 too. Taken for "no such file", that would tell a
+        // replaced leader that it still leads.
+        (_, Some(404)) => StorageError::unavailable(file, cause),
         (_, Some(416)) => StorageError::too_short(file),
         (_, Some(400..=407 | 411..=415 | 501)) if !passes => StorageError::refused(file, cause),
         (
@@ -56,6 +76,11 @@ pub(super) fn of_write(file: String, error: &Error) -> StorageError {
         StorageError::NotFound { file } => StorageError::outcome_unknown(file, error),
         other => other,
     }
+}
+
+/// Amazon's service deletes a missing key without a word, but not every other does.
+pub(super) fn of_delete(file: String, error: &Error) -> Result<(), StorageError> {
+    if code(&error.to_string()) == Some("NoSuchKey") { Ok(()) } else { Err(of_write(file, error)) }
 }
 
 /// Whether a conditional write failed because the object is there.

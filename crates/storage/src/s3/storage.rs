@@ -5,11 +5,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use holdpoint_core::FileHandle;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
-use super::client::Clients;
+use super::client::{self, Clients};
 use super::failure;
 use super::upload::{PART_BYTES, S3Upload};
 use crate::path::check_folder;
@@ -38,13 +38,18 @@ pub struct S3Storage {
 impl S3Storage {
     /// Opens `s3://BUCKET/PREFIX` with the process's `AWS_*` variables. It sends nothing yet.
     ///
-    /// Without keys, credentials come from web identity, the container or the instance, as in
-    /// AWS's own tools. Files in `~/.aws` are not read.
+    /// Without keys, credentials come from web identity, the container or the instance, in
+    /// that order. Files in `~/.aws` are not read.
     ///
     /// # Errors
     /// [`StorageError::Refused`] if the location or a variable is malformed.
     pub fn from_env(location: &str) -> Result<Self, StorageError> {
-        Self::build(location, AmazonS3Builder::from_env())
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let is_setting = |name: &str| {
+            name.starts_with("AWS_") && name.to_ascii_lowercase().parse::<Key>().is_ok()
+        };
+        Self::with_variables(location, variables.filter(|(name, _)| is_setting(name)))
     }
 
     /// Like [`from_env`](Self::from_env), with these variables in place of the process's.
@@ -55,11 +60,14 @@ impl S3Storage {
         location: &str,
         variables: impl IntoIterator<Item = (impl AsRef<str>, impl Into<String>)>,
     ) -> Result<Self, StorageError> {
-        let mut builder = AmazonS3Builder::new();
+        let mut builder = client::defaults();
         for (name, value) in variables {
             let key = name.as_ref().to_ascii_lowercase().parse();
-            builder =
-                builder.with_config(key.map_err(|e| StorageError::refused(location, e))?, value);
+            let (key, value) = (key.map_err(|e| StorageError::refused(location, e))?, value.into());
+            // Templates leave it empty beside lasting keys, and the client would send it so.
+            if key != Key::Token || !value.is_empty() {
+                builder = builder.with_config(key, value);
+            }
         }
         Self::build(location, builder)
     }
@@ -121,7 +129,7 @@ impl S3Storage {
             key?;
             match next.next().flatten() {
                 Some(Ok(_)) => Ok(()),
-                Some(Err(error)) => Err(failure::of_write(self.describe(path), error)),
+                Some(Err(error)) => failure::of_delete(self.describe(path), error),
                 None => Err(StorageError::unavailable(self.describe(path), "there was no reply")),
             }
         };
@@ -193,7 +201,13 @@ impl Storage for S3Storage {
     }
 
     async fn size(&self, path: &str) -> Result<u64, StorageError> {
-        let request = |client: AmazonS3, key| async move { Ok(client.head(&key).await?.size) };
+        let request = |client: AmazonS3, key| async move {
+            match client.head(&key).await {
+                // The answer to a HEAD has no body, so it does not say what is missing.
+                Err(object_store::Error::NotFound { .. }) => Ok(client.get(&key).await?.meta.size),
+                found => Ok(found?.size),
+            }
+        };
         self.read(path, self.key(path)?, request).await
     }
 

@@ -18,22 +18,48 @@ const PARTS_IN_FLIGHT: usize = 2;
 
 /// A multipart upload. It holds the parts in flight and the one being filled, and no more.
 pub(super) struct S3Upload {
-    clients: Clients,
     file: String,
-    /// Gone once it is being completed; until then, dropping this aborts it.
-    multipart: Option<Box<dyn MultipartUpload>>,
     filling: PutPayloadMut,
+    /// Before `multipart`, so that a drop cancels the parts first and aborts then.
     sending: FuturesUnordered<BoxFuture<'static, object_store::Result<()>>>,
+    multipart: Multipart,
     parts: usize,
     /// Set during a write: if that fails or is dropped, the file has a gap.
     has_gap: bool,
 }
 
+/// The upload on the server. Dropping it aborts that, unless it has been completed.
+struct Multipart {
+    clients: Clients,
+    open: Option<Box<dyn MultipartUpload>>,
+}
+
+impl Multipart {
+    fn open(&mut self) -> &mut dyn MultipartUpload {
+        self.open.as_deref_mut().expect("only completing and dropping close it")
+    }
+
+    async fn complete(mut self) -> object_store::Result<()> {
+        self.open().complete().await?;
+        self.open = None;
+        Ok(())
+    }
+}
+
+impl Drop for Multipart {
+    fn drop(&mut self) {
+        if let Some(mut open) = self.open.take() {
+            // If this fails, the bucket's lifecycle rule removes the parts.
+            self.clients.detach(async move { drop(open.abort().await) });
+        }
+    }
+}
+
 impl S3Upload {
     pub(super) fn new(clients: Clients, file: String, multipart: Box<dyn MultipartUpload>) -> Self {
-        let (multipart, filling, sending) =
-            (Some(multipart), Default::default(), Default::default());
-        Self { clients, file, multipart, filling, sending, parts: 0, has_gap: false }
+        let multipart = Multipart { clients, open: Some(multipart) };
+        let (filling, sending) = Default::default();
+        Self { file, multipart, filling, sending, parts: 0, has_gap: false }
     }
 
     fn begin(&mut self) -> Result<(), StorageError> {
@@ -57,9 +83,8 @@ impl S3Upload {
             return Err(StorageError::refused(&self.file, "a file on S3 has at most 78 GiB"));
         }
         self.wait_until_sending(PARTS_IN_FLIGHT - 1).await?;
-        let multipart = self.multipart.as_mut().expect("it is taken only by finish and drop");
-        let part = multipart.put_part(std::mem::take(&mut self.filling).freeze());
-        self.sending.push(self.clients.start(part).boxed());
+        let part = self.multipart.open().put_part(std::mem::take(&mut self.filling).freeze());
+        self.sending.push(self.multipart.clients.start(part).boxed());
         self.parts += 1;
         Ok(())
     }
@@ -86,25 +111,9 @@ impl Upload for S3Upload {
             self.send_part().await?;
         }
         self.wait_until_sending(0).await?;
-        let mut multipart = self.multipart.take().expect("it is taken only here and by drop");
-        let completed = self.clients.start(async move {
-            let completed = multipart.complete().await;
-            if completed.is_err() {
-                // If this fails too, the bucket's lifecycle rule removes the parts.
-                let _ = multipart.abort().await;
-            }
-            completed
-        });
-        completed.await.map(drop).map_err(|error| failure::of_write(self.file.clone(), &error))
-    }
-}
-
-impl Drop for S3Upload {
-    fn drop(&mut self) {
-        self.sending.clear();
-        if let Some(mut multipart) = self.multipart.take() {
-            self.clients.detach(async move { drop(multipart.abort().await) });
-        }
+        let Self { file, multipart, .. } = *self;
+        let completed = multipart.clients.clone().start(multipart.complete());
+        completed.await.map_err(|error| failure::of_write(file, &error))
     }
 }
 

@@ -6,3 +6,5 @@ mod framing;
 mod names;
 #[cfg(feature = "s3")]
 mod s3;
+#[cfg(feature = "s3")]
+mod s3_answers;

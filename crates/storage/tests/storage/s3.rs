@@ -1,10 +1,8 @@
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::thread;
 
 use futures::executor::block_on;
 use holdpoint_storage::testing::conformance;
-use holdpoint_storage::{Bytes, Created, S3Storage, Storage, StorageError};
+use holdpoint_storage::{Bytes, S3Storage, Storage, StorageError};
 use xtask_services::{Minio, S3, unique_name};
 
 fn open(s3: &S3) -> S3Storage {
@@ -55,37 +53,6 @@ fn a_write_outlasts_a_restart_of_the_server() {
         put.join().unwrap().unwrap();
     });
     assert_eq!(block_on(storage.get("file")).unwrap(), "patient");
-}
-
-/// What `create` makes of one answer from a server on loopback.
-fn create_answered_with(status: &str) -> Result<Created, StorageError> {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    let storage =
-        open(&S3 { endpoint, bucket: "b".into(), access_key: "a".into(), secret_key: "s".into() });
-    thread::scope(|scope| {
-        scope.spawn(move || {
-            let (mut stream, _) = listener.accept().unwrap();
-            let lines = BufReader::new(&stream).lines().map(Result::unwrap);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            write!(stream, "HTTP/1.1 {status}\r\ncontent-length: 0\r\n\r\n").unwrap();
-            assert!(head.contains(&"if-none-match: *".to_owned()), "{head:?}");
-        });
-        block_on(storage.create("marker", Bytes::new()))
-    })
-}
-
-#[test]
-fn f1_only_a_failed_precondition_proves_that_the_object_exists() {
-    assert_eq!(create_answered_with("412 Precondition Failed"), Ok(Created::AlreadyThere));
-    for unclear in ["409 Conflict", "500 Internal Server Error", "503 Slow Down"] {
-        let created = create_answered_with(unclear);
-        assert!(matches!(created, Err(StorageError::OutcomeUnknown { .. })), "{created:?}");
-    }
-    for refusal in ["403 Forbidden", "501 Not Implemented", "301 Moved Permanently"] {
-        let created = create_answered_with(refusal);
-        assert!(matches!(created, Err(StorageError::Refused { .. })), "{created:?}");
-    }
 }
 
 #[test]
