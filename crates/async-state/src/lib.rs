@@ -46,4 +46,5 @@ mod task;
 pub use builder::ControllerBuilder;
 pub use controller::{Controller, ControllerStats};
 pub use error::{BoxError, Error};
+pub use holdpoint_core::{Clock, Sleep, Timestamp};
 pub use task::{Answer, Task};

@@ -29,7 +29,7 @@ fn commits(criterion: &mut Criterion) {
                 part.shared[id.get() as usize % files] = FileHandle::new(names.next(id), 1 << 20);
                 let mut checkpoint = Checkpoint::new(id, Timestamp::default());
                 checkpoint.parts.push(part.clone());
-                block_on(store.add(checkpoint, &cleaner, Box::new(|| {}))).expect("it commits");
+                block_on(store.add(checkpoint, &cleaner)).expect("it commits");
                 block_on(select(pin!(cleaner.idle()), &mut cleaning));
             });
         });

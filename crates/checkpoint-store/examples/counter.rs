@@ -3,15 +3,17 @@
 use std::error::Error;
 
 use futures::executor::block_on;
-use holdpoint_checkpoint_store::{CheckpointStore, DurableStore, StoreOptions};
-use holdpoint_core::{Checkpoint, Clock, JobStatus, StatePart, SystemClock};
-use holdpoint_storage::{FileNames, Format};
+use holdpoint_checkpoint_store::storage::{self, FileNames, Format};
+use holdpoint_checkpoint_store::{
+    Checkpoint, CheckpointStore, Clock, DurableStore, JobStatus, StatePart, StoreOptions,
+    SystemClock,
+};
 
 const COUNT: Format = Format::new(*b"CONT", 1);
 
 fn main() -> Result<(), Box<dyn Error>> {
     let location = std::env::args().nth(1).ok_or("give a folder for the checkpoints")?;
-    let storage = holdpoint_storage::open(&location)?;
+    let storage = storage::open(&location)?;
     block_on(async {
         let store = DurableStore::open(storage.clone(), StoreOptions::default()).await?;
         let (cleaner, task) = store.cleaner().build();
@@ -32,7 +34,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             part.private.push(COUNT.write(&*storage, &names.next(id), &count.to_le_bytes()).await?);
             let mut checkpoint = Checkpoint::new(id, SystemClock.now());
             checkpoint.parts.push(part);
-            store.add(checkpoint, &cleaner, Box::new(|| {})).await?;
+            store.add(checkpoint, &cleaner).await?;
             println!("epoch {}: checkpoint {id} holds {count}", store.epoch());
         }
         store.shut_down(JobStatus::Suspended, &cleaner).await?;

@@ -105,7 +105,7 @@ impl Rig {
 
     fn add(&mut self, id: u64, names: &'static str) -> Result<Option<u64>, StoreError> {
         let checkpoint = checkpoint(id, self.part(names));
-        let subsumed = block_on(self.store.add(checkpoint, &self.cleaner, Box::new(|| {})))?;
+        let subsumed = block_on(self.store.add(checkpoint, &self.cleaner))?;
         Ok(subsumed.map(|subsumed| subsumed.id.get()))
     }
 
@@ -157,7 +157,7 @@ fn the_oldest_is_subsumed_and_cleaned(make: Make<'_>) {
     let (third, own, (send, seen)) =
         (checkpoint(3, rig.part("c")), rig.own.clone(), mpsc::channel());
     let after = Box::new(move || send.send(own.files().contains_key("p1")).unwrap());
-    let subsumed = block_on(rig.store.add(third.clone(), &rig.cleaner, after)).unwrap();
+    let subsumed = block_on(rig.store.add_then(third.clone(), &rig.cleaner, after)).unwrap();
     assert_eq!(subsumed.map(|subsumed| subsumed.id.get()), Some(1));
     assert_eq!(rig.left(), "a c p2");
     assert_eq!(seen.try_recv(), Ok(false), "the action runs, and after the cleaning");

@@ -18,7 +18,7 @@ impl CheckpointStore for DeactivatedStore {
 
     fn discard(&self, _: CheckpointId, _: &[StatePart], _: &Cleaner) {}
 
-    async fn add(
+    async fn add_then(
         &self,
         _: Checkpoint,
         _: &Cleaner,

@@ -1,3 +1,5 @@
+use std::fmt::Display;
+
 use holdpoint_core::{CheckpointId, Epoch};
 use holdpoint_shared_state_registry::RegistryError;
 use holdpoint_storage::StorageError;
@@ -78,8 +80,11 @@ pub enum Refusal {
         /// The file.
         path: String,
         /// Why not.
-        problem: &'static str,
+        problem: String,
     },
+    /// Its description could be stored, but not read back.
+    #[error("{0}")]
+    Malformed(String),
 }
 
 impl StoreError {
@@ -99,13 +104,36 @@ impl StoreError {
         matches!(self, Fenced { .. } | OutcomeUnknown { .. } | ShutDown | Deactivated)
     }
 
+    /// A [`Fenced`](Self::Fenced) error.
+    pub fn fenced(epoch: Epoch) -> Self {
+        Self::Fenced { epoch }
+    }
+
+    /// An [`OutcomeUnknown`](Self::OutcomeUnknown) error.
+    pub fn outcome_unknown(cause: impl Display) -> Self {
+        Self::OutcomeUnknown { cause: cause.to_string() }
+    }
+
+    /// A [`Refused`](Self::Refused) error.
+    pub fn refused(id: CheckpointId, reason: Refusal) -> Self {
+        Self::Refused { id, reason }
+    }
+
     /// A [`NotRetained`](Self::NotRetained) error.
     pub fn not_retained(id: CheckpointId, retained: Vec<CheckpointId>) -> Self {
         Self::NotRetained { id, retained }
     }
 
-    pub(crate) fn unusable(location: String, reason: impl Into<String>) -> Self {
-        Self::Unusable { location, reason: reason.into() }
+    /// An [`Unusable`](Self::Unusable) error.
+    pub fn unusable(location: impl Into<String>, reason: impl Display) -> Self {
+        Self::Unusable { location: location.into(), reason: reason.to_string() }
+    }
+}
+
+impl Refusal {
+    /// A [`File`](Self::File) refusal. `problem` completes a sentence that starts with the path.
+    pub fn file(path: impl Into<String>, problem: impl Display) -> Self {
+        Self::File { path: path.into(), problem: problem.to_string() }
     }
 }
 

@@ -15,21 +15,23 @@
 //!
 //! ```
 //! use std::sync::Arc;
-//! use holdpoint_checkpoint_store::{CheckpointStore, DurableStore, StoreError, StoreOptions};
-//! use holdpoint_core::{Checkpoint, CheckpointId, Timestamp};
+//! use holdpoint_checkpoint_store::storage::MemoryStorage;
+//! use holdpoint_checkpoint_store::{
+//!     Checkpoint, CheckpointId, CheckpointStore, DurableStore, StoreError, StoreOptions, Timestamp,
+//! };
 //!
 //! # futures::executor::block_on(async {
-//! let storage = Arc::new(holdpoint_storage::MemoryStorage::default());
+//! let storage = Arc::new(MemoryStorage::default());
 //! let checkpoint = |id| Checkpoint::new(CheckpointId::new(id), Timestamp::from_millis(0));
 //!
 //! let first = DurableStore::open(storage.clone(), StoreOptions::default()).await?;
 //! let (cleaner, task) = first.cleaner().build();
 //! std::thread::spawn(|| futures::executor::block_on(task));
-//! first.add(checkpoint(1), &cleaner, Box::new(|| {})).await?;
+//! first.add(checkpoint(1), &cleaner).await?;
 //!
 //! let second = DurableStore::open(storage, StoreOptions::default()).await?;
 //! assert_eq!(second.latest_id(), Some(CheckpointId::new(1)));
-//! let late = first.add(checkpoint(2), &cleaner, Box::new(|| {})).await;
+//! let late = first.add(checkpoint(2), &cleaner).await;
 //! assert!(matches!(late, Err(StoreError::Fenced { .. })));
 //! # Ok::<(), StoreError>(()) }).unwrap();
 //! ```
@@ -52,13 +54,19 @@ mod savepoint;
 mod snapshot;
 mod store;
 
+pub use async_trait::async_trait;
 pub use catalog::{Catalog, CatalogEntry, Orphans};
 pub use deactivated::DeactivatedStore;
 pub use deletion::cleaner_for;
-pub use durable::{DurableStore, Pin};
+pub use durable::{DurableStore, PinnedCheckpoint};
 pub use error::{Refusal, StoreError};
-pub use holdpoint_cleaner::Cleaner;
-pub use holdpoint_shared_state_registry::{ClaimMode, Registry};
+pub use holdpoint_cleaner::{Cleaner, CleanerBuilder, CleanerTask};
+pub use holdpoint_core::{
+    Checkpoint, CheckpointId, CheckpointKind, Clock, Epoch, FileHandle, HistoryId, JobStatus,
+    Section, Sleep, StatePart, SystemClock, Timestamp,
+};
+pub use holdpoint_shared_state_registry::{ClaimMode, Registry, RegistryError};
+pub use holdpoint_storage as storage;
 pub use manifest::Progress;
 pub use memory::{EmbeddedStore, StandaloneStore};
 pub use options::{Retention, StoreOptions};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::StoreOptions;
 use crate::layout::{self, MANIFESTS, METADATA, ManifestName, Written};
-use crate::metadata::{Record, if_there};
+use crate::metadata::{MAX_ID, Record, if_there};
 
 /// How often a reader starts again because a running job has moved on under it.
 pub(crate) const READ_ATTEMPTS: usize = 100;
@@ -83,6 +83,10 @@ impl Record for Manifest {
         let mut paths = self.retained.iter().chain(&self.held).map(|one| one.metadata.path());
         if let Some(path) = paths.find(|path| !is_metadata(path)) {
             return Some(format!("it names {path:?}, which cannot be a checkpoint's metadata"));
+        }
+        let next_id = self.progress.next_id;
+        if next_id > MAX_ID.next() || self.retained.iter().any(|one| one.id >= next_id) {
+            return Some(format!("{next_id} cannot be the id of its next checkpoint"));
         }
         let ordered = self.retained.is_sorted_by(|older, newer| older.id < newer.id);
         (!ordered).then(|| "its checkpoints are out of order".to_owned())

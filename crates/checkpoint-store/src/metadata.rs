@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::layout;
 
+/// The highest id of a stored checkpoint. Ids can go on rising from it for ever, in practice.
+pub(crate) const MAX_ID: CheckpointId = CheckpointId::new(i64::MAX as u64);
+
+/// How much of a cause is shown, since it can quote the file.
+const MAX_CAUSE_CHARS: usize = 300;
+
 /// A stored file whose payload is one CBOR item.
 pub(crate) trait Record: Serialize + DeserializeOwned {
     const FORMAT: Format;
@@ -24,10 +30,25 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
 
     fn decode(file: &str, bytes: &Bytes) -> Result<Self, StorageError> {
         let payload = Self::FORMAT.decode(file, bytes)?.payload;
-        let value: Self = ciborium::from_reader(&payload[..]).map_err(|error| {
-            StorageError::damaged(file, format_args!("its content cannot be read: {error}"))
-        })?;
-        value.flaw().map_or(Ok(value), |flaw| Err(StorageError::damaged(file, flaw)))
+        let damaged =
+            |cause: String| StorageError::damaged(file, format_args!("{cause:.MAX_CAUSE_CHARS$}"));
+        let mut rest = &payload[..];
+        let value: Self =
+            ciborium::from_reader(&mut rest).map_err(|error| damaged(in_words(error)))?;
+        if !rest.is_empty() {
+            return Err(damaged(format!("{} bytes follow its content", rest.len())));
+        }
+        value.flaw().map_or(Ok(value), |flaw| Err(damaged(flaw)))
+    }
+}
+
+fn in_words(error: ciborium::de::Error<std::io::Error>) -> String {
+    use ciborium::de::Error;
+    match error {
+        Error::Io(_) => "its content ends too early".to_owned(),
+        Error::Syntax(offset) => format!("its content is not CBOR at byte {offset}"),
+        Error::Semantic(_, cause) => format!("its content is not what it should be: {cause}"),
+        Error::RecursionLimitExceeded => "its content is nested too deeply".to_owned(),
     }
 }
 
@@ -59,14 +80,23 @@ impl Record for Metadata {
         if let Some(file) = self.checkpoint.files().find(|f| !layout::may_hold_state(f.path())) {
             return Some(format!("it names {:?}, which cannot be a state file", file.path()));
         }
-        self.checkpoint.parts.iter().find_map(|part| {
+        malformation(&self.checkpoint)
+    }
+}
+
+/// What is wrong with a description, its paths aside. Writers ask too, so that none commits what
+/// recovery would refuse.
+pub(crate) fn malformation(checkpoint: &Checkpoint) -> Option<String> {
+    if checkpoint.id > MAX_ID {
+        return Some(format!("its id is above the limit of {MAX_ID}"));
+    }
+    checkpoint.parts.iter().find_map(|part| {
             let lacks_file = |section: &Section| {
                 matches!(section, Section::Private(index) if *index as usize >= part.private.len())
             };
             let flaw = || format!("a section of step {:?} has no file", part.step);
             part.sections.values().any(lacks_file).then(flaw)
-        })
-    }
+})
 }
 
 /// Reads checkpoint `id` from `file` of a job's mounted storage.

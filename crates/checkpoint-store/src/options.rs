@@ -87,8 +87,9 @@ impl StoreOptions {
         Self { patience, ..self }
     }
 
-    /// The number by which this leader knows its own claim, and the id of the history if it starts
-    /// one. No two leaders may have the same. The default is random; set it in simulations only.
+    /// The number by which this leader knows its own claim and names its savepoints' files, and the
+    /// id of the history if it starts one. No two leaders may have the same. The default is random;
+    /// set it in simulations only.
     pub fn nonce(self, nonce: u64) -> Self {
         Self { nonce: Some(nonce), ..self }
     }

@@ -104,6 +104,8 @@ impl Snapshot {
     ///
     /// A savepoint needs nothing outside its location, and can be moved. This is safe beside a
     /// running job: if the job subsumes the checkpoint meanwhile, the savepoint is of a later one.
+    /// Every byte is checked, so each file must have been written in a
+    /// [`Format`](holdpoint_storage::Format).
     ///
     /// # Errors
     /// [`StoreError::Unusable`] if `to` is not empty; [`StoreError::Storage`], naming the file, if
@@ -112,19 +114,24 @@ impl Snapshot {
         if !to.list("").await?.is_empty() {
             return Err(not_empty(to));
         }
-        let mut serial = 0_u64;
-        let name = |id| {
+        // Two exports can both find the location empty. With names of its own, the one that loses
+        // neither overwrites nor deletes a file of the one that wins.
+        let (nonce, mut serial) = (self.options.draw_nonce(), 0_u64);
+        let name = |_| {
             serial += 1;
-            format!("{DATA}/{id}-{serial}")
+            format!("{DATA}/{nonce:x}-{serial}")
         };
         let (mut checkpoint, published) = Copies::new(to, name).copy(self).await?;
         checkpoint.kind = CheckpointKind::Savepoint;
         let checkpoint = Arc::new(checkpoint);
         let sealed =
             seal(to, Metadata { published, checkpoint: checkpoint.clone() }, &self.options).await;
-        if matches!(sealed, Err(StoreError::Storage(_)))
-            && if_there(to.size(SAVEPOINT).await) == Ok(None)
-        {
+        let is_unsealed = match &sealed {
+            Err(StoreError::Unusable { .. }) => true,
+            Err(StoreError::Storage(_)) => if_there(to.size(SAVEPOINT).await) == Ok(None),
+            _ => false,
+        };
+        if is_unsealed {
             let copies: Vec<_> = checkpoint.files().map(|file| file.path().to_owned()).collect();
             let _ = to.delete(&copies).await;
         }

@@ -38,7 +38,8 @@ impl Snapshot {
     ) -> Result<Self, StoreError> {
         let location = storage.location();
         let catalog = Catalog::read_with(storage, options).await?;
-        catalog.ok_or_else(|| Self::none_at(location))?.snapshot()
+        let snapshot = catalog.ok_or_else(|| Self::none_at(location))?.snapshot()?;
+        Ok(Self { options: options.clone(), ..snapshot })
     }
 
     /// The checkpoint whose metadata is at `path`, such as one that a memory store has kept.
@@ -79,6 +80,11 @@ impl Snapshot {
     /// The storage in which its paths resolve.
     pub fn storage(&self) -> &Arc<dyn Storage> {
         &self.storage
+    }
+
+    /// The file that describes it.
+    pub fn metadata(&self) -> &FileHandle {
+        &self.metadata
     }
 
     /// Whether the output that it holds is confirmed to be published.

@@ -13,6 +13,8 @@ pub type AfterCleanup = Box<dyn FnOnce() + Send>;
 ///
 /// A file that is handed to a store is the store's to delete. Checkpoints are told apart by id and
 /// files by path, so an equal copy of a retained checkpoint cannot get its files deleted.
+///
+/// Implement it under [`#[async_trait]`](crate::async_trait).
 #[async_trait]
 pub trait CheckpointStore: Debug + Send + Sync {
     /// Notes one part of a pending checkpoint, which keeps its shared files from being released.
@@ -41,13 +43,26 @@ pub trait CheckpointStore: Debug + Send + Sync {
     /// those, if any.
     ///
     /// Their files, the shared files that nothing needs any more and the files of older pending
-    /// checkpoints go to `cleaner`, which then runs `after_cleanup`.
+    /// checkpoints go to `cleaner`.
     ///
     /// # Errors
     /// After one that [is a stop](StoreError::is_stop), the checkpoint may be committed and nothing
     /// is deleted; dropping the future can have the same effect. After any other it is not
     /// committed, and has been discarded.
     async fn add(
+        &self,
+        checkpoint: Checkpoint,
+        cleaner: &Cleaner,
+    ) -> Result<Option<Arc<Checkpoint>>, StoreError> {
+        self.add_then(checkpoint, cleaner, Box::new(|| {})).await
+    }
+
+    /// Like [`add`](Self::add), and has `cleaner` run `after_cleanup` once it has dealt with those
+    /// files.
+    ///
+    /// # Errors
+    /// As for `add`. The action is then dropped.
+    async fn add_then(
         &self,
         checkpoint: Checkpoint,
         cleaner: &Cleaner,

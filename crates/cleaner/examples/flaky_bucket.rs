@@ -28,7 +28,7 @@ impl Delete for FlakyBucket {
 
 fn main() {
     const LIMIT: NonZeroUsize = NonZeroUsize::new(20).unwrap();
-    let (cleaner, task) = Cleaner::builder(FlakyBucket::default()).backlog_limit(LIMIT).build();
+    let (cleaner, task) = Cleaner::builder(FlakyBucket::default()).max_backlog(LIMIT).build();
     std::thread::spawn(|| block_on(task));
     for checkpoint in 1..=5 {
         block_on(cleaner.caught_up());

@@ -16,7 +16,7 @@ pub struct CleanerBuilder {
     pub(crate) parallel_requests: usize,
     pub(crate) attempts: u32,
     pub(crate) on_failure: Box<dyn FnMut(&Failure) + Send>,
-    backlog_limit: usize,
+    max_backlog: usize,
     first_backoff: Duration,
     longest_backoff: Duration,
 }
@@ -29,7 +29,7 @@ impl CleanerBuilder {
             parallel_requests: 8,
             attempts: 6,
             on_failure: Box::new(|_| {}),
-            backlog_limit: 10_000,
+            max_backlog: 10_000,
             first_backoff: Duration::from_millis(100),
             longest_backoff: Duration::from_secs(10),
         }
@@ -46,8 +46,8 @@ impl CleanerBuilder {
     }
 
     /// With how many files waiting the cleaner is behind. The default is 10,000.
-    pub fn backlog_limit(self, files: NonZeroUsize) -> Self {
-        Self { backlog_limit: files.get(), ..self }
+    pub fn max_backlog(self, files: NonZeroUsize) -> Self {
+        Self { max_backlog: files.get(), ..self }
     }
 
     /// How often a file is tried before it is reported and given up. The default is 6.
@@ -68,7 +68,7 @@ impl CleanerBuilder {
 
     /// The cleaner, and the task that must be polled for it to delete anything.
     pub fn build(self) -> (Cleaner, CleanerTask) {
-        let backlog = Arc::new(Backlog::new(self.backlog_limit));
+        let backlog = Arc::new(Backlog::new(self.max_backlog));
         (Cleaner::new(backlog.clone()), CleanerTask::new(self, backlog))
     }
 
@@ -82,7 +82,7 @@ impl fmt::Debug for CleanerBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CleanerBuilder")
             .field("parallel_requests", &self.parallel_requests)
-            .field("backlog_limit", &self.backlog_limit)
+            .field("max_backlog", &self.max_backlog)
             .field("attempts", &self.attempts)
             .finish_non_exhaustive()
     }

@@ -7,11 +7,11 @@
 //! Invariant: this crate does not know why a file is garbage, and never looks at a file's age.
 //!
 //! ```
-//! use holdpoint_cleaner::{Cleaner, Delete, DeleteError};
+//! use holdpoint_cleaner::{Cleaner, Delete, DeleteError, async_trait};
 //!
 //! struct Files;
 //!
-//! #[async_trait::async_trait]
+//! #[async_trait]
 //! impl Delete for Files {
 //!     async fn delete(&self, paths: &[String]) -> Vec<Result<(), DeleteError>> {
 //!         paths.iter().map(|path| Ok(std::fs::remove_file(path)?)).collect()
@@ -31,8 +31,10 @@ mod cleaner;
 mod delete;
 mod task;
 
+pub use async_trait::async_trait;
 pub use backlog::CleanerStats;
 pub use builder::CleanerBuilder;
 pub use cleaner::Cleaner;
 pub use delete::{Delete, DeleteError, Failure};
+pub use holdpoint_core::{Clock, Sleep, Timestamp};
 pub use task::CleanerTask;

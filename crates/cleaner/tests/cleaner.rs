@@ -93,7 +93,7 @@ fn count(number: usize) -> NonZeroUsize {
 
 #[test]
 fn f10_slow_deletes_hold_checkpoints_back_and_let_them_resume() {
-    let mut rig = Rig::new(|builder| builder.backlog_limit(count(100)).parallel_requests(count(4)));
+    let mut rig = Rig::new(|builder| builder.max_backlog(count(100)).parallel_requests(count(4)));
     rig.fake.disk.lock().latency = Duration::from_secs(3600);
     for checkpoint in 0..1000 {
         if !rig.cleaner.is_behind() {
@@ -163,7 +163,7 @@ fn the_task_finishes_its_backlog_and_ends_once_the_handles_are_gone() {
 
 #[test]
 fn waits_end_when_the_task_is_dropped() {
-    let (cleaner, task) = Cleaner::builder(Fake::default()).backlog_limit(count(1)).build();
+    let (cleaner, task) = Cleaner::builder(Fake::default()).max_backlog(count(1)).build();
     cleaner.discard(["file"]);
     assert!(cleaner.idle().now_or_never().is_none());
     drop(task);

@@ -16,7 +16,7 @@ fn acknowledgement(worker: u32) -> Report {
     let mut parts = names.map(|step| StatePart::new(step, worker));
     let file = |index| FileHandle::new(format!("state/7-{index}-{worker}"), 1 << 28);
     parts[1].shared = (0..FILES_A_WORKER).map(file).collect();
-    let steps = names.map(|step| StepTiming { step: step.into(), ..StepTiming::default() });
+    let steps = names.map(StepTiming::new);
     Report::Acknowledged { id: ID, worker, parts: parts.into(), steps: steps.into() }
 }
 

@@ -59,6 +59,7 @@ pub struct RequestId(pub(crate) u64);
 pub enum Refusal {
     /// Its checkpoint failed. Asking again may help.
     #[error("checkpoint {id} was aborted: {cause}")]
+    #[non_exhaustive]
     Aborted {
         /// The checkpoint.
         id: CheckpointId,
@@ -89,7 +90,7 @@ pub enum CommitResult {
     Failed(String),
     /// It may be stored, or another coordinator took over. The job ends, and workers hear nothing
     /// of this checkpoint.
-    Unsure(String),
+    OutcomeUnknown(String),
 }
 
 /// How a job ended.
@@ -111,6 +112,7 @@ pub enum End {
 pub enum Failure {
     /// A worker sent [`Report::Failed`](crate::Report::Failed).
     #[error("worker {worker} failed: {cause}")]
+    #[non_exhaustive]
     Worker {
         /// The worker's index.
         worker: u32,
@@ -121,6 +123,7 @@ pub enum Failure {
     #[error(
         "checkpoint {id} failed, which makes {failures} in a row and is more than tolerated: {cause}"
     )]
+    #[non_exhaustive]
     TooManyFailures {
         /// The last of them.
         id: CheckpointId,
@@ -129,9 +132,10 @@ pub enum Failure {
         /// Why the last one failed.
         cause: AbortCause,
     },
-    /// A commit ended in [`CommitResult::Unsure`].
+    /// A commit ended in [`CommitResult::OutcomeUnknown`].
     #[error("checkpoint {id} may or may not be committed: {cause}")]
-    CommitUnsure {
+    #[non_exhaustive]
+    OutcomeUnknown {
         /// The checkpoint.
         id: CheckpointId,
         /// What the store said.

@@ -187,14 +187,14 @@ impl Coordinator {
                 self.actions.push_back(Action::Send(Command::Aborted(id)));
                 self.conclude(now, sealed.end(now, aborted(&cause)));
             }
-            CommitResult::Unsure(cause) => {
+            CommitResult::OutcomeUnknown(cause) => {
                 let Ended { stats, requests } = sealed.end(now, aborted(&cause));
                 self.actions.push_back(Action::Record(stats));
                 self.refuse(
                     requests,
                     &Refusal::Aborted { id, cause: AbortCause::Commit(cause.clone()) },
                 );
-                self.close(now, End::Failed(Failure::CommitUnsure { id, cause }));
+                self.close(now, End::Failed(Failure::OutcomeUnknown { id, cause }));
             }
         }
         self.advance(now);
@@ -239,7 +239,7 @@ impl Coordinator {
     fn trigger_due(&self) -> Option<Duration> {
         let newest = self.pending.values().next_back().map(Pending::stats);
         let newest = newest.or(self.committing.as_ref().map(|sealed| &sealed.stats));
-        if !matches!(self.phase, Phase::Running) || newest.is_some_and(|it| it.ending.is_some()) {
+        if !matches!(self.phase, Phase::Running) || newest.is_some_and(|it| it.is_last()) {
             return None;
         }
         let demand = match self.next_ending() {
@@ -259,7 +259,8 @@ impl Coordinator {
         let requests = std::mem::take(&mut self.waiting);
         let saves = requests.iter().any(|(_, request)| request.saves());
         let kind = if saves { CheckpointKind::Savepoint } else { CheckpointKind::Checkpoint };
-        let barrier = Barrier { id: self.next_id, kind, time: now.time, ending: self.ending };
+        let barrier =
+            Barrier { id: self.next_id, kind, triggered_at: now.time, ending: self.ending };
         self.next_id = self.next_id.next();
         let pending = Pending::new(now, barrier, self.workers, requests);
         self.actions.push_back(Action::Send(Command::Trigger(barrier)));
@@ -341,7 +342,7 @@ impl Coordinator {
         let CheckpointStatus::Aborted(cause) = stats.status.clone() else {
             unreachable!("only an aborted checkpoint is concluded")
         };
-        let (id, was_last) = (stats.id, stats.ending.is_some());
+        let (id, was_last) = (stats.id, stats.is_last());
         self.actions.push_back(Action::Record(stats));
         let counts = cause.is_failure() && matches!(self.phase, Phase::Running);
         if counts {

@@ -1,8 +1,7 @@
 //! What the coordinator and the workers say to each other.
 //!
-//! All processes of a job run the same version, so these types are exhaustive on purpose: a worker
-//! that overlooks a new command must not compile. They suit formats that do not describe
-//! themselves.
+//! All processes of a job run the same version. Commands are exhaustive on purpose: a worker that
+//! overlooks a new one must not compile. These types suit formats that do not describe themselves.
 
 use std::time::Duration;
 
@@ -21,16 +20,24 @@ pub enum Ending {
 
 /// The cut through the stream at which a checkpoint is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Barrier {
     /// The checkpoint. One coordinator's ids are consecutive.
     pub id: CheckpointId,
     /// Whether a user waits for a savepoint of it. It is committed like any other.
     pub kind: CheckpointKind,
     /// When it was triggered.
-    pub time: Timestamp,
+    pub triggered_at: Timestamp,
     /// Whether the job ends here. If so and the checkpoint fails, the next barrier ends it the
     /// same way.
     pub ending: Option<Ending>,
+}
+
+impl Barrier {
+    /// The barrier of an ordinary checkpoint, after which the job goes on.
+    pub fn new(id: CheckpointId, triggered_at: Timestamp) -> Self {
+        Self { id, kind: CheckpointKind::Checkpoint, triggered_at, ending: None }
+    }
 }
 
 /// From the coordinator to every worker.
@@ -48,6 +55,7 @@ pub enum Command {
 
 /// Where one step on one worker spent a checkpoint's time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct StepTiming {
     /// The step's name.
     pub step: String,
@@ -59,8 +67,16 @@ pub struct StepTiming {
     pub async_phase: Duration,
 }
 
+impl StepTiming {
+    /// A step that took no time.
+    pub fn new(step: impl Into<String>) -> Self {
+        Self { step: step.into(), ..Self::default() }
+    }
+}
+
 /// From a worker to the coordinator.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Report {
     /// The state of all this worker's steps is durable.
     Acknowledged {

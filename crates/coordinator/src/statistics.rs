@@ -13,6 +13,7 @@ use crate::{Barrier, Ending};
 pub enum AbortCause {
     /// A worker could not take it.
     #[error("step `{step}` on worker {worker} declined: {cause}")]
+    #[non_exhaustive]
     Declined {
         /// The worker's index.
         worker: u32,
@@ -25,6 +26,7 @@ pub enum AbortCause {
     #[error(
         "{missing} of the workers, the first being worker {first}, did not answer in {after:?}"
     )]
+    #[non_exhaustive]
     TimedOut {
         /// The timeout.
         after: Duration,
@@ -97,8 +99,7 @@ pub struct CheckpointStats {
     pub id: CheckpointId,
     /// Whether a savepoint was asked of it.
     pub kind: CheckpointKind,
-    /// Whether it was to be the job's last.
-    pub ending: Option<Ending>,
+    pub(crate) ending: Option<Ending>,
     /// When it was triggered.
     pub triggered_at: Timestamp,
     /// How far it got.
@@ -118,12 +119,17 @@ pub struct CheckpointStats {
 }
 
 impl CheckpointStats {
+    /// Whether it was to be the job's last.
+    pub fn is_last(&self) -> bool {
+        self.ending.is_some()
+    }
+
     pub(crate) fn triggered(barrier: Barrier) -> Self {
         Self {
             id: barrier.id,
             kind: barrier.kind,
             ending: barrier.ending,
-            triggered_at: barrier.time,
+            triggered_at: barrier.triggered_at,
             status: CheckpointStatus::Triggered,
             acknowledged_workers: 0,
             duration: Duration::ZERO,
@@ -158,6 +164,7 @@ impl Statistics {
     pub const HISTORY: usize = 128;
 
     /// Takes in an [`Action::Record`](crate::Action::Record).
+    #[doc(hidden)]
     pub fn record(&mut self, stats: CheckpointStats) {
         match &stats.status {
             CheckpointStatus::Triggered => self.triggered += 1,

@@ -32,7 +32,7 @@ fn acknowledgement(number: u64, worker: u32, files: u64) -> Report {
         let bytes = vec![0; SECTION_BYTES + BYTES_A_FILE * part.shared.len()];
         part.sections.insert("state".into(), Section::Inline(bytes));
     }
-    let steps = names.map(|step| StepTiming { step: step.into(), ..StepTiming::default() });
+    let steps = names.map(StepTiming::new);
     let id = holdpoint_core::CheckpointId::new(number);
     Report::Acknowledged { id, worker, parts: parts.into(), steps: steps.into() }
 }

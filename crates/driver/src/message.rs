@@ -34,6 +34,7 @@ pub enum Output {
     /// A checkpoint was triggered or has ended.
     Checkpoint(CheckpointStats),
     /// The cleaner's counts have changed.
+    #[non_exhaustive]
     Cleaner {
         /// How many files wait to be deleted.
         backlog: usize,
@@ -46,6 +47,7 @@ pub enum Output {
 
 /// How a job ended, if it did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Outcome {
     /// All input was read, and all output up to this checkpoint is published.
     Finished(CheckpointId),

@@ -28,8 +28,8 @@ pub struct Options {
     pub(crate) workers: NonZeroU32,
     pub(crate) host: Host,
     pub(crate) policy: Policy,
-    pub(crate) retain: Option<NonZeroUsize>,
-    pub(crate) cleaner_backlog: Option<NonZeroUsize>,
+    pub(crate) max_retained: Option<NonZeroUsize>,
+    pub(crate) max_cleaner_backlog: Option<NonZeroUsize>,
     pub(crate) settings: BTreeMap<String, String>,
     /// Each step's kind, by its name.
     pub(crate) steps: BTreeMap<String, String>,
@@ -52,8 +52,8 @@ impl Options {
             workers,
             host,
             policy: Policy::default(),
-            retain: None,
-            cleaner_backlog: None,
+            max_retained: None,
+            max_cleaner_backlog: None,
             settings: BTreeMap::new(),
             steps: BTreeMap::new(),
             allow_dropped_state: false,
@@ -68,13 +68,13 @@ impl Options {
     }
 
     /// How many checkpoints are retained; three by default.
-    pub fn retain(self, checkpoints: NonZeroUsize) -> Self {
-        Self { retain: Some(checkpoints), ..self }
+    pub fn max_retained(self, checkpoints: NonZeroUsize) -> Self {
+        Self { max_retained: Some(checkpoints), ..self }
     }
 
     /// With how many files waiting to be deleted triggers wait; 10,000 by default.
-    pub fn cleaner_backlog(self, files: NonZeroUsize) -> Self {
-        Self { cleaner_backlog: Some(files), ..self }
+    pub fn max_cleaner_backlog(self, files: NonZeroUsize) -> Self {
+        Self { max_cleaner_backlog: Some(files), ..self }
     }
 
     /// The options that give the state its meaning. State saved under others is refused.

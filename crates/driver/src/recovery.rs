@@ -6,8 +6,8 @@ use holdpoint_checkpoint_store::{
     Catalog, CheckpointStore, ClaimMode, Cleaner, DurableStore, Progress, Snapshot, StoreError,
     StoreOptions,
 };
-use holdpoint_core::{Checkpoint, CheckpointId, JobStatus};
-use holdpoint_storage::StorageError;
+use holdpoint_core::{Checkpoint, CheckpointId, Epoch, JobStatus};
+use holdpoint_storage::{Storage, StorageError};
 
 use crate::fit::{self, Origin};
 use crate::{Claim, Driver, Error, Note, Options, Plan};
@@ -43,6 +43,14 @@ pub async fn has_finished(options: &Options) -> Result<Option<CheckpointId>, Err
     })
 }
 
+/// The highest epoch that any run has claimed in `storage`. It only reads.
+///
+/// # Errors
+/// [`Error::Store`] if the location cannot be listed.
+pub async fn latest_epoch(storage: &dyn Storage) -> Result<Option<Epoch>, Error> {
+    Ok(DurableStore::latest_epoch(storage).await?)
+}
+
 /// Takes charge of a job's checkpoints, which fences every earlier run, and decides where to start.
 ///
 /// It looks before it claims, so options that do not fit the saved state disturb no running job.
@@ -63,8 +71,8 @@ pub async fn recover(options: Options) -> Result<Recovery, Error> {
         }
         return Ok(Recovery::AlreadyFinished(id));
     }
-    if let Some(retain) = options.retain {
-        store_options = store_options.max_retained(retain);
+    if let Some(max_retained) = options.max_retained {
+        store_options = store_options.max_retained(max_retained);
     }
     if let Some(id) = options.step_back_to {
         store_options = store_options.step_back_to(id);
@@ -85,8 +93,8 @@ pub async fn recover(options: Options) -> Result<Recovery, Error> {
 
 fn start_cleaner(options: &Options, store: &DurableStore) -> Cleaner {
     let mut builder = store.cleaner();
-    if let Some(files) = options.cleaner_backlog {
-        builder = builder.backlog_limit(files);
+    if let Some(files) = options.max_cleaner_backlog {
+        builder = builder.max_backlog(files);
     }
     let (cleaner, task) = builder.build();
     (options.host.spawn)(Box::pin(task));

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
-use holdpoint_checkpoint_store::{CheckpointStore, Cleaner, DurableStore, Pin, StoreError};
+use holdpoint_checkpoint_store::{
+    CheckpointStore, Cleaner, DurableStore, PinnedCheckpoint, StoreError,
+};
 use holdpoint_coordinator::{
     Action, CheckpointStats, CheckpointStatus, CommitResult, Coordinator, End, Now, Refusal,
     Request, RequestId,
@@ -43,7 +45,7 @@ enum Waiting {
 /// A savepoint that waits for its checkpoint's output to be published.
 struct Pinned {
     id: CheckpointId,
-    pin: Pin,
+    pin: PinnedCheckpoint,
     order: Order,
     to: Arc<dyn Storage>,
 }
@@ -239,9 +241,9 @@ impl<O: FnMut(Output)> Run<O> {
         checkpoint.job.clone_from(&self.options.job);
         checkpoint.settings.clone_from(&self.options.settings);
         let (store, cleaner) = (self.store.clone(), self.cleaner.clone());
-        self.start(async move {
-            Event::Committed(store.add(checkpoint, &cleaner, Box::new(|| {})).await.map(drop))
-        });
+        self.start(
+            async move { Event::Committed(store.add(checkpoint, &cleaner).await.map(drop)) },
+        );
     }
 
     fn committed(&mut self, now: Now, result: Result<(), StoreError>) {
@@ -250,7 +252,7 @@ impl<O: FnMut(Output)> Run<O> {
             Err(error) if error.is_stop() => {
                 let cause = error.to_string();
                 self.store_stopped.get_or_insert(error.into());
-                CommitResult::Unsure(cause)
+                CommitResult::OutcomeUnknown(cause)
             }
             Err(error) => CommitResult::Failed(error.to_string()),
         };

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use futures::channel::oneshot;
-use holdpoint_checkpoint_store::Pin;
+use holdpoint_checkpoint_store::PinnedCheckpoint;
 use holdpoint_storage::{Storage, StorageError};
 
 use crate::{Error, Host, Reply, RequestError};
@@ -37,7 +37,7 @@ pub(crate) async fn open(host: &Host, location: &str) -> Result<Arc<dyn Storage>
 /// Copies on a task of its own, since checking gigabytes must not hold checkpoints up.
 pub(crate) fn copy(
     host: &Host,
-    pin: Pin,
+    pin: PinnedCheckpoint,
     to: Arc<dyn Storage>,
 ) -> impl Future<Output = Result<(), Error>> + use<> {
     let (done, result) = oneshot::channel();

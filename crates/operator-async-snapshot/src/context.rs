@@ -84,8 +84,8 @@ impl HookContext {
 
     /// Whether the checkpoint was aborted. A hook that blocks its thread should ask now and then,
     /// and return a retriable error if so. One that awaits need not: its future is dropped.
-    pub fn is_cancelled(&self) -> bool {
-        self.cancellation.is_cancelled()
+    pub fn is_canceled(&self) -> bool {
+        self.cancellation.is_canceled()
     }
 
     /// The same signal as a value, for threads and tasks that the hook starts.
@@ -119,12 +119,12 @@ impl Cancellation {
     }
 
     /// Whether it has happened.
-    pub fn is_cancelled(&self) -> bool {
+    pub fn is_canceled(&self) -> bool {
         self.flag.load(Ordering::Acquire)
     }
 
     /// Ends when it happens.
-    pub fn cancelled(&self) -> impl Future<Output = ()> + Send + Unpin + use<> {
+    pub fn canceled(&self) -> impl Future<Output = ()> + Send + Unpin + use<> {
         self.signal.clone().map(drop)
     }
 }

@@ -13,7 +13,7 @@ use crate::{BacklogFull, Barrier, HookContext, HookError, Lane, Outcome, Snapsho
 /// The hook is called once for each checkpoint that is not aborted first, even with no work. It
 /// gets all that was handed over before that barrier and is not covered yet, oldest first.
 ///
-/// Take an item out of the `Vec` only once it is safely written: the hook may be cancelled at any
+/// Take an item out of the `Vec` only once it is safely written: the hook may be canceled at any
 /// `await`, and only what is still in the `Vec` is offered again.
 pub fn hook<W, H>(hook: H) -> (HookHandle<W>, Lane)
 where

@@ -122,8 +122,8 @@ async fn call_in_order<W>(
         let checkpoint = context.checkpoint();
         backlog.take_up_to(checkpoint, &mut work);
         let offered = work.len();
-        let cancelled = context.cancellation().cancelled();
-        let result = match select(cancelled, pin!(hook(&mut work, &context))).await {
+        let canceled = context.cancellation().canceled();
+        let result = match select(canceled, pin!(hook(&mut work, &context))).await {
             Either::Left(_) => Err(SnapshotError::Aborted { checkpoint }),
             Either::Right((result, _)) => result.map_err(|error| error.at(checkpoint)),
         };

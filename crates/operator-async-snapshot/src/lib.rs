@@ -8,7 +8,7 @@
 //! |---|---|---|---|
 //! | returns `Ok` | may be acknowledged | lives | is dropped |
 //! | returns [`HookError::Retriable`] | fails | lives | is offered again at the next checkpoint |
-//! | is cancelled by an abort | has failed already | lives | is offered again at the next checkpoint |
+//! | is canceled by an abort | has failed already | lives | is offered again at the next checkpoint |
 //! | returns [`HookError::Fatal`] or panics | fails, as do all later ones | fails | is replayed from the last checkpoint |
 //!
 //! Invariant: this crate knows no engine, starts no thread and does no I/O. The hook borrows

@@ -60,14 +60,14 @@ impl Outcome {
     ///
     /// # Errors
     ///
-    /// As soon as either fails or the checkpoint is aborted. The other is then cancelled.
+    /// As soon as either fails or the checkpoint is aborted. The other is then canceled.
     pub async fn join<T>(
         mut self,
         upload: impl Future<Output = Result<T, HookError>>,
     ) -> Result<(HookReport, T), Declined<T>> {
         let checkpoint = self.checkpoint;
-        let mut cancelled: BoxFuture<'_, ()> = match &self.opened {
-            Ok(opened) => opened.cancellation.cancelled().boxed(),
+        let mut canceled: BoxFuture<'_, ()> = match &self.opened {
+            Ok(opened) => opened.cancellation.canceled().boxed(),
             Err(error) => return Err(Declined { error: error.clone(), uploaded: None }),
         };
         let mut upload = pin!(maybe_done(upload));
@@ -78,7 +78,7 @@ impl Outcome {
             {
                 report = Some(verdict?);
             }
-            if cancelled.poll_unpin(cx).is_ready() {
+            if canceled.poll_unpin(cx).is_ready() {
                 return Poll::Ready(Err(SnapshotError::Aborted { checkpoint }));
             }
             if uploaded.is_none() && upload.as_mut().poll(cx).is_ready() {
@@ -98,7 +98,7 @@ impl Outcome {
         let opened = self.opened.as_mut().map_err(|error| error.clone())?;
         Poll::Ready(match ready!(opened.verdict.poll_unpin(cx)) {
             Ok(fatal @ Err(SnapshotError::Fatal { .. })) => fatal,
-            Ok(verdict) if !opened.cancellation.is_cancelled() => verdict,
+            Ok(verdict) if !opened.cancellation.is_canceled() => verdict,
             _ => Err(SnapshotError::Aborted { checkpoint: self.checkpoint }),
         })
     }

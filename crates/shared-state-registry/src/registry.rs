@@ -9,6 +9,7 @@ use crate::{CheckpointId, FileHandle, RegistryError};
 
 /// Whether a job takes over the snapshot from which it starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ClaimMode {
     /// The files become the job's own, and go when it no longer needs them.
     Claim,

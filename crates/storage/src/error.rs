@@ -9,12 +9,14 @@ use std::io;
 pub enum StorageError {
     /// Storage answered, and the file is definitely not there.
     #[error("{file} does not exist")]
+    #[non_exhaustive]
     NotFound {
         /// The file.
         file: String,
     },
     /// The request failed, and may work later: the network is down, or the disk is full.
     #[error("cannot reach or write {file}: {cause}")]
+    #[non_exhaustive]
     Unavailable {
         /// The file.
         file: String,
@@ -23,6 +25,7 @@ pub enum StorageError {
     },
     /// A write may have happened, or may still happen. Repeat it with the same bytes.
     #[error("{file} may or may not have been written: {cause}")]
+    #[non_exhaustive]
     OutcomeUnknown {
         /// The file.
         file: String,
@@ -31,6 +34,7 @@ pub enum StorageError {
     },
     /// The request will not work until someone acts: a bad path, location or permission.
     #[error("cannot use {file}: {cause}")]
+    #[non_exhaustive]
     Refused {
         /// The file or location.
         file: String,
@@ -39,6 +43,7 @@ pub enum StorageError {
     },
     /// The file does not hold what was written.
     #[error("{file} is damaged: {cause}")]
+    #[non_exhaustive]
     Damaged {
         /// The file.
         file: String,
@@ -50,6 +55,7 @@ pub enum StorageError {
         "{file} has format version {found}, but this release reads versions up to {supported}; \
          upgrade holdpoint"
     )]
+    #[non_exhaustive]
     NewerVersion {
         /// The file.
         file: String,
@@ -81,6 +87,16 @@ impl StorageError {
             | Self::Damaged { file, .. }
             | Self::NewerVersion { file, .. } => file,
         }
+    }
+
+    /// A [`NotFound`](Self::NotFound) error.
+    pub fn not_found(file: impl Into<String>) -> Self {
+        Self::NotFound { file: file.into() }
+    }
+
+    /// A [`NewerVersion`](Self::NewerVersion) error.
+    pub fn newer_version(file: impl Into<String>, found: u16, supported: u16) -> Self {
+        Self::NewerVersion { file: file.into(), found, supported }
     }
 
     /// A [`Damaged`](Self::Damaged) error.

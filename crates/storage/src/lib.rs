@@ -32,10 +32,12 @@ mod storage;
 #[cfg(feature = "testing")]
 pub mod testing;
 
+pub use async_trait::async_trait;
 pub use bytes::Bytes;
 pub use error::StorageError;
 pub use filesystem::{DirEntry, FileStorage, FileSystem, OsFileSystem, WritableFile};
 pub use frame::{Block, BlockEncoder, BlockReader, BlockWriter, Decoded, Format, copy, verify};
+pub use holdpoint_core::{CheckpointId, Epoch, FileHandle};
 pub use location::open;
 pub use memory::MemoryStorage;
 pub use mounted::Mounted;

@@ -22,6 +22,9 @@ pub enum Created {
 /// A write is atomic, and durable once it has returned. Reads and listings see every write that
 /// has returned. Paths are relative, and every method refuses one that fails [`check_path`].
 ///
+/// Implement it under [`#[async_trait]`](crate::async_trait), and check it with the suite in the
+/// feature `testing`.
+///
 /// [`check_path`]: crate::check_path
 #[async_trait]
 pub trait Storage: Debug + Send + Sync + 'static {

@@ -198,7 +198,7 @@ impl<'a> Player<'a> {
             return self.files.hand_to_user(&files).await.map(|()| None);
         }
         let checkpoint = checkpoint(id, self.acknowledged.remove(&id).unwrap_or_default());
-        let subsumed = self.store()?.add(checkpoint, &self.cleaner, Box::new(|| {})).await?;
+        let subsumed = self.store()?.add(checkpoint, &self.cleaner).await?;
         self.files.watch_metadata(id).await?;
         Ok(subsumed.map(|checkpoint| checkpoint.id))
     }

@@ -124,8 +124,8 @@ fn options(
         .nonce(move || nonces.number(..))
         .opener(move |location| Ok(Arc::new(opener.folder(location))));
     let workers = NonZeroU32::new(workers).expect("there is a worker");
-    let options = Options::new("sim", storage, workers, host).policy(policy).retain(count(3));
-    let options = options.cleaner_backlog(count(30));
+    let options = Options::new("sim", storage, workers, host).policy(policy).max_retained(count(3));
+    let options = options.max_cleaner_backlog(count(30));
     [SOURCE, ACCOUNTS, SINK].into_iter().fold(options, |options, step| options.step(step, step))
 }
 

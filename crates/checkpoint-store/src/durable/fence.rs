@@ -59,7 +59,7 @@ pub(crate) async fn create_surely(
             // It may be an earlier try of ours, even one that the back end made by itself.
             Ok(Created::AlreadyThere) => match storage.get(path).await {
                 Ok(found) => return Ok(found == *bytes),
-                Err(StorageError::NotFound { file }) => {
+                Err(StorageError::NotFound { file, .. }) => {
                     StorageError::outcome_unknown(file, "it is said to exist, but cannot be read")
                 }
                 Err(error) => error,
@@ -73,31 +73,51 @@ pub(crate) async fn create_surely(
     }
 }
 
+pub(super) async fn latest_epoch(storage: &dyn Storage) -> Result<Option<Epoch>, StorageError> {
+    let markers = storage.list(EPOCHS).await?;
+    Ok(markers.iter().filter_map(|file| layout::parse_epoch(file.path())).max())
+}
+
 /// Claims the next epoch, which fences every leader before.
 pub(crate) async fn claim_epoch(
     storage: &dyn Storage,
     nonce: u64,
     options: &StoreOptions,
 ) -> Result<Epoch, StoreError> {
-    let markers = storage.list(EPOCHS).await?;
-    let highest = markers.iter().filter_map(|file| layout::parse_epoch(file.path())).max();
-    let mut epoch = highest.map_or(Epoch::new(1), Epoch::next);
+    let mut epoch = latest_epoch(storage).await?.map_or(Epoch::new(1), Epoch::next);
     let marker = EpochMarker { nonce }.encode();
     // The limit is far beyond any real race. It ends the loop on storage that makes no sense.
     for _ in 0..1000 {
         let path = layout::epoch_path(epoch);
         if create_surely(storage, &path, &marker, options).await? {
-            // The same bytes again do no harm, and show whether the condition is honoured.
-            if storage.create(&path, marker).await? == Created::New {
-                let reason = "it ignores conditional writes (If-None-Match), without which two \
-                              runs of a job could overwrite each other";
-                return Err(StoreError::unusable(storage.location(), reason));
-            }
-            return Ok(epoch);
+            return check_condition(storage, &path, &marker, options).await.map(|()| epoch);
         }
         epoch = epoch.next();
     }
     Err(StoreError::unusable(storage.location(), "every epoch that is tried is taken"))
+}
+
+/// Creates a file again with the bytes that it has, which does no harm and must not succeed.
+async fn check_condition(
+    storage: &dyn Storage,
+    path: &str,
+    bytes: &Bytes,
+    options: &StoreOptions,
+) -> Result<(), StoreError> {
+    let mut retries = Retries::new(options);
+    loop {
+        match storage.create(path, bytes.clone()).await {
+            Ok(Created::AlreadyThere) => return Ok(()),
+            Ok(Created::New) => {
+                let reason = "it ignores conditional writes (If-None-Match), without which two \
+                              runs of a job could overwrite each other";
+                return Err(StoreError::unusable(storage.location(), reason));
+            }
+            // S3 storage sends a create once, so one "slow down" would otherwise fail the start.
+            Err(error @ StorageError::OutcomeUnknown { .. }) => retries.after(error).await?,
+            Err(error) => return Err(error.into()),
+        }
+    }
 }
 
 /// Only a definite "not found" of the next marker says that `epoch` still leads.

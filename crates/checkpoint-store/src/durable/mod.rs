@@ -6,4 +6,4 @@ mod recovery;
 mod store;
 mod sweep;
 
-pub use store::{DurableStore, Pin};
+pub use store::{DurableStore, PinnedCheckpoint};

@@ -82,6 +82,7 @@ async fn rebuild(
 ) -> Result<Manifest, StorageError> {
     let files = storage.list(METADATA).await?.into_iter();
     let mut found: Vec<_> = files.filter_map(|f| Some((Written::parse(f.path())?, f))).collect();
+    found.retain(|(written, _)| written.checkpoint <= metadata::MAX_ID);
     // Where an id was used twice, the earlier epoch's checkpoint was never committed.
     found.sort_by_key(|(written, _)| (written.checkpoint, std::cmp::Reverse(written.epoch)));
     found.dedup_by_key(|(written, _)| written.checkpoint);

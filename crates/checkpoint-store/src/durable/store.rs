@@ -55,6 +55,14 @@ impl DurableStore {
         Ok(Self { list: Arc::new(list), import_names: FileNames::new(epoch, u32::MAX) })
     }
 
+    /// The highest epoch that any leader has claimed in `storage`. It only reads.
+    ///
+    /// # Errors
+    /// [`StoreError::Storage`] if the location cannot be listed.
+    pub async fn latest_epoch(storage: &dyn Storage) -> Result<Option<Epoch>, StoreError> {
+        Ok(fence::latest_epoch(storage).await?)
+    }
+
     /// This leader's term.
     pub fn epoch(&self) -> Epoch {
         self.list.journal.epoch
@@ -137,14 +145,14 @@ impl DurableStore {
     ///
     /// # Errors
     /// [`StoreError::NotRetained`].
-    pub fn pin(&self, id: CheckpointId) -> Result<Pin, StoreError> {
+    pub fn pin(&self, id: CheckpointId) -> Result<PinnedCheckpoint, StoreError> {
         let mut state = self.list.state.lock();
         let Some(entry) = state.retained.iter().find(|entry| entry.id() == id).cloned() else {
             let retained = state.retained.iter().map(Entry::id).collect();
             return Err(StoreError::NotRetained { id, retained });
         };
         *state.pins.entry(id).or_default() += 1;
-        Ok(Pin { store: self.clone(), entry })
+        Ok(PinnedCheckpoint { store: self.clone(), entry })
     }
 
     async fn close(&self, status: JobStatus, cleaner: &Cleaner) -> Result<(), StoreError> {
@@ -162,12 +170,12 @@ delegate_to_list!(DurableStore, externalized: true, shut_down: close);
 
 /// Keeps one checkpoint's files from being deleted. After it is dropped, the next commit cleans.
 #[derive(Debug)]
-pub struct Pin {
+pub struct PinnedCheckpoint {
     store: DurableStore,
     entry: Entry,
 }
 
-impl Pin {
+impl PinnedCheckpoint {
     /// The pinned checkpoint, to [export](Snapshot::export) while the pin lives.
     pub fn snapshot(&self) -> Snapshot {
         let Entry { checkpoint, metadata } = self.entry.clone();
@@ -179,7 +187,7 @@ impl Pin {
     }
 }
 
-impl Drop for Pin {
+impl Drop for PinnedCheckpoint {
     fn drop(&mut self) {
         let pins = &mut self.store.list.state.lock().pins;
         pins.entry(self.entry.id()).and_modify(|count| *count -= 1);

@@ -57,7 +57,7 @@ impl State {
             Newcomer::Stale => "was written for a subsumed checkpoint, and may have been deleted",
             _ => "is not a new file of this run, so it cannot be private",
         };
-        Err(Refusal::File { path: path(file), problem })
+        Err(Refusal::file(file.path(), problem))
     }
 
     fn admit(&mut self, id: CheckpointId, parts: &[StatePart]) -> Result<(), Refusal> {
@@ -68,7 +68,7 @@ impl State {
             self.pending.iter().any(|(other, files)| *other != id && files.contains(file.path()))
         };
         if let Some(file) = private().find(is_taken) {
-            return Err(Refusal::File { path: path(file), problem: "is another checkpoint's" });
+            return Err(Refusal::file(file.path(), "is another checkpoint's"));
         }
         self.pending.entry(id).or_default().extend(private().map(path));
         Ok(())

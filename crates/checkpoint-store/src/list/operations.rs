@@ -90,6 +90,10 @@ impl<J: Journal> CheckpointList<J> {
         let checkpoint = Arc::new(checkpoint);
         {
             let mut state = self.running()?;
+            if let Some(flaw) = metadata::malformation(&checkpoint) {
+                state.discard(checkpoint.id, &checkpoint.parts, cleaner);
+                return Err(StoreError::refused(checkpoint.id, Refusal::Malformed(flaw)));
+            }
             state.acknowledge(checkpoint.id, &checkpoint.parts, cleaner)?;
             state.begin_commit(&checkpoint);
         }
@@ -249,7 +253,7 @@ struct Doubt<'a>(&'a Mutex<State>);
 
 impl Drop for Doubt<'_> {
     fn drop(&mut self) {
-        let cause = "the commit was cancelled on its way".to_owned();
+        let cause = "the commit was canceled on its way".to_owned();
         self.0.lock().stopped.get_or_insert(StoreError::OutcomeUnknown { cause });
     }
 }
@@ -278,7 +282,7 @@ macro_rules! delegate_to_list {
                     self.list.discard(id, parts, cleaner);
                 }
 
-                async fn add(
+                async fn add_then(
                     &self,
                     checkpoint: Checkpoint,
                     cleaner: &Cleaner,

@@ -211,3 +211,19 @@ fn storage_that_ignores_conditional_writes_is_refused() {
     let error = Leader::open_through(faults, options(1)).err().unwrap();
     assert!(error.to_string().contains("ignores conditional writes") && !error.is_retriable());
 }
+
+#[test]
+fn an_unclear_answer_to_any_create_does_not_fail_a_start() {
+    for unclear in 1..=3 {
+        let (faults, mut creates) = (FaultyStorage::new(memory("job")), 0);
+        faults.inject(move |operation, _| {
+            creates += u32::from(operation == Operation::Create);
+            if operation == Operation::Create && creates == unclear {
+                Fault::LoseReply
+            } else {
+                Fault::None
+            }
+        });
+        assert_eq!(Leader::open_through(faults, options(1)).unwrap().store.epoch().get(), 1);
+    }
+}

@@ -74,15 +74,14 @@ fn f7_a_checkpoint_that_names_a_swept_file_is_refused_and_the_job_goes_on() {
 fn f10_commits_go_on_while_deletes_are_blocked_until_the_cleaner_is_behind() {
     let (storage, gate) = (memory("job"), Gate::default());
     let leader = Leader::start(&storage, options(1));
-    let (cleaner, mut task) = leader.store.cleaner().backlog_limit(40.try_into().unwrap()).build();
+    let (cleaner, mut task) = leader.store.cleaner().max_backlog(40.try_into().unwrap()).build();
     let held = gate.clone();
     leader
         .faults
         .inject(move |op, _| if op == Operation::Delete { held.hold() } else { Fault::None });
     let mut numbers = 1..;
     while !cleaner.is_behind() {
-        run(leader.store.add(leader.take(numbers.next().unwrap()), &cleaner, Box::new(|| {})))
-            .unwrap();
+        run(leader.store.add(leader.take(numbers.next().unwrap()), &cleaner)).unwrap();
         assert!(advance(&mut task).is_none());
     }
     assert!(cleaner.stats().backlog_files < 44 && gate.arrivals() > 4);

@@ -147,7 +147,7 @@ impl Leader {
         checkpoint: Checkpoint,
     ) -> impl Future<Output = Result<(), StoreError>> + Unpin + use<> {
         let (store, cleaner) = (self.store.clone(), self.cleaner.clone());
-        async move { store.add(checkpoint, &cleaner, Box::new(|| {})).await.map(drop) }.boxed()
+        async move { store.add(checkpoint, &cleaner).await.map(drop) }.boxed()
     }
 
     pub(crate) fn add(&mut self, checkpoint: Checkpoint) -> Result<(), StoreError> {

@@ -1,6 +1,7 @@
 //! The stores against their suite, the failure scenarios and a model.
 
 mod commits;
+mod decoding;
 mod files;
 mod leader;
 mod model;

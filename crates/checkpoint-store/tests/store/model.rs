@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use holdpoint_checkpoint_store::{Catalog, CheckpointStore, Pin, StoreError};
+use holdpoint_checkpoint_store::{Catalog, CheckpointStore, PinnedCheckpoint, StoreError};
 use holdpoint_core::{Checkpoint, FileHandle, JobStatus};
 use holdpoint_storage::testing::{Fault, Operation};
 use holdpoint_storage::{FileName, Storage};
@@ -76,7 +76,7 @@ struct World {
     reported: u64,
     /// The highest checkpoint of this leader that has named each file.
     last_use: BTreeMap<String, u64>,
-    pin: Option<Pin>,
+    pin: Option<PinnedCheckpoint>,
     catalog: Option<Catalog>,
 }
 
@@ -176,8 +176,9 @@ impl World {
         let stored: Vec<_> =
             catalog.entries().iter().map(|e| e.checkpoint.clone().unwrap()).collect();
         assert_eq!(stored, self.leader.store.all());
-        for kept in
-            stored.iter().chain(self.pin.as_ref().map(Pin::snapshot).iter().map(|s| s.checkpoint()))
+        for kept in stored
+            .iter()
+            .chain(self.pin.as_ref().map(PinnedCheckpoint::snapshot).iter().map(|s| s.checkpoint()))
         {
             restore(&self.storage, kept).unwrap();
         }

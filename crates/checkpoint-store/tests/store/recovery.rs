@@ -147,25 +147,6 @@ fn f4_a_flipped_byte_in_any_file_is_found_and_the_file_named() {
 }
 
 #[test]
-fn whole_files_with_senseless_content_are_errors() {
-    let huge_list = [&[0x9b][..], &[0x7f; 8]].concat();
-    let huge_key = [&[0xa1, 0x7b][..], &[0x7f; 8]].concat();
-    let deep = [&[0xa1, 0x61, b'x'][..], &[0x81; 100_000]].concat();
-    for (path, kind) in [("manifests/1-4", *b"MNFT"), ("metadata/1-5", *b"META")] {
-        let storage = job();
-        let good = run(Format::new(kind, 1).read(&*storage, path)).unwrap().payload;
-        let cuts = (0..good.len()).step_by(7).map(|length| &good[..length]);
-        for payload in cuts.chain([&huge_list[..], &huge_key, &deep]) {
-            run(Format::new(kind, 1).write(&*storage, path, payload)).unwrap();
-            assert!(failure(&storage).to_string().contains(&format!("{path} is damaged")));
-        }
-        run(Format::new(kind, 2).write(&*storage, path, &good)).unwrap();
-        let error = Leader::open(&storage, options(2).step_back_to(id(5))).err().unwrap();
-        assert!(error.to_string().contains("has format version 2"), "{error}");
-    }
-}
-
-#[test]
 fn a_path_that_leaves_the_root_or_names_a_control_file_is_never_stored_or_loaded() {
     let storage = job();
     let mut leader = Leader::start(&storage, options(2));

@@ -5,14 +5,16 @@ use holdpoint_checkpoint_store::{
     Catalog, CheckpointStore, ClaimMode, Retention, Snapshot, StoreError, StoreOptions,
 };
 use holdpoint_core::{CheckpointKind, JobStatus};
-use holdpoint_storage::testing::{Fault, FaultyStorage, Operation, SimFileSystem};
+use holdpoint_storage::testing::{Fault, FaultyStorage, Gate, Operation, SimFileSystem};
 use holdpoint_storage::{FileStorage, FileSystem, Storage};
 
-use crate::leader::{Leader, assert_tidy, checkpoint, id, memory, options, paths, restore, run};
+use crate::leader::{
+    Leader, advance, assert_tidy, checkpoint, id, memory, options, paths, restore, run,
+};
 
 /// Exports a finished and published checkpoint 7, of the files `p7` and `s7`.
 fn savepoint_in(destination: &Arc<dyn Storage>) -> Snapshot {
-    let mut leader = Leader::start(&memory("origin"), options(1));
+    let mut leader = Leader::start(&memory("origin"), options(1).nonce(7));
     let mut last = leader.take(7);
     last.finished = true;
     leader.add(last).unwrap();
@@ -61,7 +63,8 @@ fn a_savepoint_can_be_moved_and_is_never_run_in_or_written_over() {
 #[test]
 fn a_failed_export_names_the_file_and_leaves_nothing() {
     let (saved, target) = (memory("saved"), memory("target"));
-    let snapshot = savepoint_in(&saved);
+    savepoint_in(&saved);
+    let snapshot = run(Snapshot::read_with(saved.clone(), &options(1).nonce(7))).unwrap();
     let faults = FaultyStorage::new(target.clone());
     for (operation, path) in [(Operation::Put, "data/7-2"), (Operation::Create, "savepoint")] {
         faults.inject_once(operation, path, Fault::Fail);
@@ -72,6 +75,25 @@ fn a_failed_export_names_the_file_and_leaves_nothing() {
     let error = run(snapshot.export(&*target)).unwrap_err().to_string();
     assert!(error.starts_with("memory://saved/data/7-2 is damaged"), "{error}");
     assert_eq!(paths(&target), [""; 0]);
+}
+
+#[test]
+fn of_two_exports_to_one_place_the_loser_leaves_the_winners_savepoint_whole() {
+    let [slow, quick] = ["slow", "quick"].map(|name| {
+        let storage = memory(name);
+        let mut leader = Leader::start(&storage, options(1));
+        leader.add(checkpoint(1, &[&leader.upload(1, name)], &[])).unwrap();
+        read(&storage)
+    });
+    let (target, gate) = (memory("target"), Gate::default());
+    let held = FaultyStorage::new(target.clone());
+    held.inject_once(Operation::Put, "data", gate.hold());
+    let mut losing = Box::pin(slow.export(&held));
+    assert!(advance(&mut losing).is_none());
+    run(quick.export(&*target)).unwrap();
+    gate.open();
+    assert!(matches!(run(losing), Err(StoreError::Unusable { .. })));
+    assert_eq!((state(&read(&target)).as_str(), paths(&target).len()), ("quick", 2));
 }
 
 #[test]

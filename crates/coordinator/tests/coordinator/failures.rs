@@ -76,8 +76,13 @@ fn f19_a_late_report_completes_nothing_and_its_files_go() {
     rig.pass(60_000);
     rig.acknowledge(1, 1);
     rig.decline(1, 2, "canceled");
-    let cause = AbortCause::TimedOut { after: ms(60_000), missing: 2, first: 1 };
-    assert_eq!(rig.answer(request), Some(Err(Refusal::Aborted { id: id(1), cause })));
+    let Some(Err(Refusal::Aborted { id: aborted, cause, .. })) = rig.answer(request) else {
+        panic!("the request is not refused")
+    };
+    assert_eq!(aborted, id(1));
+    assert!(
+        matches!(cause, AbortCause::TimedOut { after, missing: 2, first: 1, .. } if after == ms(60_000))
+    );
     assert_eq!(rig.discarded(), ["1-0", "1-1", "1-2"]);
     assert_eq!((rig.committed(), rig.end()), (vec![], None));
 }
@@ -106,7 +111,9 @@ fn a_fatal_error_lets_the_commit_in_flight_end_and_no_later_one_begin() {
     rig.acknowledge_all(2);
     assert_eq!(rig.end(), None);
     rig.commit(CommitResult::Committed);
-    assert_eq!(rig.end(), Some(End::Failed(Failure::Worker { worker: 1, cause: "boom".into() })));
+    assert!(
+        matches!(rig.end(), Some(End::Failed(Failure::Worker { worker: 1, cause, .. })) if cause == "boom")
+    );
     assert_eq!((rig.committed(), rig.aborted()), (vec![1], vec![2]));
     assert_eq!(rig.coordinator.poll_timeout(), None);
 }
@@ -116,9 +123,9 @@ fn f1_an_unsure_commit_is_never_tolerated_announced_or_discarded() {
     let mut rig = Rig::new(tolerating(10), 1);
     trigger(&mut rig);
     rig.acknowledge_all(1);
-    rig.commit(CommitResult::Unsure("timed out".into()));
+    rig.commit(CommitResult::OutcomeUnknown("timed out".into()));
     rig.acknowledge_all(1);
-    assert!(matches!(rig.end(), Some(End::Failed(Failure::CommitUnsure { .. }))));
+    assert!(matches!(rig.end(), Some(End::Failed(Failure::OutcomeUnknown { .. }))));
     assert_eq!((rig.committed(), rig.aborted(), rig.discarded()), (vec![], vec![], vec![]));
 }
 

@@ -35,7 +35,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         40 => place().prop_map(|(back, worker)| Event::Publish { back, worker }),
         60 => Just(Event::Commit(CommitResult::Committed)),
         15 => Just(Event::Commit(CommitResult::Failed("full".into()))),
-        2 => Just(Event::Commit(CommitResult::Unsure("lost".into()))),
+        2 => Just(Event::Commit(CommitResult::OutcomeUnknown("lost".into()))),
         6 => (0..3u32).prop_map(|worker| Event::Report(Report::SourcesEnded { worker })),
         10 => Just(Event::Report(Report::CheckpointWanted)),
         1 => Just(Event::Report(Report::Failed { worker: 0, cause: "boom".into() })),
@@ -87,7 +87,7 @@ impl Model {
             Event::Commit(result) => {
                 if let Some(id) = self.committing.take() {
                     self.committed.extend((result == CommitResult::Committed).then_some(id));
-                    self.doomed |= matches!(result, CommitResult::Unsure(_));
+                    self.doomed |= matches!(result, CommitResult::OutcomeUnknown(_));
                 }
                 rig.commit(result);
             }

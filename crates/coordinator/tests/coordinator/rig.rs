@@ -104,7 +104,7 @@ impl Rig {
     }
 
     pub(crate) fn trigger_times(&self) -> Vec<i64> {
-        self.barriers().iter().map(|barrier| barrier.time.as_millis()).collect()
+        self.barriers().iter().map(|barrier| barrier.triggered_at.as_millis()).collect()
     }
 
     pub(crate) fn committed(&self) -> Vec<u64> {

@@ -13,8 +13,10 @@ fn times_are_the_longest_of_any_worker_and_sizes_add_up() {
         let mut part = part(1, worker);
         part.shared.push(FileHandle::new("both", 100));
         (part.new_bytes, part.entries) = (10, 4);
-        let [alignment, sync_phase, async_phase] = [alignment, sync_phase, async_phase].map(ms);
-        let steps = vec![StepTiming { step: "totals".into(), alignment, sync_phase, async_phase }];
+        let mut step = StepTiming::new("totals");
+        [step.alignment, step.sync_phase, step.async_phase] =
+            [alignment, sync_phase, async_phase].map(ms);
+        let steps = vec![step];
         rig.pass(30);
         rig.report(Report::Acknowledged { id: id(1), worker, parts: vec![part], steps });
     }

@@ -127,7 +127,8 @@ fn f5_a_replaced_run_says_so_whatever_fails_first() {
 fn f10_triggers_wait_while_deletes_are_blocked() {
     let world = World::default();
     let limit = NonZeroUsize::new(5).unwrap();
-    let job = world.start(world.options().retain(NonZeroUsize::MIN).cleaner_backlog(limit));
+    let job =
+        world.start(world.options().max_retained(NonZeroUsize::MIN).max_cleaner_backlog(limit));
     let gate = Gate::default();
     let held = gate.clone();
     let hold = move |operation, _: &str| match operation {

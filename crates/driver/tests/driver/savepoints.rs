@@ -17,7 +17,7 @@ fn save(job: &Job, location: &str) {
 
 fn start_from<'a>(world: &'a World, location: &str, claim: Claim) -> Job<'a> {
     let options = world.bare_options("heir", "/heir").step("totals", "keyed");
-    world.start(options.retain(NonZeroUsize::MIN).start_from(location, claim))
+    world.start(options.max_retained(NonZeroUsize::MIN).start_from(location, claim))
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_snapshot_that_is_missing_or_does_not_fit_is_refused_before_anything_is_writ
 #[test]
 fn checkpoints_go_on_during_a_slow_copy_and_do_not_take_its_files() {
     let world = World::default();
-    let job = world.start(world.options().retain(NonZeroUsize::MIN));
+    let job = world.start(world.options().max_retained(NonZeroUsize::MIN));
     let gate = Gate::default();
     world.places.at("/job").inject_once(Operation::Get, "state", gate.hold());
     let answer = job.ask(|reply| Input::Savepoint("/saved".into(), reply));

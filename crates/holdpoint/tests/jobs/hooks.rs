@@ -282,7 +282,7 @@ fn f19_a_hook_that_blocks_past_many_timeouts_holds_up_no_record_and_is_not_repla
         let released = released.clone();
         let flushed = seen.attach(flow.source("numbers", input.clone()), async move |context| {
             released.wait(|released| *released);
-            if context.is_cancelled() { Err(HookError::retriable("too late")) } else { Ok(()) }
+            if context.is_canceled() { Err(HookError::retriable("too late")) } else { Ok(()) }
         });
         flushed.sink("out", output.clone());
     };

@@ -63,7 +63,7 @@ impl Survey {
         }
         others.retain(|file| numbers(file).is_some());
         let has = |folder| others.iter().any(|file| is_in(file, folder));
-        let missing = |path| Err(StorageError::NotFound { file: storage.describe(path) });
+        let missing = |path| Err(StorageError::not_found(storage.describe(path)));
         let catalog = match location.catalog().await {
             Ok(Some(catalog)) => Ok(Some(catalog)),
             Ok(None) | Err(Error::Empty { .. }) if has(FileName::FOLDER) => missing(MANIFESTS),

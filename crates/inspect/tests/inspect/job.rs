@@ -75,7 +75,7 @@ impl Job {
 
         let mut checkpoint = Checkpoint::new(id, SystemClock.now());
         checkpoint.parts = vec![source, keyed, operator];
-        block_on(self.store.add(checkpoint, &self.cleaner, Box::new(|| {}))).unwrap();
+        block_on(self.store.add(checkpoint, &self.cleaner)).unwrap();
         block_on(self.cleaner.idle());
         id
     }

@@ -193,11 +193,7 @@ async fn read_section(storage: &dyn Storage, part: &StatePart, name: &str) -> Re
     };
     let Head { version } = from_cbor(name, &bytes)?;
     if version > SECTION_VERSION {
-        return Err(StorageError::NewerVersion {
-            file: name.to_owned(),
-            found: version,
-            supported: SECTION_VERSION,
-        });
+        return Err(StorageError::newer_version(name, version, SECTION_VERSION));
     }
     let section: KeyedSection = from_cbor(name, &bytes)?;
     let is_sound = |state: &StateSection| state.floors.is_ordered() && state.debt >= 0.0;

@@ -13,7 +13,7 @@ fn f19_a_hook_that_blocks_past_many_timeouts_is_not_replayed_in_a_burst() {
     let (mut handle, lane) = hook(async move |work: &mut Vec<u64>, context| {
         calls.send((context.checkpoint().get(), work.clone())).unwrap();
         released.recv().unwrap();
-        if context.is_cancelled() { Err(HookError::retriable("cancelled")) } else { Ok(()) }
+        if context.is_canceled() { Err(HookError::retriable("canceled")) } else { Ok(()) }
     });
     let lane = thread::spawn(|| block_on(lane.run()));
     for checkpoint in 1..=100 {
@@ -58,7 +58,7 @@ fn a_fatal_error_after_the_abort_still_fails_the_lane() {
     let (mut handle, lane) = hook(async move |_: &mut Vec<()>, context| {
         started.send(()).unwrap();
         let cancellation = context.cancellation();
-        thread::spawn(move || block_on(cancellation.cancelled())).join().unwrap();
+        thread::spawn(move || block_on(cancellation.canceled())).join().unwrap();
         Err(HookError::fatal("corrupt"))
     });
     let lane = thread::spawn(|| block_on(lane.run()));

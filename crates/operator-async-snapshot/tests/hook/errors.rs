@@ -37,7 +37,7 @@ fn the_context_describes_the_checkpoint() {
     let (mut handle, lane) = hook(async |_: &mut Vec<()>, cx| {
         let facts = (cx.checkpoint(), cx.triggered_at().as_millis(), cx.kind(), cx.worker());
         assert_eq!(facts, (id(7), 99, CheckpointKind::Savepoint, 3));
-        assert_eq!((cx.last_committed(), cx.is_cancelled()), (Some(id(6)), false));
+        assert_eq!((cx.last_committed(), cx.is_canceled()), (Some(id(6)), false));
         Ok(())
     });
     handle.commit(id(6));

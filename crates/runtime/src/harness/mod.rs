@@ -11,9 +11,7 @@ use std::time::Duration;
 
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use holdpoint_coordinator::{Barrier, Command, Ending, Report};
-use holdpoint_core::{
-    Checkpoint, CheckpointId, CheckpointKind, Clock, Epoch, HistoryId, ManualClock, Timestamp,
-};
+use holdpoint_core::{Checkpoint, CheckpointId, Clock, Epoch, HistoryId, ManualClock, Timestamp};
 use holdpoint_driver::{Input, Plan};
 use holdpoint_storage::{MemoryStorage, Storage};
 use timely::communication::Allocator;
@@ -190,12 +188,9 @@ impl<I: 'static, O: 'static> Harness<I, O> {
         self.last_id = self.last_id.next();
         let (id, time) = (self.last_id, self.clock.now());
         let running = self.running()?;
-        running.command(Command::Trigger(Barrier {
-            id,
-            kind: CheckpointKind::Checkpoint,
-            time,
-            ending,
-        }))?;
+        let mut barrier = Barrier::new(id, time);
+        barrier.ending = ending;
+        running.command(Command::Trigger(barrier))?;
         let mut cause = "a step is waiting for something outside".to_owned();
         while let Ok(Input::Report(report)) = running.reports.try_recv() {
             match report {

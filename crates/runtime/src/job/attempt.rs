@@ -73,7 +73,7 @@ impl<'a> Attempt<'a> {
         let mut options =
             Options::new(&config.name, Arc::clone(&storage), config.total_workers(), host)
                 .policy(policy.max_concurrent(at_least_one(config.concurrent)))
-                .retain(at_least_one(config.retain))
+                .max_retained(at_least_one(config.retain))
                 .settings(config.settings.clone())
                 .allow_dropped_state(config.allow_dropped_state);
         for (name, kind) in &job.outline.steps {
@@ -293,7 +293,7 @@ impl<'a> Attempt<'a> {
                     leader.iter().for_each(|leader| leader.command(command))
                 }
                 Output::Checkpoint(stats) => tell(News::Checkpoint(Box::new(stats))),
-                Output::Cleaner { backlog, failures } => {
+                Output::Cleaner { backlog, failures, .. } => {
                     self.job.monitor.cleaner(backlog, failures)
                 }
                 _ => {}

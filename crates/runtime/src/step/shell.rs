@@ -44,8 +44,9 @@ impl Shell {
         let aligned = Instant::now();
         let mut snapshot = Snapshot::new(barrier);
         sync_phase(&mut snapshot)?;
-        let at =
-            hooks::Barrier::new(barrier.id, barrier.time).kind(barrier.kind).worker(scope.worker);
+        let at = hooks::Barrier::new(barrier.id, barrier.triggered_at)
+            .kind(barrier.kind)
+            .worker(scope.worker);
         let async_phase = AsyncPhase {
             id: barrier.id,
             sections: snapshot.sections,
@@ -67,12 +68,9 @@ impl Shell {
                 Err(Failure::Declined(cause)) => Some(cause),
                 Err(Failure::Fatal(error)) => return Err(error),
             };
-            let timing = StepTiming {
-                step: part.step.clone(),
-                alignment: aligned - triggered,
-                sync_phase: synced - aligned,
-                async_phase: synced.elapsed(),
-            };
+            let mut timing = StepTiming::new(&part.step);
+            (timing.alignment, timing.sync_phase) = (aligned - triggered, synced - aligned);
+            timing.async_phase = synced.elapsed();
             let result = StepResult { id: barrier.id, part, timing, declined };
             // A closed mailbox means that the worker has stopped.
             let _ = runner.submit(move |scope: &mut Scope| scope.step_ended(result));

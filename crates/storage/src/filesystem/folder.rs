@@ -73,15 +73,21 @@ impl Folder {
 
     pub(super) fn list(&self, folder: &str) -> Result<Vec<FileHandle>, StorageError> {
         let mut files = Vec::new();
-        self.walk(folder, &mut files)?;
+        self.walk(folder, &mut files, usize::MAX)?;
         files.sort_unstable();
         Ok(files)
     }
 
     /// Adds the files below `top` to `files`, and returns the folders, each after its parent.
-    fn walk(&self, top: &str, files: &mut Vec<FileHandle>) -> Result<Vec<String>, StorageError> {
+    /// It enters no further folder once it has `enough` files.
+    fn walk(
+        &self,
+        top: &str,
+        files: &mut Vec<FileHandle>,
+        enough: usize,
+    ) -> Result<Vec<String>, StorageError> {
         let (mut waiting, mut seen) = (vec![top.to_owned()], Vec::new());
-        while let Some(folder) = waiting.pop() {
+        while let Some(folder) = waiting.pop().filter(|_| files.len() < enough) {
             let entries = match self.calls.list(&self.root.join(&folder)) {
                 Ok(entries) => entries,
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
@@ -111,7 +117,8 @@ impl Folder {
 
     pub(super) fn remove_if_empty(&self) -> Result<(), StorageError> {
         let mut files = Vec::new();
-        let folders = self.walk("", &mut files)?;
+        // This follows each batch of deletes in a claimed snapshot, so it must not list them all.
+        let folders = self.walk("", &mut files, 1)?;
         if !files.is_empty() {
             return Ok(());
         }

@@ -1,10 +1,11 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use futures::executor::block_on;
 use holdpoint_core::FileHandle;
 use holdpoint_storage::{
-    Block, BlockEncoder, BlockReader, BlockWriter, Bytes, Format, MemoryStorage, Storage,
-    StorageError, copy, verify,
+    Block, BlockEncoder, BlockReader, BlockWriter, Bytes, FileStorage, Format, MemoryStorage,
+    Storage, StorageError, copy, verify,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -31,6 +32,10 @@ fn read_every_way(bytes: &Bytes, blocks: &[Block]) -> [Result<Bytes, StorageErro
     let by_block = block_on(async {
         let reader = BlockReader::open(storage, file, TEST).await?;
         let payloads = reader.read_many(blocks).await?;
+        // A reader finds its index there, so the last block has to check as well.
+        if let Some(last) = reader.last_block() {
+            reader.read(last).await?;
+        }
         assert_eq!(reader.last_block(), blocks.last().copied());
         Ok(payloads.concat().into())
     });
@@ -70,11 +75,55 @@ fn whole_blocks_in_each_others_place_are_found() {
     assert_damaged(swapped, &blocks, "swapped");
 }
 
+/// Sets the bytes at `at`, and mends the checksum of the `piece` that they lie in.
+fn forge(bytes: &[u8], piece: Range<usize>, at: usize, new: &[u8]) -> Vec<u8> {
+    let (mut forged, body) = (bytes.to_vec(), piece.start..piece.end - 4);
+    forged[at..at + new.len()].copy_from_slice(new);
+    let sum =
+        crc32fast::hash(&[&(piece.start as u64).to_le_bytes(), &forged[body.clone()]].concat());
+    forged[body.end..piece.end].copy_from_slice(&sum.to_le_bytes());
+    forged
+}
+
+#[test]
+fn a_wrong_length_or_offset_behind_a_right_checksum_is_found() {
+    let (bytes, blocks) = encode(&[b"aaaa".to_vec(), b"bbbb".to_vec()]);
+    assert_eq!(forge(&bytes, 16..28, 16, &4_u32.to_le_bytes()), bytes);
+    for length in [0, 3, 5, 16, 1 << 30, u32::MAX - 8, u32::MAX] {
+        assert_damaged(forge(&bytes, 16..28, 16, &length.to_le_bytes()), &blocks, "length");
+    }
+    for offset in (0..64).chain([1 << 32, u64::MAX - 8, u64::MAX]).filter(|offset| *offset != 28) {
+        assert_damaged(forge(&bytes, 40..56, 44, &offset.to_le_bytes()), &blocks, "offset");
+    }
+    for read in read_every_way(&forge(&bytes, 0..16, 4, &[2]).into(), &blocks) {
+        assert!(matches!(read, Err(StorageError::NewerVersion { found: 2, .. })), "{read:?}");
+    }
+}
+
+#[test]
+fn a_handle_with_a_wrong_size_is_an_error_and_no_allocation() {
+    let folder = tempfile::tempdir().unwrap();
+    let in_folder = Arc::new(FileStorage::new(folder.path()).unwrap());
+    for storage in [in_folder as Arc<dyn Storage>, Arc::new(MemoryStorage::default())] {
+        let size = block_on(TEST.write(&*storage, "file", b"x")).unwrap().size_bytes();
+        for wrong in [0, size - 1, size + 1, 1 << 40, u64::MAX] {
+            let file = FileHandle::new("file", wrong);
+            for result in [
+                block_on(verify(&*storage, &file)).map(drop),
+                block_on(copy(&*storage, &file, &*storage, "copy")).map(drop),
+                block_on(BlockReader::open(storage.clone(), file, TEST)).map(drop),
+            ] {
+                assert!(matches!(result, Err(StorageError::Damaged { .. })), "{wrong}: {result:?}");
+            }
+        }
+    }
+}
+
 #[test]
 fn an_older_version_is_read_and_a_newer_one_or_another_kind_is_refused() {
     let decode = |format: Format| TEST.decode("file", &format.encode(b"x"));
     assert_eq!(decode(Format::new(*b"TEST", 1)).unwrap().version, 1);
-    let newer = StorageError::NewerVersion { file: "file".into(), found: 3, supported: 2 };
+    let newer = StorageError::newer_version("file", 3, 2);
     assert_eq!(decode(Format::new(*b"TEST", 3)), Err(newer));
     let other = decode(Format::SECTION).unwrap_err().to_string();
     assert_eq!(other, "file is damaged: it holds SECT version 1, not TEST version 2");

@@ -72,7 +72,7 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
         checkpoint.parts.iter().try_for_each(|part| store.acknowledge(id, part, &cleaner))?;
         let registered = Instant::now();
         // Freeing the subsumed checkpoint is on the clock.
-        drop(block_on(store.add(checkpoint, &cleaner, Box::new(|| {})))?);
+        drop(block_on(store.add(checkpoint, &cleaner))?);
         if round > WARM_ROUNDS {
             complete_ms.push(registered.elapsed().as_secs_f64() * 1e3);
             register_ms.push((registered - start).as_secs_f64() * 1e3);
