@@ -42,7 +42,7 @@ fn main() -> anyhow::Result<()> {
 
     let checkpoints = folder.path().join("checkpoints");
     let summary =
-        Job::builder("enrich").checkpoints(checkpoints.to_string_lossy()).build()?.run(|flow| {
+        Job::builder("enrich").checkpoints(checkpoints).build()?.run(|flow| {
             flow.source("orders", FileSource::<Order>::csv(&input))
                 .key_by(|order| order.customer)
                 .process_async_with(

@@ -103,7 +103,7 @@ pub(crate) fn run(folder: &Path) -> anyhow::Result<()> {
     }
 
     let job = Job::builder("payments")
-        .checkpoints(folder.join("checkpoints").to_string_lossy())
+        .checkpoints(folder.join("checkpoints"))
         .interval(Duration::from_millis(50))
         .tolerated_failures(100)
         .build()?;

@@ -31,7 +31,13 @@
 //! | `kafka` | the module `kafka`: a source and an exactly-once sink |
 //! | `status` | the module `status`: a status page with `/metrics` |
 
-pub use holdpoint_runtime::*;
+// By name, so that nothing that the runtime may offer its connectors becomes a promise here.
+#[cfg(feature = "disk")]
+#[doc(inline)]
+pub use holdpoint_runtime::DiskOptions;
+#[doc(inline)]
+pub use holdpoint_runtime::{
+AbortCause, AsyncKeyedOperator, AsyncOptions, AsyncValue, Backend, BoxError, Cancellation, CheckpointId, CheckpointKind, CheckpointStats, CheckpointStatus, Claim, Data, Either, Ending, Epoch, Error, ErrorKind, EventTime, Flow, Harness, HistoryId, Hook, HookContext, HookError, Incident, InputId, Job, JobBuilder, JobHandle, Key, KeyScope, KeyTask, KeyedContext, KeyedOperator, KeyedOutput, KeyedStream, Late, ListState, MapState, Operator, Output, Permanent, Phase, Processes, Publisher, ReadStatus, RestartPolicy, Sessions, Sink, SinkWriter, Snapshot, Source, SourceContext, SourceOptions, SourceOutput, SourceReader, StateError, StateSpec, Statistics, Status, StepContext, StepKind, StepStats, StepStatus, Stream, Summary, Timer, Timestamp, ValueState, Windowed, Windows};
 
 /// Files as a job's input and output.
 #[cfg(feature = "file")]
@@ -44,5 +50,12 @@ pub use holdpoint_inspect as inspect;
 /// A page that shows what a job is doing, with `/metrics` and `/healthz`.
 #[cfg(feature = "status")]
 pub use holdpoint_status as status;
+
 /// Where checkpoints are kept, for [`JobBuilder::checkpoint_storage`].
-pub use holdpoint_storage as storage;
+pub mod storage {
+    #[cfg(feature = "s3")]
+    #[doc(inline)]
+    pub use holdpoint_storage::S3Storage;
+    #[doc(inline)]
+    pub use holdpoint_storage::{Bytes, Created, FileHandle, FileStorage, MemoryStorage, Storage, StorageError, Upload, async_trait, open};
+}

@@ -3,6 +3,7 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use holdpoint_keyed_state::StateError;
+use holdpoint_operator_async_snapshot::SnapshotError;
 use holdpoint_storage::StorageError;
 
 /// Any error of a source, an operator or a sink.
@@ -34,7 +35,7 @@ impl std::error::Error for Permanent {
 }
 
 /// What went wrong, sorted by what to do about it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// An option or the job's steps are wrong. Change the program or its options.
@@ -49,7 +50,7 @@ pub enum ErrorKind {
     Step,
     /// Checkpoints could not be read or written. The last committed one is intact.
     Checkpoint,
-    /// The machine refused a thread or a socket.
+    /// The machine refused a thread, a socket or room on the state disk.
     System,
     /// The request needs a running job, or the process that coordinates it.
     NotRunning,
@@ -95,6 +96,7 @@ impl Error {
         match error {
             StateError::Storage(error) => Self::storage(error),
             StateError::Disk { .. } => Self::new(ErrorKind::System, describe(error)),
+            StateError::Invalid { .. } => Self::usage(describe(error)),
             _ => Self::new(ErrorKind::Incompatible, describe(error)),
         }
     }
@@ -120,9 +122,15 @@ impl Error {
             Err(error) => error,
         };
         let message = format!("step `{step}` failed: {}", describe(&*error));
-        let permanent = causes(&*error).any(|cause| cause.is::<Permanent>());
-        let original = error.downcast::<Permanent>().map_or_else(|error| error, |marked| marked.0);
-        Self { kind: ErrorKind::Step, message, permanent, original: Some(original.into()) }
+        if let Some(own) = error.downcast_ref() {
+            return Self { message, ..Self::state(own) };
+        }
+        let original = match error.downcast_ref() {
+            Some(SnapshotError::Fatal { cause, .. }) => Arc::clone(cause),
+            _ => error.into(),
+        };
+        let permanent = causes(&*original).any(|cause| cause.is::<Permanent>());
+        Self { kind: ErrorKind::Step, message, permanent, original: Some(original) }
     }
 
     pub(crate) fn panicked(place: &str, payload: &(dyn Any + Send)) -> Self {
@@ -159,9 +167,10 @@ impl Error {
         self.permanent
     }
 
-    /// The error that a step in this process returned, for downcasting.
+    /// The error that a step or its hook returned in this process, for downcasting.
     pub fn step_error(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
-        self.original.as_deref()
+        let original = self.original.as_deref()?;
+        Some(original.downcast_ref().map_or(original, |Permanent(marked)| &**marked))
     }
 }
 

@@ -24,7 +24,7 @@ mod worker;
 
 pub use cluster::Processes;
 pub use error::{BoxError, Error, ErrorKind, Permanent};
-pub use flow::{Either, Flow, Stream};
+pub use flow::{Either, Flow, StepKind, Stream};
 pub use harness::Harness;
 pub use holdpoint_coordinator::{
     AbortCause, CheckpointStats, CheckpointStatus, Statistics, StepStats,

@@ -289,7 +289,7 @@ impl<T: 'static> SourceReader for Reader<T> {
             .partitions
             .iter()
             .map(|(&number, own)| (number, Offset::Offset(own.position.offset)));
-        self.unreported.push_back((snapshot.id(), offsets.collect()));
+        self.unreported.push_back((snapshot.checkpoint(), offsets.collect()));
         Ok(())
     }
 

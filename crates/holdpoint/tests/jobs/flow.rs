@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use holdpoint::{
-    BoxError, Either, Ending, ErrorKind, Flow, KeyScope, KeyedOperator, ListState, Output,
+    BoxError, Claim, Either, Ending, ErrorKind, Flow, KeyScope, KeyedOperator, ListState, Output,
     SourceOptions,
 };
 
@@ -125,20 +125,44 @@ fn a_blocked_step_stops_every_source_within_a_bounded_number_of_records() {
 }
 
 #[test]
-fn checkpoints_keep_completing_behind_a_slow_step_with_one_hot_key() {
-    let (folder, input) = (tempfile::tempdir().unwrap(), Log::of(2, 0..1_000_000u64));
-    let build = |flow: &Flow| {
-        let one_key = flow.source("numbers", input.clone()).key_by(|_| 0u8);
-        let slow = one_key.process("slow", |number, (): &mut (), out| out.emit(number));
-        slow.for_each(|_| std::thread::sleep(Duration::from_micros(200)));
-    };
-    run_with(job(folder.path(), 2).interval(Duration::from_millis(10)), build, |job| {
-        let status = await_status(job, |status| status.checkpoints.committed >= 5);
-        job.cancel();
-        let in_flight = status.records_read() - status.steps[1].records_in;
-        assert!(in_flight < 20_000 && status.records_read() < 100_000, "{:?}", status.steps);
+fn checkpoints_keep_completing_behind_a_slow_sink_with_many_keys_or_a_hot_one() {
+    for keys in [1000, 1] {
+        let (folder, input) = (tempfile::tempdir().unwrap(), Log::of(2, 0..1_000_000));
+        let mut output = Published::default();
+        output.write_time = Duration::from_micros(200);
+        let build = |flow: &Flow| running_counts(flow, &input, keys, &output);
+        run_with(job(folder.path(), 2).interval(Duration::from_millis(10)), build, |job| {
+            await_status(job, |status| {
+                let written = status.steps.last().map_or(0, |sink| sink.records_in);
+                assert!(status.records_read() < written + 50_000, "{:?}", status.steps);
+                status.checkpoints.committed >= 5 && written > 0
+            });
+            output.await_count(1);
+            job.cancel();
+        })
+        .unwrap();
+        assert!(output.sorted().len() < 200_000, "checkpoints did not wait for the input's end");
+    }
+}
+
+#[test]
+fn a_publisher_that_is_stuck_stops_the_sources_and_the_job_goes_on_after_it() {
+    const RECORDS: u64 = 100_000;
+    let (folder, input) = (tempfile::tempdir().unwrap(), Log::of(1, 0..RECORDS));
+    let mut output = Published::default();
+    output.capacity = 5000;
+    output.stalled.with(|stalled| *stalled = true);
+    let build = |flow: &Flow| flow.source("numbers", input.clone()).sink("out", output.clone());
+    run_with(job(folder.path(), 1).manual_checkpoints(), build, |job| {
+        let second = await_status(job, |status| status.checkpoints.triggered >= 2);
+        let held = second.steps[0].backpressured + Duration::from_millis(100);
+        let stuck = await_status(job, |status| status.steps[0].backpressured > held);
+        output.stalled.with(|stalled| *stalled = false);
+        // One buffer is being published, one waits to be prepared, and one is full.
+        assert!(stuck.records_read() <= 3 * (5000 + 3 * 4096), "{stuck:?}");
     })
     .unwrap();
+    assert_eq!(output.sorted(), Vec::from_iter(0..RECORDS));
 }
 
 #[test]
@@ -185,5 +209,10 @@ fn mistakes_in_a_job_are_refused_before_anything_is_written() {
     });
     assert!(untimed.contains("`w` has windows, but its source has no event time"), "{untimed}");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
-    assert_eq!(job(folder.path(), 0).build().unwrap_err().kind(), ErrorKind::Usage);
+    let sound = || job(folder.path(), 1);
+    for wrong in [sound().workers(0), sound().checkpoints(""), sound().start_from("", Claim::Copy)] {
+        assert_eq!(wrong.build().unwrap_err().kind(), ErrorKind::Usage);
+    }
+    let error = sound().build().unwrap().handle().savepoint("").unwrap_err();
+    assert_eq!(error.to_string(), "the savepoint location is empty");
 }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use holdpoint::{
-    BoxError, ErrorKind, Harness, Hook, HookError, KeyScope, KeyedOperator, Operator, Output,
+    AsyncValue, Permanent, Snapshot, BoxError, ErrorKind, Harness, Hook, HookError, KeyScope, KeyedOperator, Operator, Output,
     Stream, Timer, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::support::{Published, Watched};
+use crate::support::{PATIENCE, Published, Watched};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -157,4 +157,76 @@ fn a_declined_checkpoint_publishes_nothing_and_the_next_covers_it() {
     test.checkpoint().unwrap();
     test.crash_and_restore().unwrap();
     assert_eq!((output.sorted(), restored.with(std::mem::take)), (vec![1, 2], vec![vec![1, 2]]));
+}
+
+#[test]
+fn a_hooks_fatal_error_keeps_its_type_and_can_be_permanent() {
+    let mut test = Harness::new(|records: Stream<u8>| {
+        records.operator("forward", |context| {
+            Ok(Forward(context.hook(async |_: &mut Vec<u8>, _| {
+                Err(HookError::fatal(Permanent::new(std::fmt::Error)))
+            })))
+        })
+    })
+    .unwrap();
+    let error = test.checkpoint().unwrap_err();
+    assert!(error.is_permanent() && error.step_error().unwrap().is::<std::fmt::Error>(), "{error}");
+}
+
+struct SavesTwice;
+
+impl Operator<u8> for SavesTwice {
+    type Output = u8;
+
+    fn process(&mut self, _: u8, _: &mut Output<u8>) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+        (0..2).try_for_each(|item| snapshot.save("items", [item]))
+    }
+}
+
+#[test]
+fn mistakes_with_state_are_refused_and_not_retried() {
+    let twice = |records: Stream<u8>| records.operator("step", |_| Ok(SavesTwice));
+    let error = Harness::new(twice).unwrap().checkpoint().unwrap_err();
+    assert!(error.is_permanent() && error.to_string().contains("saves `items` twice"), "{error}");
+
+    let error = Harness::new(|keys: Stream<char>| {
+        keys.key_by(|key| *key).operator("step", |context| {
+            context.value::<u8>("name")?;
+            context.list::<u8>("name")?;
+            Ok(Reminder)
+        })
+    });
+    assert_eq!(error.unwrap_err().kind(), ErrorKind::Usage);
+
+    let keyed = |records: Stream<u8>| records.key_by(|key| *key).fold("step", |_: &mut u8, _| {});
+    let mut test = Harness::new(keyed).unwrap();
+    test.finish().unwrap();
+    assert_eq!(test.push(1).unwrap_err().kind(), ErrorKind::Usage);
+    let error = test.upgrade(twice).unwrap_err();
+    assert_eq!(error.to_string(), "no step takes the state of the keyed step `step`");
+}
+
+#[test]
+fn an_async_step_can_use_tokio_in_a_plain_test_and_in_an_async_one() {
+    let check = || {
+        let mut test = Harness::new(|keys: Stream<u8>| {
+            keys.key_by(|key| *key).process_async("call", async |key, _: &mut AsyncValue<()>, task| {
+                let call = tokio::spawn(tokio::time::sleep(Duration::from_millis(2)));
+                tokio::time::timeout(PATIENCE, call).await??;
+                task.emit(key);
+                Ok(())
+            })
+        })
+        .unwrap();
+        test.push(7).unwrap();
+        assert_eq!(test.take_output(), [0; 0]);
+        assert_eq!(test.wait_for_output(1, PATIENCE).unwrap(), [7]);
+        test.checkpoint().unwrap();
+    };
+    check();
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async { check() });
 }

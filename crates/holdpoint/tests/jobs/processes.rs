@@ -2,7 +2,7 @@
 //! `cargo xtask crash-test` kills and pauses real ones.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::Path;
 use std::thread;
 use std::time::Duration;
@@ -106,6 +106,63 @@ fn peers_wait_for_a_process_that_failed_whichever_it_is() {
         }
     });
     assert_eq!(output.sorted(), expected_counts(15_000, 50));
+}
+
+/// Passes connections on to `target`. While `cut` is set no byte gets through, and nothing closes.
+fn proxy(address: &str, target: &str, cut: &Watched<bool>) {
+    let (listener, target, cut) = (TcpListener::bind(address).unwrap(), target.to_owned(), cut.clone());
+    thread::spawn(move || {
+        for caller in listener.incoming().flatten() {
+            let Ok(called) = TcpStream::connect(&target) else { continue };
+            let back = (called.try_clone().unwrap(), caller.try_clone().unwrap());
+            for (mut from, mut to) in [(caller, called), back] {
+                let (cut, mut bytes) = (cut.clone(), [0; 4096]);
+                thread::spawn(move || {
+                    loop {
+                        let read = from.read(&mut bytes).unwrap_or(0);
+                        cut.wait(|cut| !cut);
+                        if read == 0 || to.write_all(&bytes[..read]).is_err() {
+                            return to.shutdown(Shutdown::Write);
+                        }
+                    }
+                });
+            }
+        }
+    });
+}
+
+#[test]
+fn processes_that_are_cut_off_from_each_other_notice_and_heal_without_help() {
+    let (folder, input, output) = (tempfile::tempdir().unwrap(), Log::new(4), Published::default());
+    let (addresses, cut) = (hosts(3), Watched::default());
+    let (hosts, behind_proxy) = (&addresses[..2], &addresses[2]);
+    proxy(&hosts[0], behind_proxy, &cut);
+    let build = |flow: &Flow| running_counts(flow, &input, 50, &output);
+    let process = |index, address| {
+        let processes = Processes::new(hosts, index).listen_on(address);
+        let processes = processes.peer_timeout(Duration::from_millis(500));
+        process(folder.path(), hosts, index).processes(processes)
+    };
+    let leader = run_with(process(0, behind_proxy), build, |leader| {
+        let follower = run_with(process(1, &hosts[1]), build, |follower| {
+            for round in 0..2 {
+                input.deal(round * 4000..round * 4000 + 2000);
+                output.await_count(round as usize * 4000 + 2000);
+                cut.with(|cut| *cut = true);
+                input.deal(round * 4000 + 2000..(round + 1) * 4000);
+                for process in [leader, follower] {
+                    await_status(process, |now| matches!(now.phase, Phase::WaitingForPeers(_)));
+                }
+                cut.with(|cut| *cut = false);
+            }
+            input.end();
+        });
+        let incidents = leader.status().incidents;
+        assert!(incidents.iter().any(|it| it.cause.contains("silent for")), "{incidents:?}");
+        assert!(follower.unwrap().restarts >= 2);
+    });
+    assert_eq!(leader.unwrap().ending, Ending::Finished);
+    assert_eq!(output.sorted(), expected_counts(8000, 50));
 }
 
 #[test]

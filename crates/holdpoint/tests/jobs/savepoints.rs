@@ -31,16 +31,12 @@ impl Counts {
         self.scratch.path().join(name)
     }
 
-    fn location(&self, name: &str) -> String {
-        self.path(name).to_str().unwrap().to_owned()
-    }
-
     fn job(&self, name: &str, workers: usize) -> JobBuilder {
         job(&self.path(name), workers).manual_checkpoints().retain(1)
     }
 
     fn heir(&self, workers: usize, claim: Claim) -> JobBuilder {
-        self.job("heir", workers).start_from(self.location("saved"), claim)
+        self.job("heir", workers).start_from(self.path("saved"), claim)
     }
 
     fn build(&self) -> impl Fn(&Flow) + Send + Sync {
@@ -62,7 +58,7 @@ impl Counts {
     fn stop_with_savepoint(&self, workers: usize, records: u64) {
         let summary = self.run(self.job("first", workers), |job| {
             self.feed(job, 0..records);
-            job.stop_with_savepoint(self.location("saved")).unwrap();
+            job.stop_with_savepoint(self.path("saved")).unwrap();
         });
         assert_eq!(summary.ending, Ending::Stopped);
         assert_eq!(self.output.sorted(), expected_counts(records, self.keys));
@@ -98,7 +94,7 @@ fn a_savepoint_can_be_moved_and_needs_nothing_of_its_job() {
     fs::rename(counts.path("saved"), counts.path("moved")).unwrap();
 
     counts.input.deal(1000..1500);
-    let heir = counts.job("heir", 5).start_from(counts.location("moved"), Claim::Copy);
+    let heir = counts.job("heir", 5).start_from(counts.path("moved"), Claim::Copy);
     assert_eq!(counts.finish(heir, 1500).records_read, 500);
 }
 
@@ -107,8 +103,8 @@ fn a_savepoint_that_is_refused_leaves_the_job_running_and_a_cancel_takes_no_chec
     let counts = Counts::new(5);
     let summary = counts.run(counts.job("first", 2), |job| {
         counts.feed(job, 0..100);
-        job.savepoint(counts.location("saved")).unwrap();
-        let error = job.stop_with_savepoint(counts.location("saved")).unwrap_err();
+        job.savepoint(counts.path("saved")).unwrap();
+        let error = job.stop_with_savepoint(counts.path("saved")).unwrap_err();
         assert!(error.to_string().contains("not empty"), "{error}");
         counts.feed(job, 100..200);
         job.cancel();
@@ -132,7 +128,7 @@ fn f8_a_claimed_savepoint_stays_for_as_long_as_its_files_are_in_use() {
     let bytes = |name| contents(&counts.path(name)).values().map(Vec::len).sum::<usize>();
     assert!(bytes("saved") > 10 * bytes("heir"), "the heir's checkpoints lean on the savepoint");
 
-    let rival = counts.job("rival", 1).start_from(counts.location("saved"), Claim::Copy);
+    let rival = counts.job("rival", 1).start_from(counts.path("saved"), Claim::Copy);
     let error = rival.build().unwrap().run(counts.build()).unwrap_err();
     assert!(error.to_string().contains("has claimed it"), "{error}");
 
@@ -193,7 +189,7 @@ fn a_step_may_be_added_and_one_is_removed_only_if_that_is_allowed() {
     counts.heir(3, Claim::Copy).build().unwrap().run(build(true)).unwrap();
     assert_eq!((counts.output.sorted(), seen.sorted()), (expected_counts(130, 10), vec![(0, 30)]));
 
-    let forgetful = counts.job("forgetful", 1).start_from(counts.location("saved"), Claim::Copy);
+    let forgetful = counts.job("forgetful", 1).start_from(counts.path("saved"), Claim::Copy);
     let summary = forgetful.allow_dropped_state(true).build().unwrap().run(build(false)).unwrap();
     assert!(summary.notes.iter().any(|note| note.contains("dropped") && note.contains("`count`")));
     let mut expected = [expected_counts(130, 10), expected_counts(30, 10)].concat();
@@ -207,7 +203,7 @@ fn f21_output_after_a_rewind_neither_overwrites_nor_passes_for_the_old() {
     // The heir repeats the epoch, the worker and the checkpoint id under which these came out.
     counts.run(counts.job("first", 1), |job| {
         counts.feed(job, 0..60);
-        job.savepoint(counts.location("saved")).unwrap();
+        job.savepoint(counts.path("saved")).unwrap();
         counts.feed(job, 60..100);
         job.stop();
     });
@@ -226,7 +222,7 @@ fn f22_recovery_neither_needs_a_savepoint_nor_repeats_its_output() {
         counts.feed(job, 0..100);
         job.checkpoint().unwrap();
         counts.feed(job, 100..200);
-        job.savepoint(counts.location("saved")).unwrap();
+        job.savepoint(counts.path("saved")).unwrap();
         fs::remove_dir_all(counts.path("saved")).unwrap();
         counts.feed(job, 200..300);
         job.cancel();
@@ -245,10 +241,10 @@ fn f22_a_stop_whose_publishing_fails_does_not_restart_and_names_the_savepoint() 
         counts.output.await_count(100);
         counts.feed(job, 100..200);
         counts.output.failures.with(|failures| *failures = 1);
-        answer = job.stop_with_savepoint(counts.location("saved")).err();
+        answer = job.stop_with_savepoint(counts.path("saved")).err();
     });
     for error in [result.unwrap_err(), answer.unwrap()] {
-        for words in [&counts.location("saved"), "the outside store is away", "is complete"] {
+        for words in [counts.path("saved").to_str().unwrap(), "the outside store is away", "is complete"] {
             assert!(error.to_string().contains(words), "{error}");
         }
     }

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(crate) fn job(folder: &Path, workers: usize) -> JobBuilder {
-    Job::builder("test").checkpoints(folder.to_str().unwrap()).workers(workers)
+    Job::builder("test").checkpoints(folder).workers(workers)
 }
 
 /// Runs `job` while `steer` runs beside it. A panic in `steer` cancels the job.
@@ -206,11 +206,15 @@ pub(crate) struct Published<T> {
     pub(crate) failures: Watched<usize>,
     /// Writers say that they are full at this many records.
     pub(crate) capacity: usize,
+    /// What writers spend on each record.
+    pub(crate) write_time: Duration,
+    /// Publishers block while this is set.
+    pub(crate) stalled: Watched<bool>,
 }
 
 impl<T> Default for Published<T> {
     fn default() -> Self {
-        Self { commits: Watched::default(), failures: Watched::default(), capacity: usize::MAX }
+        Self { commits: Watched::default(), failures: Watched::default(), capacity: usize::MAX, write_time: Duration::ZERO, stalled: Watched::default() }
     }
 }
 
@@ -234,6 +238,7 @@ pub(crate) struct Buffer<T> {
     name: String,
     records: Vec<T>,
     capacity: usize,
+    write_time: Duration,
 }
 
 impl<T: Clone + Send + Serialize + DeserializeOwned + 'static> Sink<T> for Published<T> {
@@ -242,7 +247,8 @@ impl<T: Clone + Send + Serialize + DeserializeOwned + 'static> Sink<T> for Publi
 
     fn open(self, context: &mut StepContext) -> Result<(Buffer<T>, Self), BoxError> {
         let name = format!("{}-{}-{}", context.history(), context.epoch(), context.worker());
-        Ok((Buffer { name, records: Vec::new(), capacity: self.capacity }, self))
+        let Self { capacity, write_time, .. } = self;
+        Ok((Buffer { name, records: Vec::new(), capacity, write_time }, self))
     }
 }
 
@@ -250,6 +256,7 @@ impl<T: Send + 'static> SinkWriter<T> for Buffer<T> {
     type Sealed = (String, Vec<T>);
 
     fn write(&mut self, records: Vec<T>) -> Result<(), BoxError> {
+        std::thread::sleep(self.write_time * records.len() as u32);
         self.records.extend(records);
         Ok(())
     }
@@ -277,6 +284,8 @@ impl<T: Clone + Send + Serialize + DeserializeOwned + 'static> Publisher for Pub
     }
 
     fn publish(&mut self, (name, records): &Self::Commit) -> Result<(), BoxError> {
+        // As the publisher of an async client would.
+        futures::executor::block_on(async { self.stalled.wait(|stalled| !stalled) });
         if self.failures.with(|left| std::mem::replace(left, left.saturating_sub(1)) > 0) {
             return Err("the outside store is away".into());
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdpoint::storage::testing::{Fault, FaultyStorage, Operation};
+use holdpoint_storage::testing::{Fault, FaultyStorage, Operation};
 use holdpoint::storage::{FileStorage, StorageError};
 use holdpoint::{Flow, RestartPolicy};
 

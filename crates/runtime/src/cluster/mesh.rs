@@ -101,7 +101,7 @@ impl Drop for Mesh {
 }
 
 fn listen(processes: &Processes) -> Result<TcpListener, Error> {
-    let host = &processes.hosts[processes.index];
+    let host = processes.listen_on.as_ref().unwrap_or(&processes.hosts[processes.index]);
     let failed = |cause| Error::system(&format!("listen on {host}"), &cause);
     let addresses: Vec<_> = host.to_socket_addrs().map_err(failed)?.collect();
     if processes.secret.is_empty() && addresses.iter().any(|address| !address.ip().is_loopback()) {

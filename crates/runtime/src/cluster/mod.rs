@@ -27,6 +27,7 @@ use crate::{Ending, Error, ErrorKind};
 pub struct Processes {
     pub(crate) hosts: Vec<String>,
     pub(crate) index: usize,
+    listen_on: Option<String>,
     secret: String,
     timeout: Duration,
 }
@@ -36,7 +37,15 @@ impl Processes {
     /// which is this one. Process 0 coordinates.
     pub fn new(hosts: impl IntoIterator<Item = impl Into<String>>, index: usize) -> Self {
         let hosts = hosts.into_iter().map(Into::into).collect();
-        Self { hosts, index, secret: String::new(), timeout: Duration::from_secs(5) }
+        let timeout = Duration::from_secs(5);
+        Self { hosts, index, listen_on: None, secret: String::new(), timeout }
+    }
+
+    /// The `HOST:PORT` to listen on, if not this process's entry in `hosts`: behind a container's
+    /// port mapping, a tunnel or a proxy.
+    #[must_use]
+    pub fn listen_on(self, address: impl Into<String>) -> Self {
+        Self { listen_on: Some(address.into()), ..self }
     }
 
     /// The secret that processes prove to each other when they connect. It is needed to listen
@@ -65,13 +74,15 @@ impl Processes {
         if self.timeout < Duration::from_millis(50) {
             return Err(Error::usage("the peer timeout must be at least 50 milliseconds"));
         }
-        for (place, host) in self.hosts.iter().enumerate() {
+        for host in self.hosts.iter().chain(&self.listen_on) {
             let port = host.rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
             if port.is_none_or(|port| port == 0) {
                 return Err(Error::usage(format!(
                     "the host `{host}` is not of the form HOST:PORT"
                 )));
             }
+        }
+        for (place, host) in self.hosts.iter().enumerate() {
             if self.hosts[..place].contains(host) {
                 return Err(Error::usage(format!("the host `{host}` is listed twice")));
             }

@@ -15,7 +15,8 @@ use std::rc::Rc;
 pub(crate) use batch::{Batch, Stamp};
 pub(crate) use mark::{Mark, Marks};
 pub(crate) use node::{Next, Node, NodeResult};
-pub(crate) use outline::{Outline, StepKind};
+pub(crate) use outline::Outline;
+pub use outline::StepKind;
 pub(crate) use pipe::{Element, Pipe};
 pub use stream::{Either, Stream};
 

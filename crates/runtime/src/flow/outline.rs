@@ -1,12 +1,24 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
 use crate::Error;
 
 const MAX_NAME_BYTES: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum StepKind {
+/// What a named step is. Saved state fits only a step of the kind that saved it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StepKind {
+    /// A [`Source`](crate::Source).
     Source,
+    /// An [`Operator`](crate::Operator).
+    #[default]
     Operator,
+    /// Any step on a [`KeyedStream`](crate::KeyedStream).
     Keyed,
+    /// A [`Sink`](crate::Sink).
     Sink,
 }
 
@@ -19,6 +31,12 @@ impl StepKind {
             Self::Keyed => "keyed",
             Self::Sink => "sink",
         }
+    }
+}
+
+impl fmt::Display for StepKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
     }
 }
 

@@ -10,7 +10,7 @@ use crate::step::{Host, OperatorStep, Step};
 use crate::{BoxError, Data, Key, KeyedStream, Operator, Sink, StepContext};
 
 /// One of two things: the sides of a [split](Stream::split) or of a [join](KeyedStream::connect).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Either<L, R> {
     /// Of the first stream.
     Left(L),
@@ -94,7 +94,8 @@ impl<T: 'static> Stream<T> {
         })
     }
 
-    /// The records of both streams, in no set order. Event time follows the slower one.
+    /// The records of both streams, in no set order. Event time follows the slower one, so a stream
+    /// without event time holds it back until that stream ends.
     pub fn merge(self, other: Self) -> Self {
         let (output, stream) = self.flow.stream(self.timed || other.timed);
         self.flow.add_node("merge", Merge::new([self.pipe, other.pipe], output));

@@ -1,22 +1,33 @@
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::task::{Context, Poll, Wake, Waker};
 
-use futures::executor::LocalPool;
-use futures::future::BoxFuture;
-use futures::task::LocalSpawnExt;
+use futures::StreamExt;
+use futures::future::{BoxFuture, LocalBoxFuture};
+use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 
 use crate::worker::{Executor, LocalTask};
 
-/// Runs on the calling thread what a job would run on others.
+/// Runs on the calling thread what a job would run on others. It is no `LocalPool`, inside which a
+/// publisher could not call `block_on`.
 #[derive(Default)]
 pub(super) struct Inline {
-    pool: LocalPool,
+    tasks: FuturesUnordered<LocalBoxFuture<'static, ()>>,
     spawned: Arc<Spawned>,
 }
 
 #[derive(Default)]
 struct Spawned(Mutex<Vec<LocalTask>>);
+
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, SeqCst);
+    }
+}
 
 impl Inline {
     pub(super) fn executor(&self) -> Arc<dyn Executor> {
@@ -25,10 +36,13 @@ impl Inline {
 
     pub(super) fn run_until_stalled(&mut self) {
         let spawned = std::mem::take(&mut *self.spawned.0.lock());
-        for task in spawned {
-            self.pool.spawner().spawn_local(task()).expect("the pool is alive");
+        self.tasks.extend(spawned.into_iter().map(|task| task()));
+        let woken = Arc::new(Woken(true.into()));
+        let waker = Waker::from(Arc::clone(&woken));
+        let context = &mut Context::from_waker(&waker);
+        while woken.0.swap(false, SeqCst) {
+            while self.tasks.poll_next_unpin(context) == Poll::Ready(Some(())) {}
         }
-        self.pool.run_until_stalled();
     }
 }
 

@@ -2,22 +2,24 @@
 
 mod feed;
 mod inline;
+mod reactor;
 
 use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use holdpoint_coordinator::{Barrier, Command, Ending, Report};
-use holdpoint_core::{Checkpoint, CheckpointId, Clock, Epoch, HistoryId, ManualClock, Timestamp};
+use holdpoint_core::{Checkpoint, CheckpointId, Clock, Epoch, HistoryId, ManualClock, StatePart, Timestamp};
 use holdpoint_driver::{Input, Plan};
 use holdpoint_storage::{MemoryStorage, Storage};
 use timely::communication::Allocator;
 
 use self::feed::Feed;
 use self::inline::Inline;
+use self::reactor::Reactor;
 use crate::flow::{Batch, Element, Graph, Mark, Next, Stamp};
 use crate::job::Prepared;
 use crate::worker::{Leader, Run, Worker};
@@ -30,6 +32,8 @@ const QUIET_TURNS: usize = 6;
 /// files or waiting. It runs them as one worker of a real job does.
 ///
 /// Each call returns once the steps have nothing left to do, with their error if they failed.
+/// Steps are in a tokio context, whose timers and sockets move only during
+/// [`wait_for_output`](Self::wait_for_output).
 ///
 /// ```
 /// use holdpoint_runtime::{Harness, Stream};
@@ -59,6 +63,7 @@ pub struct Harness<I, O> {
     last_id: CheckpointId,
     committed: Option<Checkpoint>,
     running: Option<Running<I>>,
+    reactor: Reactor,
 }
 
 struct Running<I> {
@@ -68,6 +73,8 @@ struct Running<I> {
     tasks: Inline,
     reports: UnboundedReceiver<Input>,
     leader: Option<Leader>,
+    tokio: tokio::runtime::Handle,
+    input_has_ended: bool,
 }
 
 #[allow(clippy::missing_errors_doc, reason = "said once, for the type")]
@@ -84,18 +91,19 @@ impl<I: 'static, O: 'static> Harness<I, O> {
             last_id: CheckpointId::new(0),
             committed: None,
             running: None,
+            reactor: Reactor::new()?,
         };
         harness.crash_and_restore().map(|()| harness)
     }
 
     /// Feeds a record that has no event time.
     pub fn push(&mut self, record: I) -> Result<(), Error> {
-        self.feed(Element::Records(Batch { records: vec![record], stamps: vec![Stamp::NONE] }))
+        self.push_stamped(record, Stamp::NONE)
     }
 
     /// Feeds a record with its event time.
     pub fn push_at(&mut self, time: Timestamp, record: I) -> Result<(), Error> {
-        self.feed(Element::Records(Batch { records: vec![record], stamps: vec![Stamp::at(time)] }))
+        self.push_stamped(record, Stamp::at(time))
     }
 
     /// Moves event time, which fires event-time timers and closes windows.
@@ -119,6 +127,7 @@ impl<I: 'static, O: 'static> Harness<I, O> {
 
     /// Ends the input and takes the last checkpoint.
     pub fn finish(&mut self) -> Result<(), Error> {
+        self.running()?.input_has_ended = true;
         self.feed(Element::Mark(Mark::END))?;
         self.take_checkpoint(Some(Ending::Finish)).map(drop)
     }
@@ -128,8 +137,21 @@ impl<I: 'static, O: 'static> Harness<I, O> {
         self.output.take()
     }
 
+    /// Like [`take_output`](Self::take_output), for async steps that call something outside. It
+    /// first waits, in real time, until there are that many `records` or `timeout` has passed.
+    pub fn wait_for_output(&mut self, records: usize, timeout: Duration) -> Result<Vec<O>, Error> {
+        let started = Instant::now();
+        while self.output.borrow().len() < records && started.elapsed() < timeout {
+            self.reactor.run_for(Duration::from_millis(1));
+            self.running()?.settle()?;
+        }
+        Ok(self.take_output())
+    }
+
     /// Throws the steps away, and builds them again from the last checkpoint, if there is one.
     pub fn crash_and_restore(&mut self) -> Result<(), Error> {
+        let tokio = self.reactor.handle();
+        let _context = tokio.enter();
         self.running = None;
         self.epoch = self.epoch.next();
         let (feed, output) = (Feed::default(), Rc::clone(&self.output));
@@ -139,14 +161,15 @@ impl<I: 'static, O: 'static> Harness<I, O> {
         });
         let mut plan = Plan::new(self.epoch, HistoryId::new(0));
         plan.restored = self.committed.clone();
-        plan.published = false;
 
         let (tasks, (inputs, reports)) = (Inline::default(), unbounded());
         let job = self.prepare(&graph)?;
         let run = Run::new(&job, plan, Arc::clone(&self.storage), tasks.executor(), inputs);
         let mut worker = Worker::new(Arc::clone(&run), Allocator::Thread(Default::default()));
         worker.open(graph)?;
-        self.running.insert(Running { worker, feed, run, tasks, reports, leader: None }).settle()
+        let (tokio, leader, input_has_ended) = (tokio.clone(), None, false);
+        let running = Running { worker, feed, run, tasks, reports, leader, tokio, input_has_ended };
+        self.running.insert(running).settle()
     }
 
     /// Like [`crash_and_restore`](Self::crash_and_restore) into other steps, to test an upgrade.
@@ -154,18 +177,20 @@ impl<I: 'static, O: 'static> Harness<I, O> {
         self,
         build: impl Fn(Stream<I>) -> Stream<P> + 'static,
     ) -> Result<Harness<I, P>, Error> {
-        let Self { clock, storage, epoch, last_id, committed, .. } = self;
-        let (build, output) = (Box::new(build), Rc::default());
+        let Self { clock, storage, epoch, last_id, committed, reactor, .. } = self;
+        let (build, output, running) = (Box::new(build), Rc::default(), None);
         let mut next =
-            Harness { build, clock, storage, output, epoch, last_id, committed, running: None };
+            Harness { build, clock, storage, output, epoch, last_id, committed, running, reactor };
         next.crash_and_restore().map(|()| next)
     }
 
     fn prepare(&self, graph: &Graph) -> Result<Prepared, Error> {
         let mut parts = self.committed.iter().flat_map(|checkpoint| &checkpoint.parts);
-        let steps = &graph.outline.steps;
-        if let Some(part) = parts.find(|part| steps.iter().all(|(name, _)| *name != part.step)) {
-            let message = format!("no step takes the saved state of `{}`", part.step);
+        let is_taken = |part: &StatePart| {
+            graph.outline.steps.iter().any(|(name, kind)| *name == part.step && kind.name() == part.kind)
+        };
+        if let Some(part) = parts.find(|part| !part.sections.is_empty() && !is_taken(part)) {
+            let message = format!("no step takes the state of the {} step `{}`", part.kind, part.step);
             return Err(Error::new(ErrorKind::Incompatible, message));
         }
         let JobBuilder(mut config) = Job::builder("harness").workers(1);
@@ -176,6 +201,13 @@ impl<I: 'static, O: 'static> Harness<I, O> {
     fn running(&mut self) -> Result<&mut Running<I>, Error> {
         let failed = || Error::new(ErrorKind::NotRunning, "the steps could not be restored");
         self.running.as_mut().ok_or_else(failed)
+    }
+
+    fn push_stamped(&mut self, record: I, stamp: Stamp) -> Result<(), Error> {
+        if self.running()?.input_has_ended {
+            return Err(Error::usage("a record was pushed after `finish`"));
+        }
+        self.feed(Element::Records(Batch { records: vec![record], stamps: vec![stamp] }))
     }
 
     fn feed(&mut self, element: Element<I>) -> Result<(), Error> {
@@ -220,6 +252,7 @@ impl<I> Running<I> {
     }
 
     fn settle(&mut self) -> Result<(), Error> {
+        let _context = self.tokio.enter();
         let mut quiet = 0;
         while quiet < QUIET_TURNS {
             self.run.failure().map_or(Ok(()), Err)?;

@@ -7,7 +7,7 @@ use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
-use futures::executor::block_on;
+use pollster::block_on;
 use holdpoint_coordinator::{CheckpointStats, Report};
 use holdpoint_driver::{Driver, Host, Input, Options, Outcome, Output, Recovery, Reply};
 use holdpoint_storage::{Mounted, Storage};
@@ -62,7 +62,7 @@ impl<'a> Attempt<'a> {
         let config = &*job.config;
         let storage = match config.location.as_ref().expect("checked when the job was built") {
             Location::Named(name) => {
-                holdpoint_storage::open(name).map_err(|error| Error::storage(&error))?
+                holdpoint_storage::open(&name.to_string_lossy()).map_err(|error| Error::storage(&error))?
             }
             Location::Opened(storage) => Arc::clone(storage),
         };
@@ -80,7 +80,7 @@ impl<'a> Attempt<'a> {
             options = options.step(name, kind.name());
         }
         if let Some((location, claim)) = &config.start_from {
-            options = options.start_from(location, *claim);
+            options = options.start_from(location.to_string_lossy(), *claim);
         }
         if let Some(checkpoint) = config.step_back_to {
             options = options.step_back_to(checkpoint);

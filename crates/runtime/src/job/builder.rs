@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ pub struct JobBuilder(pub(crate) Config);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Location {
-    Named(String),
+    Named(OsString),
     Opened(Arc<dyn Storage>),
 }
 
@@ -38,7 +39,7 @@ pub(crate) struct Config {
     pub(crate) workers: usize,
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) backend: Backend,
-    pub(crate) start_from: Option<(String, Claim)>,
+    pub(crate) start_from: Option<(OsString, Claim)>,
     pub(crate) step_back_to: Option<CheckpointId>,
     pub(crate) allow_dropped_state: bool,
     pub(crate) restart: RestartPolicy,
@@ -70,8 +71,8 @@ impl JobBuilder {
 
     /// Where checkpoints are kept: a folder, or a URL such as `s3://bucket/prefix`. It belongs to
     /// this job alone. Starting the job a second time on it replaces the first run.
-    pub fn checkpoints(self, location: impl Into<String>) -> Self {
-        Self(Config { location: Some(Location::Named(location.into())), ..self.0 })
+    pub fn checkpoints(self, location: impl AsRef<OsStr>) -> Self {
+        Self(Config { location: Some(Location::Named(location.as_ref().into())), ..self.0 })
     }
 
     /// Keeps checkpoints in a storage of your own, in place of a named location.
@@ -95,7 +96,7 @@ impl JobBuilder {
     }
 
     /// How long a checkpoint may take before it fails: 10 minutes by default.
-    pub fn timeout(self, timeout: Duration) -> Self {
+    pub fn checkpoint_timeout(self, timeout: Duration) -> Self {
         Self(Config { timeout, ..self.0 })
     }
 
@@ -135,8 +136,8 @@ impl JobBuilder {
 
     /// On the first start, begins from a savepoint or another job's newest checkpoint. Once the job
     /// has checkpoints of its own it resumes from those.
-    pub fn start_from(self, location: impl Into<String>, claim: Claim) -> Self {
-        Self(Config { start_from: Some((location.into(), claim)), ..self.0 })
+    pub fn start_from(self, location: impl AsRef<OsStr>, claim: Claim) -> Self {
+        Self(Config { start_from: Some((location.as_ref().into(), claim)), ..self.0 })
     }
 
     /// Resumes from an older retained checkpoint, once, and gives the newer ones up. Output that
@@ -171,10 +172,11 @@ impl JobBuilder {
         require(!config.name.is_empty(), "the job's name is empty")?;
         match &config.location {
             None => require(false, "the job has no checkpoint location")?,
-            Some(Location::Named(name)) => {
-                require(!name.is_empty(), "the checkpoint location is empty")?
-            }
+            Some(Location::Named(name)) => drop(location_text("checkpoint", name)?),
             Some(Location::Opened(_)) => {}
+        }
+        if let Some((location, _)) = &config.start_from {
+            location_text("savepoint", location)?;
         }
         require(
             config.interval != Some(Duration::ZERO),
@@ -186,6 +188,15 @@ impl JobBuilder {
         require((1..=MAX_WORKERS).contains(&config.workers), "workers must be 1 to 1024")?;
         config.processes.iter().try_for_each(Processes::check)?;
         Ok(Job::new(config))
+    }
+}
+
+/// A location is a path or a URL, and is kept in checkpoints as text.
+pub(super) fn location_text(of: &str, location: &OsStr) -> Result<String, Error> {
+    match location.to_str() {
+        Some("") => Err(Error::usage(format!("the {of} location is empty"))),
+        Some(text) => Ok(text.to_owned()),
+        None => Err(Error::usage(format!("the {of} location {location:?} is not UTF-8"))),
     }
 }
 

@@ -1,11 +1,14 @@
+use std::ffi::OsStr;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use holdpoint_coordinator::Refusal;
 use holdpoint_core::CheckpointId;
-use holdpoint_driver::{Input, Reply};
+use holdpoint_driver::{Input, Reply, RequestError};
 use parking_lot::Mutex;
 
 use super::Monitor;
+use super::builder::location_text;
 use crate::error::describe;
 use crate::signal::Signal;
 use crate::{Ending, Error, ErrorKind, Status};
@@ -14,6 +17,9 @@ use crate::{Ending, Error, ErrorKind, Status};
 ///
 /// A request made before the job runs waits for it. In a job of several processes, checkpoints and
 /// savepoints are asked of process 0, and a stop or a cancel in any process ends them all.
+///
+/// A step may call the methods that return at once. Those that wait for a checkpoint would wait
+/// for the step itself.
 #[derive(Clone, Debug)]
 pub struct JobHandle {
     pub(super) monitor: Arc<Monitor>,
@@ -59,16 +65,18 @@ impl JobHandle {
     ///
     /// # Errors
     /// If the checkpoint or the copy fails, or the job ends first.
-    pub fn savepoint(&self, location: impl Into<String>) -> Result<CheckpointId, Error> {
-        self.ask(|reply| Input::Savepoint(location.into(), reply))
+    pub fn savepoint(&self, location: impl AsRef<OsStr>) -> Result<CheckpointId, Error> {
+        let location = location_text("savepoint", location.as_ref())?;
+        self.ask(|reply| Input::Savepoint(location, reply))
     }
 
     /// Stops the job with a [savepoint](Self::savepoint) of its last checkpoint, and waits for both.
     ///
     /// # Errors
     /// If either fails. When the savepoint is complete all the same, the error says so.
-    pub fn stop_with_savepoint(&self, location: impl Into<String>) -> Result<CheckpointId, Error> {
-        self.ask(|reply| Input::Stop(Some(location.into()), reply))
+    pub fn stop_with_savepoint(&self, location: impl AsRef<OsStr>) -> Result<CheckpointId, Error> {
+        let location = location_text("savepoint", location.as_ref())?;
+        self.ask(|reply| Input::Stop(Some(location), reply))
     }
 
     fn ask(&self, request: impl FnOnce(Reply) -> Input) -> Result<CheckpointId, Error> {
@@ -88,7 +96,13 @@ impl JobHandle {
             return Err(not_running());
         }
         let result = answered.recv().map_err(|_| not_running())?;
-        result.map_err(|error| Error::new(ErrorKind::Checkpoint, describe(&error)))
+        result.map_err(|error| match &error {
+            RequestError::Failed(error) => Error::driver(error),
+            RequestError::Refused(Refusal::Ending | Refusal::CutShort) => {
+                Error::new(ErrorKind::NotRunning, describe(&error))
+            }
+            _ => Error::new(ErrorKind::Checkpoint, describe(&error)),
+        })
     }
 }
 

@@ -68,6 +68,8 @@ impl Job {
     /// `build` adds the steps. It is called once to check them, and then on each worker at each
     /// start, so it must add the same steps every time and should leave I/O until they open.
     ///
+    /// This blocks the calling thread. In an async program, call it from `spawn_blocking`.
+    ///
     /// # Errors
     /// The failure that ended the job, once the [`RestartPolicy`] has given up. Nothing is lost:
     /// the next run resumes from the last checkpoint.
@@ -130,7 +132,7 @@ impl Prepared {
     fn facts(&self) -> BTreeMap<String, String> {
         let config = &self.config;
         let processes = config.processes.as_ref();
-        let steps = self.outline.steps.iter().map(|(name, kind)| format!("{} {name}", kind.name()));
+        let steps = self.outline.steps.iter().map(|(name, kind)| format!("{kind} {name}"));
         let facts = [
             ("the holdpoint version", env!("CARGO_PKG_VERSION").to_owned()),
             ("the job's name", config.name.clone()),

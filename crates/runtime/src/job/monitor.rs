@@ -48,7 +48,7 @@ impl Monitor {
     pub(super) fn set_steps(&self, outline: &Outline, workers: usize) {
         let state = &mut *self.state.lock();
         for (name, kind) in &outline.steps {
-            let (name, kind) = (name.clone(), kind.name().to_owned());
+            let (name, kind) = (name.clone(), *kind);
             state.status.steps.push(StepStatus { name, kind, ..StepStatus::default() });
             state.gauges.push((0..workers).map(|_| Arc::new(StepGauges::new())).collect());
         }

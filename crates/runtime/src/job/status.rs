@@ -4,7 +4,7 @@ use holdpoint_coordinator::Statistics;
 use holdpoint_core::{CheckpointId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::Ending;
+use crate::{Ending, StepKind};
 
 /// What a job is doing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,7 +76,8 @@ pub struct Status {
 impl Status {
     /// How many records the sources have read.
     pub fn records_read(&self) -> u64 {
-        self.steps.iter().filter(|step| step.kind == "source").map(|step| step.records_out).sum()
+        let sources = self.steps.iter().filter(|step| step.kind == StepKind::Source);
+        sources.map(|step| step.records_out).sum()
     }
 
     /// How much of the input is read and how much there is, if the sources can tell.
@@ -91,8 +92,8 @@ impl Status {
 pub struct StepStatus {
     /// Its name.
     pub name: String,
-    /// `source`, `operator`, `keyed` or `sink`.
-    pub kind: String,
+    /// What it is.
+    pub kind: StepKind,
     /// How many records it took.
     pub records_in: u64,
     /// How many it emitted.

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use futures::executor::block_on;
+use pollster::block_on;
 use holdpoint_keyed_state::{KeyedState, StateError, StateSpec};
 
 use crate::flow::NodeResult;

@@ -90,7 +90,7 @@ impl<K: Key> Keys<K> {
         // A job that starts from a finished one's state has more input, so time has not ended for it.
         let watermark = if snapshot.finishes_job() { self.last_finite } else { self.watermark };
         snapshot.section(WATERMARK, &watermark)?;
-        snapshot.upload = Some(self.state.barrier(snapshot.id()));
+        snapshot.upload = Some(self.state.barrier(snapshot.checkpoint()));
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use holdpoint_keyed_state::TimeDomain;
 use crate::{BoxError, KeyScope, Output, Snapshot};
 
 /// A moment at which a key wants to be called. Setting the same one twice sets it once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Timer {
     /// When the watermark reaches this time. All of these fire when the input ends.
@@ -32,6 +32,10 @@ impl Timer {
 /// An error from any method fails the job. See
 /// [`KeyedStream::operator`](crate::KeyedStream::operator).
 #[allow(clippy::missing_errors_doc, reason = "said once, above")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `KeyedOperator` for keys of type `{K}` and records of type `{T}`",
+    note = "for a closure, use `process`; for an `AsyncKeyedOperator`, use `operator_async`"
+)]
 pub trait KeyedOperator<K, T>: 'static {
     /// What it emits.
     type Output: 'static;

@@ -18,14 +18,18 @@ use crate::{BoxError, StepContext};
 /// was sealed, so that it outlives a crash, and *publishes* it once the checkpoint has committed.
 ///
 /// Output that may repeat after a crash needs none of this: use an [`Operator`](crate::Operator).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a sink for records of type `{T}`",
+    note = "`map` the stream to the type that the sink takes; for a closure, use `for_each`"
+)]
 pub trait Sink<T>: 'static {
     /// The half on the worker.
     type Writer: SinkWriter<T>;
     /// The half off the worker.
     type Publisher: Publisher<Sealed = <Self::Writer as SinkWriter<T>>::Sealed>;
 
-    /// Opens this worker's two halves. Names that hold the context's history, epoch and worker
-    /// never collide with those of another run.
+    /// Opens this worker's two halves. Names that hold the context's history, epoch, step and
+    /// worker never collide with those of another run or sink.
     ///
     /// # Errors
     /// Any error fails the job.
@@ -76,7 +80,8 @@ pub trait Publisher: Send + 'static {
     ) -> Result<Self::Commit, HookError>;
 
     /// Shows the output. Commits come in order. Recovery repeats those that may not have been
-    /// published, so a second call with the same commit must change nothing.
+    /// published, so a second call with the same commit must change nothing, even while a
+    /// run that has failed or was replaced is still in the first.
     ///
     /// After a rescale, the commits of old worker `w` go to the worker that
     /// [owns](StepContext::owns) `w`.

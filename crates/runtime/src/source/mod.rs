@@ -26,6 +26,10 @@ use crate::{BoxError, Snapshot, StepContext};
 /// Each worker opens the source once and reads its own share. The share must be a function of the
 /// data alone, such as [`StepContext::owns`] of a partition number, so that every record has exactly
 /// one reader whatever the number of workers.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a source",
+    note = "use a connector's, such as `FileSource`, or implement `Source`; in a test, push records into a `Harness`"
+)]
 pub trait Source: 'static {
     /// What it reads.
     type Record: 'static;

@@ -30,7 +30,7 @@ impl StepContext {
     pub(crate) fn new(step: usize, scope: &Scope) -> Self {
         Self {
             run: Arc::clone(&scope.run),
-            gauges: scope.run.monitor.gauges(step, scope.worker - scope.run.local.start),
+            gauges: scope.run.monitor.gauges(step, scope.local_index()),
             step,
             worker: scope.worker,
             waker: scope.waker.clone(),

@@ -9,6 +9,10 @@ use crate::{BoxError, Output, Snapshot};
 /// An error from any method fails the job. See [`Stream::operator`](crate::Stream::operator), and
 /// [`KeyedOperator`](crate::KeyedOperator) for state by key.
 #[allow(clippy::missing_errors_doc, reason = "said once, above")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an `Operator` for records of type `{T}`",
+    note = "a `KeyedOperator` needs `key_by` before `operator`"
+)]
 pub trait Operator<T>: 'static {
     /// What it emits.
     type Output: 'static;

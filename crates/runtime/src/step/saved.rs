@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures::executor::block_on;
+use pollster::block_on;
 use holdpoint_core::{Section, StatePart};
 use holdpoint_keyed_state::decode;
 use holdpoint_storage::{Format, Storage};

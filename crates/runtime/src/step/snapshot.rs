@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::encode_section;
 use super::saved::STATE_PREFIX;
-use crate::{BoxError, Permanent};
+use crate::{BoxError, Error, Permanent};
 
 /// What a step puts into one checkpoint, in its sync phase.
 pub struct Snapshot {
@@ -24,7 +24,7 @@ impl Snapshot {
     }
 
     /// The checkpoint.
-    pub fn id(&self) -> CheckpointId {
+    pub fn checkpoint(&self) -> CheckpointId {
         self.barrier.id
     }
 
@@ -37,7 +37,7 @@ impl Snapshot {
     /// checkpoint holds only what was saved for it. The items are encoded at once, on the worker.
     ///
     /// # Errors
-    /// If an item cannot be serialized.
+    /// If an item cannot be serialized, or `name` was saved already.
     ///
     /// [`StepContext::restored`]: crate::StepContext::restored
     pub fn save<T: Serialize>(
@@ -53,7 +53,11 @@ impl Snapshot {
     pub(crate) fn section(&mut self, name: &str, value: &impl Serialize) -> Result<(), BoxError> {
         let bytes = encode_section(value)
             .map_err(|cause| Permanent::new(format!("cannot save `{name}`: {cause}")))?;
-        self.sections.insert(name.to_owned(), bytes);
+        if self.sections.insert(name.to_owned(), bytes).is_some() {
+            let name = name.strip_prefix(STATE_PREFIX).unwrap_or(name);
+            let mistake = format!("it saves `{name}` twice; pass all its items in one call");
+            return Err(Error::usage(mistake).into());
+        }
         Ok(())
     }
 
@@ -64,6 +68,6 @@ impl Snapshot {
 
 impl fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot").field("id", &self.id()).finish_non_exhaustive()
+        f.debug_struct("Snapshot").field("checkpoint", &self.checkpoint()).finish_non_exhaustive()
     }
 }

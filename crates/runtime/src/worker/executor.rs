@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use futures::executor::block_on;
+use pollster::block_on;
 use futures::future::{BoxFuture, LocalBoxFuture};
 use parking_lot::{Condvar, Mutex};
 

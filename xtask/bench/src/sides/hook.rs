@@ -32,7 +32,7 @@ struct Totals {
 pub(crate) fn run(run: &mut Run) -> Result<()> {
     let place = run.choice("flush", &["hook", "sync", "none"])?;
     let time = Duration::from_secs(run.number("seconds", 10)?);
-    let job = Job::builder("hook").checkpoints(run.scratch().to_string_lossy());
+    let job = Job::builder("hook").checkpoints(run.scratch());
     let totals = Arc::new(Totals::default());
     let summary = job.workers(2).interval(INTERVAL).build()?.run(|flow| {
         let totals = Arc::clone(&totals);

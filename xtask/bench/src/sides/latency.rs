@@ -64,7 +64,7 @@ impl SourceReader for Ticks {
 
 /// Resumes the job in `--checkpoints`, reports when its first record met its state, and stops it.
 pub(crate) fn start(run: &mut Run) -> Result<()> {
-    let job = Job::builder("start").checkpoints(run.path("checkpoints")?.to_string_lossy());
+    let job = Job::builder("start").checkpoints(run.path("checkpoints")?);
     let job = job.workers(WORKERS).build()?;
     let (handle, first) = (job.handle(), Arc::new(OnceLock::new()));
     let ticks = Ticks { began: Instant::now(), period: Duration::ZERO, next: 0, end: u64::MAX };
@@ -96,7 +96,7 @@ pub(crate) fn delay(run: &mut Run) -> Result<()> {
     let end = run.number("seconds", 10)? * u64::from(PER_SECOND);
     let (output, checkpoints) = (run.scratch().join("output"), run.scratch().join("checkpoints"));
     fs::create_dir(&output)?;
-    let job = Job::builder("delay").checkpoints(checkpoints.to_string_lossy());
+    let job = Job::builder("delay").checkpoints(&checkpoints);
     let job = job.interval(interval).workers(WORKERS).build()?;
     // The first tick is due once the job has had time to start, which `start` measures.
     let began = Instant::now() + Duration::from_millis(500);

@@ -27,10 +27,7 @@ impl Loader {
         let keys = batch.into_iter().map(|Hashed { hash, key }| (hash, key));
         let load = shared.keys.borrow_mut().state.load(keys)?;
         self.under_way.update(|loads| loads + 1);
-        let loaded = match tokio::runtime::Handle::try_current() {
-            Ok(pool) => pool.spawn_blocking(|| load.run()).await?,
-            Err(_) => load.run(),
-        };
+        let loaded = tokio::task::spawn_blocking(|| load.run()).await?;
         self.under_way.update(|loads| loads - 1);
         shared.keys.borrow_mut().state.install(loaded)?;
         Ok(answers)

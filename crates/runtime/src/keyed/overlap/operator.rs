@@ -14,6 +14,10 @@ use crate::{BoxError, KeyTask, Timer};
 /// [`KeyedStream::operator_async`](crate::KeyedStream::operator_async).
 #[allow(async_fn_in_trait, reason = "the futures never leave the worker")]
 #[allow(clippy::missing_errors_doc, reason = "said once, above")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an `AsyncKeyedOperator` for keys of type `{K}` and records of type `{T}`",
+    note = "for a closure, use `process_async`; for a `KeyedOperator`, use `operator`"
+)]
 pub trait AsyncKeyedOperator<K: 'static, T>: 'static {
     /// What it emits.
     type Output: 'static;
