@@ -1,5 +1,7 @@
 //! Whole jobs, through the facade alone.
 
+#[cfg(feature = "file")]
+mod examples;
 mod failures;
 mod flow;
 mod harness;
@@ -8,8 +10,6 @@ mod overlap;
 mod processes;
 mod recovery;
 mod savepoints;
-#[cfg(feature = "file")]
-mod slow_store;
 mod support;
 mod time;
 mod tolerance;
