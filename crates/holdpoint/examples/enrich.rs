@@ -41,28 +41,26 @@ fn main() -> anyhow::Result<()> {
     fs::write(&input, format!("id,customer\n{orders}"))?;
 
     let checkpoints = folder.path().join("checkpoints");
-    let summary =
-        Job::builder("enrich").checkpoints(checkpoints).build()?.run(|flow| {
-            flow.source("orders", FileSource::<Order>::csv(&input))
-                .key_by(|order| order.customer)
-                .process_async_with(
-                    "region",
-                    AsyncOptions::new(),
-                    |state| state.time_to_live(Duration::from_secs(3600)),
-                    async |order, known: &mut AsyncValue<String>, task| {
-                        let region = known.get().await?;
-                        if region.is_empty() {
-                            // Checkpoints wait for every call, so none may take for ever.
-                            *region =
-                                timeout(Duration::from_secs(10), look_up_region(order.customer))
-                                    .await?;
-                        }
-                        task.emit(Enriched { order, region: region.clone() });
-                        Ok(())
-                    },
-                )
-                .sink("out", FileSink::json_lines(&output));
-        })?;
+    let summary = Job::builder("enrich").checkpoints(checkpoints).build()?.run(|flow| {
+        flow.source("orders", FileSource::<Order>::csv(&input))
+            .key_by(|order| order.customer)
+            .process_async_with(
+                "region",
+                AsyncOptions::new(),
+                |state| state.time_to_live(Duration::from_secs(3600)),
+                async |order, known: &mut AsyncValue<String>, task| {
+                    let region = known.get().await?;
+                    if region.is_empty() {
+                        // Checkpoints wait for every call, so none may take for ever.
+                        *region = timeout(Duration::from_secs(10), look_up_region(order.customer))
+                            .await?;
+                    }
+                    task.emit(Enriched { order, region: region.clone() });
+                    Ok(())
+                },
+            )
+            .sink("out", FileSink::json_lines(&output));
+    })?;
 
     let mut lines = String::new();
     for part in fs::read_dir(&output)? {

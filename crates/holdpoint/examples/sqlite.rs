@@ -45,7 +45,11 @@ impl Source for Orders {
     type Position = i64;
     type Reader = OrderReader;
 
-    fn open(self, context: &mut SourceContext<'_>, saved: Vec<i64>) -> Result<OrderReader, BoxError> {
+    fn open(
+        self,
+        context: &mut SourceContext<'_>,
+        saved: Vec<i64>,
+    ) -> Result<OrderReader, BoxError> {
         let last_id = context.owns(0).then(|| saved.first().copied().unwrap_or(0));
         Ok(OrderReader { database: connect(&self.0)?, last_id })
     }
@@ -174,6 +178,7 @@ pub(crate) fn run(folder: &Path, workers: usize) -> anyhow::Result<()> {
 }
 
 fn main() -> anyhow::Result<()> {
-    let folder = std::env::args_os().nth(1).ok_or_else(|| anyhow::anyhow!("usage: sqlite FOLDER"))?;
+    let folder =
+        std::env::args_os().nth(1).ok_or_else(|| anyhow::anyhow!("usage: sqlite FOLDER"))?;
     run(Path::new(&folder), 2)
 }

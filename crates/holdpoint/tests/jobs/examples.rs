@@ -61,7 +61,8 @@ fn sqlite_gets_each_row_once_through_kills_and_rescales() {
     use sqlite::{CUSTOMERS, ORDERS};
 
     if let Some(folder) = folder_of_job() {
-        let starts = std::fs::read_dir(folder.join("checkpoints/epochs")).map_or(0, Iterator::count);
+        let starts =
+            std::fs::read_dir(folder.join("checkpoints/epochs")).map_or(0, Iterator::count);
         return sqlite::run(&folder, 1 + starts % 3).unwrap();
     }
     let folder = tempfile::tempdir().unwrap();

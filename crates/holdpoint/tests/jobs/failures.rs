@@ -1,8 +1,11 @@
 //! Errors and panics in users' code, and restart policies.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use holdpoint::storage::FileStorage;
 use holdpoint::{BoxError, Ending, ErrorKind, Flow, Permanent, Phase, RestartPolicy};
+use holdpoint_storage::testing::{Fault, FaultyStorage, Gate};
 
 use crate::support::*;
 
@@ -97,6 +100,39 @@ fn a_replaced_job_does_not_restart_and_the_output_is_exact() {
         });
         assert_eq!(second.unwrap().restarts, 0);
     });
+    assert_eq!(first.unwrap_err().kind(), ErrorKind::Replaced);
+    assert_eq!(output.sorted(), expected_counts(2000, 9));
+}
+
+#[test]
+fn a_job_that_is_replaced_while_it_waits_to_restart_does_not_take_over_again() {
+    let (folder, input, output) = (tempfile::tempdir().unwrap(), Log::new(2), Published::default());
+    let build = |flow: &Flow| running_counts(flow, &input, 9, &output);
+    let builder = || job(folder.path(), 2).interval(OFTEN);
+    let storage = FaultyStorage::new(Arc::new(FileStorage::new(folder.path()).unwrap()));
+    let restarting = builder().restart(RestartPolicy::fixed_delay(OFTEN, 5));
+    let first =
+        run_with(restarting.checkpoint_storage(Arc::new(storage.clone())), build, |first| {
+            let (delay, watched) = (Gate::default(), first.clone());
+            let gate = delay.clone();
+            storage.inject(move |_, _| match watched.status().phase {
+                Phase::Starting if watched.status().restarts > 0 => gate.hold(),
+                _ => Fault::None,
+            });
+            output.failures.with(|failures| *failures = 1);
+            input.deal(0..1000);
+            await_status(first, |_| delay.arrivals() > 0);
+
+            let second = run_with(builder(), build, |_| {
+                output.await_count(1000);
+                delay.open();
+                let after = await_status(first, |status| status.phase != Phase::Starting);
+                assert_eq!(after.phase, Phase::Failed);
+                input.deal(1000..2000);
+                input.end();
+            });
+            assert_eq!(second.unwrap().ending, Ending::Finished);
+        });
     assert_eq!(first.unwrap_err().kind(), ErrorKind::Replaced);
     assert_eq!(output.sorted(), expected_counts(2000, 9));
 }

@@ -210,7 +210,8 @@ fn mistakes_in_a_job_are_refused_before_anything_is_written() {
     assert!(untimed.contains("`w` has windows, but its source has no event time"), "{untimed}");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     let sound = || job(folder.path(), 1);
-    for wrong in [sound().workers(0), sound().checkpoints(""), sound().start_from("", Claim::Copy)] {
+    for wrong in [sound().workers(0), sound().checkpoints(""), sound().start_from("", Claim::Copy)]
+    {
         assert_eq!(wrong.build().unwrap_err().kind(), ErrorKind::Usage);
     }
     let error = sound().build().unwrap().handle().savepoint("").unwrap_err();

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use holdpoint::{
-    AsyncValue, Permanent, Snapshot, BoxError, ErrorKind, Harness, Hook, HookError, KeyScope, KeyedOperator, Operator, Output,
-    Stream, Timer, Timestamp,
+    AsyncValue, BoxError, ErrorKind, Harness, Hook, HookError, KeyScope, KeyedOperator, Operator,
+    Output, Permanent, Snapshot, Stream, Timer, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -214,12 +214,15 @@ fn mistakes_with_state_are_refused_and_not_retried() {
 fn an_async_step_can_use_tokio_in_a_plain_test_and_in_an_async_one() {
     let check = || {
         let mut test = Harness::new(|keys: Stream<u8>| {
-            keys.key_by(|key| *key).process_async("call", async |key, _: &mut AsyncValue<()>, task| {
-                let call = tokio::spawn(tokio::time::sleep(Duration::from_millis(2)));
-                tokio::time::timeout(PATIENCE, call).await??;
-                task.emit(key);
-                Ok(())
-            })
+            keys.key_by(|key| *key).process_async(
+                "call",
+                async |key, _: &mut AsyncValue<()>, task| {
+                    let call = tokio::spawn(tokio::time::sleep(Duration::from_millis(2)));
+                    tokio::time::timeout(PATIENCE, call).await??;
+                    task.emit(key);
+                    Ok(())
+                },
+            )
         })
         .unwrap();
         test.push(7).unwrap();

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint::storage::FileStorage;
-use holdpoint_storage::testing::{Fault, FaultyStorage, Gate, Operation};
 use holdpoint::{
     BoxError, CheckpointId, Ending, Error, Flow, Hook, HookContext, HookError, JobHandle, Operator,
     Output, Phase, RestartPolicy, Snapshot, Stream, Summary,
 };
+use holdpoint_storage::testing::{Fault, FaultyStorage, Gate, Operation};
 
 use crate::support::*;
 
@@ -286,7 +286,8 @@ fn f19_a_hook_that_blocks_past_many_timeouts_holds_up_no_record_and_is_not_repla
         });
         flushed.sink("out", output.clone());
     };
-    let job = job(folder.path(), 1).manual_checkpoints().checkpoint_timeout(Duration::from_millis(150));
+    let job =
+        job(folder.path(), 1).manual_checkpoints().checkpoint_timeout(Duration::from_millis(150));
     let mut last_stalled = 0;
     let ended = run_with(job.tolerated_failures(1000), build, |job| {
         // On a busy machine a checkpoint can time out before its hook has even started.

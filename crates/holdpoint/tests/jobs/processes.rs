@@ -110,7 +110,8 @@ fn peers_wait_for_a_process_that_failed_whichever_it_is() {
 
 /// Passes connections on to `target`. While `cut` is set no byte gets through, and nothing closes.
 fn proxy(address: &str, target: &str, cut: &Watched<bool>) {
-    let (listener, target, cut) = (TcpListener::bind(address).unwrap(), target.to_owned(), cut.clone());
+    let (listener, target, cut) =
+        (TcpListener::bind(address).unwrap(), target.to_owned(), cut.clone());
     thread::spawn(move || {
         for caller in listener.incoming().flatten() {
             let Ok(called) = TcpStream::connect(&target) else { continue };
@@ -233,4 +234,21 @@ fn listening_beyond_loopback_needs_a_secret() {
         job.build().unwrap().run(|flow| running_counts(flow, &input, 1, &output)).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Usage);
     assert!(error.to_string().contains("needs a secret"), "{error}");
+}
+
+#[test]
+fn processes_that_do_not_share_their_checkpoints_are_refused() {
+    let (input, output, hosts) = (Log::of(2, 0..100), Published::default(), hosts(2));
+    let run = |index| {
+        let own = tempfile::tempdir().unwrap();
+        let job = process(own.path(), &hosts, index).build().unwrap();
+        job.run(|flow| running_counts(flow, &input, 10, &output))
+    };
+    thread::scope(|scope| {
+        for process in [0, 1].map(|index| scope.spawn(move || run(index))) {
+            let error = process.join().unwrap().unwrap_err().to_string();
+            assert!(error.ends_with("all processes must share one location"), "{error}");
+        }
+    });
+    assert_eq!(output.sorted(), []);
 }

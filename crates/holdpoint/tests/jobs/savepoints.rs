@@ -244,7 +244,9 @@ fn f22_a_stop_whose_publishing_fails_does_not_restart_and_names_the_savepoint() 
         answer = job.stop_with_savepoint(counts.path("saved")).err();
     });
     for error in [result.unwrap_err(), answer.unwrap()] {
-        for words in [counts.path("saved").to_str().unwrap(), "the outside store is away", "is complete"] {
+        for words in
+            [counts.path("saved").to_str().unwrap(), "the outside store is away", "is complete"]
+        {
             assert!(error.to_string().contains(words), "{error}");
         }
     }

@@ -214,7 +214,13 @@ pub(crate) struct Published<T> {
 
 impl<T> Default for Published<T> {
     fn default() -> Self {
-        Self { commits: Watched::default(), failures: Watched::default(), capacity: usize::MAX, write_time: Duration::ZERO, stalled: Watched::default() }
+        Self {
+            commits: Watched::default(),
+            failures: Watched::default(),
+            capacity: usize::MAX,
+            write_time: Duration::ZERO,
+            stalled: Watched::default(),
+        }
     }
 }
 

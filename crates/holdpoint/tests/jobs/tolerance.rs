@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use holdpoint_storage::testing::{Fault, FaultyStorage, Operation};
 use holdpoint::storage::{FileStorage, StorageError};
 use holdpoint::{Flow, RestartPolicy};
+use holdpoint_storage::testing::{Fault, FaultyStorage, Operation};
 
 use crate::support::*;
 

@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use holdpoint_coordinator::{Barrier, Command, Ending, Report};
-use holdpoint_core::{Checkpoint, CheckpointId, Clock, Epoch, HistoryId, ManualClock, StatePart, Timestamp};
+use holdpoint_core::{
+    Checkpoint, CheckpointId, Clock, Epoch, HistoryId, ManualClock, StatePart, Timestamp,
+};
 use holdpoint_driver::{Input, Plan};
 use holdpoint_storage::{MemoryStorage, Storage};
 use timely::communication::Allocator;
@@ -187,10 +189,15 @@ impl<I: 'static, O: 'static> Harness<I, O> {
     fn prepare(&self, graph: &Graph) -> Result<Prepared, Error> {
         let mut parts = self.committed.iter().flat_map(|checkpoint| &checkpoint.parts);
         let is_taken = |part: &StatePart| {
-            graph.outline.steps.iter().any(|(name, kind)| *name == part.step && kind.name() == part.kind)
+            graph
+                .outline
+                .steps
+                .iter()
+                .any(|(name, kind)| *name == part.step && kind.name() == part.kind)
         };
         if let Some(part) = parts.find(|part| !part.sections.is_empty() && !is_taken(part)) {
-            let message = format!("no step takes the state of the {} step `{}`", part.kind, part.step);
+            let message =
+                format!("no step takes the state of the {} step `{}`", part.kind, part.step);
             return Err(Error::new(ErrorKind::Incompatible, message));
         }
         let JobBuilder(mut config) = Job::builder("harness").workers(1);

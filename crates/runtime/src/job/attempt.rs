@@ -2,25 +2,25 @@
 
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
-use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
-use pollster::block_on;
-use holdpoint_coordinator::{CheckpointStats, Report};
-use holdpoint_driver::{Driver, Host, Input, Options, Outcome, Output, Recovery, Reply};
+use futures::channel::mpsc::unbounded;
+use holdpoint_core::Epoch;
+use holdpoint_driver::{Driver, Host, Options, Plan, Recovery};
 use holdpoint_storage::{Mounted, Storage};
+use pollster::block_on;
 
 use super::builder::Location;
 use super::{Prepared, engine};
-use crate::cluster::{Mesh, Message, Peers, Stopped};
+use crate::cluster::{Mesh, Peers, Stopped};
 use crate::flow::Graph;
-use crate::worker::{Executor, Leader, Run, Threads, Worker};
-use crate::{Ending, Error, Flow, Phase};
+use crate::worker::{Executor, Run, Threads, Worker};
+use crate::{Ending, Error, ErrorKind, Flow, Phase};
 
 /// How often the supervisor looks round when nothing wakes it.
-const TICK: Duration = Duration::from_secs(1);
+pub(super) const TICK: Duration = Duration::from_secs(1);
 
 /// Users' types may recurse when they are encoded, and their closures hold what they like.
 const WORKER_STACK_BYTES: usize = 8 << 20;
@@ -50,9 +50,9 @@ pub(super) fn run(job: &Prepared, mesh: Option<&Mesh>, build: Build<'_>) -> Stop
     })
 }
 
-struct Attempt<'a> {
-    job: &'a Prepared,
-    threads: &'a Arc<Threads>,
+pub(super) struct Attempt<'a> {
+    pub(super) job: &'a Prepared,
+    pub(super) threads: &'a Arc<Threads>,
     storage: Arc<dyn Storage>,
     options: Options,
 }
@@ -61,9 +61,8 @@ impl<'a> Attempt<'a> {
     fn new(job: &'a Prepared, threads: &'a Arc<Threads>) -> Result<Self, Stopped> {
         let config = &*job.config;
         let storage = match config.location.as_ref().expect("checked when the job was built") {
-            Location::Named(name) => {
-                holdpoint_storage::open(&name.to_string_lossy()).map_err(|error| Error::storage(&error))?
-            }
+            Location::Named(name) => holdpoint_storage::open(&name.to_string_lossy())
+                .map_err(|error| Error::storage(&error))?,
             Location::Opened(storage) => Arc::clone(storage),
         };
         let at_least_one = |count| NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN);
@@ -99,6 +98,9 @@ impl<'a> Attempt<'a> {
         let (mut driver, mut network) = (None, None);
         let plan = peers.agree(|| self.recover(&mut driver), || self.interrupted());
         let (Ok(stopped) | Err(stopped)) = plan.and_then(|plan| {
+            if !peers.is_leader() {
+                self.check_location_is_shared(plan.epoch)?;
+            }
             self.job.monitor.start(&plan);
             let storage = self.view(plan.claimed.as_deref())?;
             let (inputs, received) = unbounded();
@@ -143,15 +145,42 @@ impl<'a> Attempt<'a> {
         self.job.requests.ending().map_or(Ok(()), |_| Err(Stopped::Ended(Ending::Canceled)))
     }
 
-    fn recover(&self, driver: &mut Option<Box<Driver>>) -> Result<holdpoint_driver::Plan, Stopped> {
+    fn recover(&self, driver: &mut Option<Box<Driver>>) -> Result<Plan, Stopped> {
+        let mut claimed = self.job.claimed.lock();
+        // A restart claims a new epoch, which would replace a run that has taken over meanwhile.
+        if claimed.is_some() {
+            let latest = self.latest_epoch()?;
+            if latest > *claimed {
+                let message = "this run was replaced by a newer one on the same checkpoints";
+                return Err(Error::new(ErrorKind::Replaced, message).into());
+            }
+            // A recovery that fails may have claimed the next.
+            *claimed = latest.map(Epoch::next);
+        }
         match block_on(holdpoint_driver::recover(self.options.clone())) {
             Ok(Recovery::Ready(plan, recovered)) => {
-                *driver = Some(recovered);
+                (*driver, *claimed) = (Some(recovered), Some(plan.epoch));
                 Ok(plan)
             }
             Ok(Recovery::AlreadyFinished(_)) => Err(Stopped::Ended(Ending::AlreadyFinished)),
             Err(error) => Err(Error::driver(&error).into()),
         }
+    }
+
+    /// State that went to a folder of this machine's own would be missed only when it was needed.
+    fn check_location_is_shared(&self, epoch: Epoch) -> Result<(), Error> {
+        if self.latest_epoch()? >= Some(epoch) {
+            return Ok(());
+        }
+        Err(Error::usage(format!(
+            "{} is not where process 0 keeps the checkpoints; all processes must share one location",
+            self.storage.location()
+        )))
+    }
+
+    fn latest_epoch(&self) -> Result<Option<Epoch>, Error> {
+        let latest = block_on(holdpoint_driver::latest_epoch(&*self.storage));
+        latest.map_err(|error| Error::driver(&error))
     }
 
     /// The job's storage, with the snapshot that it has claimed showing in it.
@@ -189,148 +218,5 @@ impl<'a> Attempt<'a> {
                 return run.fail(Error::system("start a worker", &cause));
             }
         }
-    }
-
-    /// Passes on requests and news until the run is over.
-    fn watch<'s>(
-        &'s self,
-        scope: &'s Scope<'s, '_>,
-        run: &Run,
-        peers: &Peers,
-        mut unstarted: Option<(Box<Driver>, UnboundedReceiver<Input>)>,
-        inputs: &UnboundedSender<Input>,
-    ) -> Stopped {
-        let send = |input| drop(inputs.unbounded_send(input));
-        let (mut driving, mut stop_sent) = (None, false);
-        let mut cause = None;
-        loop {
-            if cause.is_none() {
-                cause = self.poll(run, peers, &mut stop_sent, &send).err();
-                match &cause {
-                    Some(Stopped::Ended(_)) => send(Input::Cancel),
-                    Some(Stopped::Failed(error)) => send(failed(run, error.to_string())),
-                    Some(Stopped::PeerLost(lost)) => send(failed(run, lost.clone())),
-                    None => {}
-                }
-            }
-            // After a failure the coordinator still runs, to learn whether we were replaced.
-            let leader = run.take_leader();
-            if (leader.is_some() || cause.is_some())
-                && let Some((driver, received)) = unstarted.take()
-            {
-                driving = Some(self.drive(scope, driver, received, leader));
-            }
-            if cause.is_some() {
-                run.halt();
-            } else if run.is_running() {
-                self.job.monitor.set_phase(Phase::Running);
-            }
-            let Some(news) = &driving else {
-                match cause {
-                    Some(cause) => return cause,
-                    None => self.job.signal.wait(TICK),
-                }
-                continue;
-            };
-            for news in news.try_iter() {
-                match news {
-                    News::Checkpoint(stats) => {
-                        peers.broadcast(|| Message::Checkpoint(stats.clone()));
-                        self.job.monitor.checkpoint(*stats);
-                    }
-                    News::Ended(result) => return verdict(result, cause),
-                }
-            }
-            self.job.signal.wait(TICK);
-        }
-    }
-
-    fn poll(
-        &self,
-        run: &Run,
-        peers: &Peers,
-        stop_sent: &mut bool,
-        send: &dyn Fn(Input),
-    ) -> Result<(), Stopped> {
-        while let Some(message) = peers.receive()? {
-            match message {
-                Message::Stop => send(Input::Stop(None, Reply::ignore())),
-                Message::Checkpoint(stats) => self.job.monitor.checkpoint(*stats),
-                _ => return Err(Stopped::PeerLost("a peer is in another run".to_owned())),
-            }
-        }
-        run.failure().map_or(Ok(()), Err)?;
-        self.job.requests.take().into_iter().for_each(send);
-        match self.job.requests.ending() {
-            Some(Ending::Canceled) => return Err(Stopped::Ended(Ending::Canceled)),
-            Some(_) if std::mem::replace(stop_sent, true) => {}
-            Some(_) if peers.is_leader() => send(Input::Stop(None, Reply::ignore())),
-            Some(_) => peers.tell_leader(&Message::Stop),
-            None => {}
-        }
-        Ok(())
-    }
-
-    /// Runs the coordinator on a thread that nothing else can hold up.
-    fn drive<'s>(
-        &'s self,
-        scope: &'s Scope<'s, '_>,
-        driver: Box<Driver>,
-        inputs: UnboundedReceiver<Input>,
-        leader: Option<Leader>,
-    ) -> mpsc::Receiver<News> {
-        let ((sender, news), span) = (mpsc::channel(), tracing::info_span!("coordinator"));
-        let tell = move |news| {
-            let _ = sender.send(news);
-            self.job.signal.raise();
-        };
-        let unstarted = tell.clone();
-        let thread = thread::Builder::new().name("holdpoint-coordinator".into());
-        let spawned = thread.spawn_scoped(scope, move || {
-            let _context = (self.threads.enter(), span.enter());
-            let outputs = |output| match output {
-                Output::Command(command) => {
-                    leader.iter().for_each(|leader| leader.command(command))
-                }
-                Output::Checkpoint(stats) => tell(News::Checkpoint(Box::new(stats))),
-                Output::Cleaner { backlog, failures, .. } => {
-                    self.job.monitor.cleaner(backlog, failures)
-                }
-                _ => {}
-            };
-            let ended = catch_unwind(AssertUnwindSafe(|| block_on(driver.run(inputs, outputs))));
-            tell(News::Ended(ended.map_err(|panic| Error::panicked("the coordinator", &*panic))));
-        });
-        if let Err(cause) = spawned {
-            unstarted(News::Ended(Err(Error::system("start the coordinator", &cause))));
-        }
-        news
-    }
-}
-
-enum News {
-    Checkpoint(Box<CheckpointStats>),
-    Ended(Result<Result<Outcome, holdpoint_driver::Error>, Error>),
-}
-
-fn failed(run: &Run, cause: String) -> Input {
-    Input::Report(Report::Failed { worker: run.local.start as u32, cause })
-}
-
-/// Weighs how the coordinator ended against the `cause`, if any, for which it was told to.
-fn verdict(
-    result: Result<Result<Outcome, holdpoint_driver::Error>, Error>,
-    cause: Option<Stopped>,
-) -> Stopped {
-    match (result, cause) {
-        (Err(error), _) => error.into(),
-        (Ok(Ok(Outcome::Finished(_))), _) => Stopped::Ended(Ending::Finished),
-        (Ok(Ok(Outcome::Stopped(_))), _) => Stopped::Ended(Ending::Stopped),
-        (Ok(Ok(_)), cause) => cause.unwrap_or(Stopped::Ended(Ending::Canceled)),
-        // The worker's own error says more, unless it is only the echo of being replaced.
-        (Ok(Err(error)), Some(cause)) if !error.is_replaced() && error.savepoint().is_none() => {
-            cause
-        }
-        (Ok(Err(error)), _) => Error::driver(&error).into(),
     }
 }

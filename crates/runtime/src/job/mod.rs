@@ -10,11 +10,15 @@ mod monitor;
 mod restart;
 mod status;
 mod summary;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
+
+use holdpoint_core::Epoch;
+use parking_lot::Mutex;
 
 pub(crate) use builder::Config;
 pub use builder::JobBuilder;
@@ -45,6 +49,8 @@ pub(crate) struct Prepared {
     pub(crate) monitor: Arc<Monitor>,
     pub(crate) signal: Signal,
     requests: Arc<Requests>,
+    /// The highest epoch that this process may have claimed, once it has claimed any.
+    claimed: Mutex<Option<Epoch>>,
 }
 
 impl Job {
@@ -88,7 +94,8 @@ impl Job {
         let JobHandle { monitor, requests } = self.handle();
         monitor.set_steps(&outline, self.config.local_workers().len());
         let signal = requests.signal.clone();
-        Ok(Prepared { config: Arc::clone(&self.config), outline, monitor, signal, requests })
+        let (config, claimed) = (Arc::clone(&self.config), Mutex::default());
+        Ok(Prepared { config, outline, monitor, signal, requests, claimed })
     }
 }
 

@@ -1,8 +1,8 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use pollster::block_on;
 use holdpoint_keyed_state::{KeyedState, StateError, StateSpec};
+use pollster::block_on;
 
 use crate::flow::NodeResult;
 use crate::{Data, Error, Key, ListState, MapState, StepContext, ValueState};

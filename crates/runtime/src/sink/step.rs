@@ -88,7 +88,9 @@ impl<T: 'static, S: Sink<T>> Step<T> for SinkStep<T, S> {
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> NodeResult<()> {
-        self.writer.seal(snapshot.checkpoint())?.map_or(Ok(()), |sealed| self.prepare.hand_over(sealed))
+        self.writer
+            .seal(snapshot.checkpoint())?
+            .map_or(Ok(()), |sealed| self.prepare.hand_over(sealed))
     }
 
     fn publish(&mut self, receipt: &Receipt) {

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pollster::block_on;
 use holdpoint_core::{Section, StatePart};
 use holdpoint_keyed_state::decode;
 use holdpoint_storage::{Format, Storage};
+use pollster::block_on;
 use serde::de::DeserializeOwned;
 
 use crate::{Error, ErrorKind};

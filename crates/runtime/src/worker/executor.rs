@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use pollster::block_on;
 use futures::future::{BoxFuture, LocalBoxFuture};
 use parking_lot::{Condvar, Mutex};
+use pollster::block_on;
 
 /// Makes a future on the thread that will run it.
 pub(crate) type LocalTask = Box<dyn FnOnce() -> LocalBoxFuture<'static, ()> + Send>;

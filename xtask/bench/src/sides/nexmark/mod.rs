@@ -30,7 +30,7 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
 
 /// The number of rows, and 52 bits of the sum of their digests.
 fn answer(query: &str, count: u64, workers: usize, checkpoints: &Path) -> Result<(u64, u64)> {
-    let job = Job::builder("nexmark").checkpoints(&checkpoints);
+    let job = Job::builder("nexmark").checkpoints(checkpoints);
     let totals = Arc::new([AtomicU64::new(0), AtomicU64::new(0)]);
     job.interval(Duration::from_secs(1)).workers(workers).build()?.run(|flow| {
         let time = EventTime::new(|event: &Event| event.time).lateness(Duration::ZERO);
