@@ -101,14 +101,15 @@ pub(crate) fn is_outage(code: Code) -> bool {
         code,
         Code::AllBrokersDown
             | Code::BrokerTransportFailure
+            | Code::DestroyBroker
             | Code::OperationTimedOut
             | Code::RequestTimedOut
             | Code::Resolve
     )
 }
 
-/// librdkafka reports any failure during a SASL login as one of authentication, and gives the real
-/// cause only in the text. A broker's refusal has no such local cause.
+/// librdkafka reports any failure of the SASL handshake as one of authentication, and gives the real
+/// cause only in the text.
 fn tells_of_outage(reason: &str) -> bool {
     ["Local: Broker transport failure", "Local: Timed out", "Local: Broker handle destroyed"]
         .iter()

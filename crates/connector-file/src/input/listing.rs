@@ -82,7 +82,8 @@ impl Listed {
 
 /// A path as text. Bytes that are not UTF-8 are escaped, so that two names stay two.
 pub(crate) fn name_of(path: &Path) -> String {
-    path.to_str().map_or_else(|| format!("{path:?}"), str::to_owned)
+    let escaped = || path.as_os_str().as_encoded_bytes().escape_ascii().to_string();
+    path.to_str().map_or_else(escaped, str::to_owned)
 }
 
 /// What the user asked to be read.

@@ -59,16 +59,16 @@ impl Message {
     }
 }
 
-/// A message in a checkpoint. The names are short since each message repeats them.
+/// A message in a checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Stored {
-    #[serde(rename = "k", default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     key: Option<ByteBuf>,
-    #[serde(rename = "v", default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     value: Option<ByteBuf>,
-    #[serde(rename = "h", default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     headers: Vec<(String, ByteBuf)>,
-    #[serde(rename = "t", default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     time_ms: Option<i64>,
 }
 

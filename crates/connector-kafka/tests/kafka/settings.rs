@@ -3,7 +3,9 @@
 use std::fmt::{self, Write};
 use std::fs;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use holdpoint_connector_kafka::{Cluster, KafkaSink, KafkaSource};
@@ -107,22 +109,26 @@ fn a_password_reaches_the_broker_and_no_log_error_or_checkpoint() {
 #[ignore = "needs librdkafka; run cargo xtask services"]
 fn a_connection_that_breaks_during_the_login_is_no_wrong_password() {
     let broker = Kafka::start().unwrap();
-    let (input, output) = (Topic::on(&broker.address(), 1), Topic::on(&broker.address(), 1));
-    input.write(0, 0..3);
+    let topic = Topic::on(&broker.address(), 1);
+    topic.write(0, 0..3);
     broker.require_password("right");
-    let steps = AtomicUsize::new(0);
-    broker.inject(move |request| match request {
-        Request::SaslHandshake | Request::SaslAuthenticate
-            if steps.fetch_add(1, Ordering::SeqCst) % 5 < 2 =>
-        {
-            Fault::LoseRequest
-        }
-        _ => Fault::None,
-    });
-    let cluster = input.cluster().set("security.protocol", "sasl_plaintext");
+    let cluster = topic.cluster().set("security.protocol", "sasl_plaintext");
     let cluster = cluster.set("sasl.mechanism", "PLAIN").set("sasl.username", "totals-job");
-    let cluster = cluster.set("sasl.password", "right");
-    assert_eq!(copy(&Runs::new(), cluster, [&input.name, &output.name]).unwrap(), 3);
+    let (cluster, runs) = (cluster.set("sasl.password", "right"), Runs::new());
+    let job = runs.read(1, move || KafkaSource::json(&cluster, &topic.name)).0.until_read(3);
+
+    broker.go_down();
+    let (logins, fetches) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let fetched = Arc::clone(&fetches);
+    broker.inject(move |request| {
+        if request == Request::SaslHandshake && logins.fetch_add(1, SeqCst) < 6 {
+            return Fault::LoseRequest;
+        }
+        fetched.fetch_add(usize::from(request == Request::Fetch), SeqCst);
+        Fault::None
+    });
+    broker.come_up();
+    job.until("it fetches again", |_| fetches.load(SeqCst) > 3).stop();
 }
 
 #[test]

@@ -319,17 +319,19 @@ fn lost_requests_and_replies_change_nothing() {
             use Request::{AddPartitionsToTxn, EndTxn, Fetch, InitProducerId, Produce};
             let matters =
                 matches!(request, AddPartitionsToTxn | EndTxn | Fetch | InitProducerId | Produce);
-            let roll = rolls.lock().usize(..20);
+            let roll = matters.then(|| rolls.lock().usize(..20));
             let fault =
-                [Fault::LoseRequest, Fault::LoseReply].get(roll).copied().filter(|_| matters);
+                roll.and_then(|roll| [Fault::LoseRequest, Fault::LoseReply].get(roll).copied());
             counted.fetch_add(u64::from(fault.is_some()), SeqCst);
             fault.unwrap_or(Fault::None)
         });
 
-        let job = runs.start(workers, pipe.job());
+        let mut job = runs.start(workers, pipe.job());
         for step in 0..8 {
             let first = round * 400 + step * 50;
             pipe.input.write(step % 4, first..first + 50);
+            // Otherwise a checkpoint may find no output, and no request be there to lose.
+            job = job.until_read(step as u64 * 50 + 50);
             job.handle.checkpoint().unwrap();
         }
         job.handle.cancel();

@@ -30,7 +30,7 @@ function scaled(number, units) {
 }
 
 const amount = (number) => scaled(number < 1 ? Number(number.toFixed(1)) : number, ["", " k", " M", " G", " T"]);
-const bytes = (number) => scaled(number, [" B", " kB", " MB", " GB", " TB"]);
+const bytes = (number) => scaled(number, ["B", "kB", "MB", "GB", "TB"].map((unit) => `\u00a0${unit}`));
 
 function time(ms) {
   if (ms < 60e3) return ms === 0 ? "0" : scaled(ms * 1e3, [" µs", " ms", " s"]);
