@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use super::gone::Gone;
 use super::identity::{Known, Matching, Rules, match_files};
 use super::pace::Pace;
 use super::plan::{Output, Plan};
@@ -37,6 +38,7 @@ pub(super) enum Next {
 pub(super) struct Files<T, I> {
     plan: Plan<T>,
     tracked: Vec<Tracked<I>>,
+    gone: Gone,
     /// The place in `tracked` of the file whose turn it is.
     turn: usize,
     /// When followed inputs are listed next.
@@ -57,6 +59,7 @@ impl<T, I: Copy> Files<T, I> {
         let mut files = Self {
             plan,
             tracked: Vec::new(),
+            gone: Gone::default(),
             turn: 0,
             next_listing: None,
             pace: Pace::default(),
@@ -76,17 +79,31 @@ impl<T, I: Copy> Files<T, I> {
 
     fn restore(&mut self, seat: Seat, saved: Vec<FilePosition>) -> Result<(), InputError> {
         let saved = FilePosition::merge(saved);
-        let known: Vec<Known<'_>> = saved.iter().map(|position| (position, None)).collect();
         let must_exist = saved.is_empty() || !self.plan.inputs.follow;
+        let has_read = saved.iter().any(|it| !it.done.is_empty());
+        let taken: HashSet<String> = saved.iter().map(|it| it.input.clone()).collect();
+        let (mut gone, saved): (Vec<_>, Vec<_>) = saved.into_iter().partition(|it| it.gone);
+        let known: Vec<Known<'_>> = saved.iter().map(|position| (position, None)).collect();
         let Matching { files, new } = self.list(&known, must_exist)?;
-        if !self.plan.options.allow_unseen_fields && saved.iter().all(|it| it.done.is_empty()) {
+        if !self.plan.options.allow_unseen_fields && !has_read {
             let all: Vec<Listed> = files.iter().flatten().chain(&new).cloned().collect();
             unseen::check(&self.plan, &all)?;
         }
-        let taken: HashSet<String> = saved.iter().map(|it| it.input.clone()).collect();
-        let new = new.into_iter().map(|file| (self.start_of(&file, &taken), file));
-        let old = saved.into_iter().zip(files).filter_map(|(saved, file)| Some((saved, file?)));
-        let mine = old.chain(new).filter_map(|(position, file)| {
+        let mut all = Vec::new();
+        for (position, file) in saved.into_iter().zip(files) {
+            match file {
+                Some(file) => all.push((position, file)),
+                None => gone.push(position),
+            }
+        }
+        self.gone.add(gone);
+        for file in new {
+            all.push((self.start_of(&file, &taken)?, file));
+        }
+        if seat.worker != 0 {
+            self.gone = Gone::default();
+        }
+        let mine = all.into_iter().filter_map(|(position, file)| {
             let share =
                 Share::new(&position.input, seat.worker, seat.workers, self.plan.block_bytes);
             let share = match seat.in_order || position.decoded {
@@ -118,8 +135,15 @@ impl<T, I: Copy> Files<T, I> {
             .of(&inputs.patterns[0]))
     }
 
-    /// The position of a new file, under a name that no other has had.
-    fn start_of(&self, file: &Listed, taken: &HashSet<String>) -> FilePosition {
+    /// The position of a file that is back, or else a new one under a name that no other has had.
+    fn start_of(
+        &mut self,
+        file: &Listed,
+        taken: &HashSet<String>,
+    ) -> Result<FilePosition, InputError> {
+        if let Some(position) = self.gone.take(file)? {
+            return Ok(position);
+        }
         let mut name = name_of(&file.path);
         if self.plan.inputs.follow {
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
@@ -128,7 +152,7 @@ impl<T, I: Copy> Files<T, I> {
         while taken.contains(&name) {
             name.push('+');
         }
-        FilePosition::new(name, file)
+        Ok(FilePosition::new(name, file))
     }
 
     /// Looks for growth, renames and new files.
@@ -140,22 +164,24 @@ impl<T, I: Copy> Files<T, I> {
         let known: Vec<Known<'_>> =
             self.tracked.iter().map(|tracked| (&tracked.position, Some(&tracked.file))).collect();
         let Matching { files, new } = self.list(&known, false)?;
-        let (mut files, mut gone) = (files.into_iter(), Vec::new());
+        let (mut files, mut ended, mut gone) = (files.into_iter(), Vec::new(), Vec::new());
         self.tracked.retain_mut(|tracked| {
             let Some(file) = files.next().flatten() else {
-                gone.extend(tracked.input);
+                ended.extend(tracked.input);
+                gone.push(tracked.position.clone());
                 return false;
             };
             tracked.seen(file);
             true
         });
+        self.gone.add(gone);
         for file in new {
-            let position = self.start_of(&file, &HashSet::new());
+            let position = self.start_of(&file, &HashSet::new())?;
             self.tracked.push(Tracked::new(position, file, Share::WHOLE));
         }
         // New inputs go first, so that the watermark is held throughout.
         self.declare(out);
-        gone.into_iter().for_each(|input| out.end_input(input));
+        ended.into_iter().for_each(|input| out.end_input(input));
         for tracked in self.tracked.iter().filter(|tracked| tracked.is_drained) {
             out.caught_up(tracked.input.expect("every input has just been declared"));
         }
@@ -238,7 +264,8 @@ impl<T, I: Copy> Files<T, I> {
     }
 
     pub(super) fn positions(&self) -> Vec<FilePosition> {
-        self.tracked.iter().map(|tracked| tracked.position.clone()).collect()
+        let tracked = self.tracked.iter().map(|tracked| &tracked.position);
+        tracked.chain(self.gone.positions()).cloned().collect()
     }
 
     /// How many bytes of this worker's share are read, and how many there are.

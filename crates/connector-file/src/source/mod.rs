@@ -2,6 +2,7 @@
 
 mod cursor;
 mod files;
+mod gone;
 mod identity;
 mod pace;
 mod plan;

@@ -23,6 +23,9 @@ pub struct FilePosition {
     /// Whether one reader found no more rows in a file of this size.
     pub(super) drained: bool,
     pub(super) marks: Vec<Mark>,
+    /// Whether the file has vanished, and is remembered only in case it comes back.
+    #[serde(default)]
+    pub(super) gone: bool,
 }
 
 impl FilePosition {
@@ -36,6 +39,7 @@ impl FilePosition {
             decoded: false,
             drained: false,
             marks: Vec::new(),
+            gone: false,
         }
     }
 

@@ -1,4 +1,5 @@
 use super::*;
+use crate::source::gone::REMEMBERED;
 
 const NONE: [&str; 0] = [];
 
@@ -193,15 +194,39 @@ fn a_truncated_file_can_be_read_from_its_start_on_request() {
 fn new_files_are_read_and_consumed_ones_forgotten() {
     let folder = Folder::new();
     let mut reader = follow(folder.root(), &[]).unwrap();
-    for file in 0..3 {
+    for file in 0..REMEMBERED + 5 {
         folder.write(&format!("{file}.tmp"), rows("a", 0..1));
         assert_eq!(reader.poll().unwrap(), NONE);
         folder.rename(&format!("{file}.tmp"), &format!("{file}.jsonl"));
         assert_eq!(reader.poll().unwrap(), ["a=0"]);
+        // Kept elsewhere, so that no later file gets its inode.
+        folder.rename(&format!("{file}.jsonl"), &format!(".{file}"));
     }
-    fs::remove_file(folder.path("0.jsonl")).unwrap();
     assert_eq!(reader.poll().unwrap(), NONE);
-    assert_eq!(reader.0.positions().len(), 2);
+    assert_eq!(reader.0.positions().len(), REMEMBERED);
+}
+
+#[test]
+fn files_that_vanish_and_come_back_are_not_read_again() {
+    let folder = Folder::new();
+    for file in 0..REMEMBERED + 5 {
+        folder.write(&format!("in/{file}"), rows("a", 0..1));
+    }
+    let input = folder.path("in");
+    let mut live = follow(&input, &[]).unwrap();
+    assert_eq!(live.rest().unwrap().len(), REMEMBERED + 5);
+    let before = live.0.positions();
+    folder.rename("in", "unmounted");
+    assert_eq!(live.poll().unwrap(), NONE);
+    let early = follow(&input, &before).unwrap();
+    let meanwhile = early.0.positions();
+
+    folder.rename("unmounted", "in");
+    folder.append("in/0", rows("a", 1..2));
+    folder.write("in/1", rows("b", 0..1));
+    for mut reader in [live, early, follow(&input, &meanwhile).unwrap()] {
+        assert_eq!(reader.poll().unwrap(), ["a=1", "b=0"]);
+    }
 }
 
 #[test]
