@@ -136,3 +136,31 @@ fn a_job_that_is_replaced_while_it_waits_to_restart_does_not_take_over_again() {
     assert_eq!(first.unwrap_err().kind(), ErrorKind::Replaced);
     assert_eq!(output.sorted(), expected_counts(2000, 9));
 }
+
+#[cfg(feature = "disk")]
+#[test]
+fn a_state_disk_that_fails_is_named_and_the_last_checkpoint_restores() {
+    use holdpoint::{Backend, DiskOptions};
+
+    let (folder, input, output) = (tempfile::tempdir().unwrap(), Log::new(2), Published::default());
+    let build = |flow: &Flow| running_counts(flow, &input, 3000, &output);
+    let on_disk = |disk: &std::path::Path| {
+        let options = DiskOptions::new(disk).cache_bytes(16 << 10);
+        job(folder.path(), 2).interval(OFTEN).state(Backend::Disk(options))
+    };
+    let (disk, no_folder) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    input.deal(0..3000);
+    run_with(on_disk(disk.path()), build, |job| {
+        output.await_count(3000);
+        job.cancel();
+    })
+    .unwrap();
+
+    input.deal(3000..4000);
+    input.end();
+    let error = on_disk(no_folder.path()).build().unwrap().run(build).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::System);
+    assert!(error.to_string().contains(no_folder.path().to_str().unwrap()), "{error}");
+    assert_eq!(on_disk(disk.path()).build().unwrap().run(build).unwrap().records_read, 1000);
+    assert_eq!(output.sorted(), expected_counts(4000, 3000));
+}

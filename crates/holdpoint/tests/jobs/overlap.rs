@@ -453,3 +453,20 @@ fn timers_that_are_always_due_starve_neither_checkpoints_nor_the_end() {
     });
     assert_eq!(ended.unwrap().checkpoints, 2);
 }
+
+#[test]
+fn a_client_that_needs_tokio_can_be_made_while_the_steps_are_added() {
+    let (folder, output) = (tempfile::tempdir().unwrap(), Published::default());
+    let ended = job(folder.path(), 2).build().unwrap().run(|flow| {
+        let client = tokio::runtime::Handle::current();
+        let numbers = flow.source("numbers", Log::of(2, 0..4u64)).key_by(|number| *number);
+        let doubled =
+            numbers.process_async("call", async move |n, _: &mut AsyncValue<()>, task| {
+                task.emit(client.spawn(async move { 2 * n }).await?);
+                Ok(())
+            });
+        doubled.sink("out", output.clone());
+    });
+    ended.unwrap();
+    assert_eq!(output.sorted(), [0, 2, 4, 6]);
+}

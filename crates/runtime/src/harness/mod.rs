@@ -2,7 +2,6 @@
 
 mod feed;
 mod inline;
-mod reactor;
 
 use std::cell::RefCell;
 use std::fmt;
@@ -21,10 +20,9 @@ use timely::communication::Allocator;
 
 use self::feed::Feed;
 use self::inline::Inline;
-use self::reactor::Reactor;
 use crate::flow::{Batch, Element, Graph, Mark, Next, Stamp};
 use crate::job::Prepared;
-use crate::worker::{Leader, Run, Worker};
+use crate::worker::{Leader, Reactor, Run, Worker};
 use crate::{Error, ErrorKind, Job, JobBuilder, Stream};
 
 /// The engine needs a few turns to pass on progress in which no node has anything to do.

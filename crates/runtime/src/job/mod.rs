@@ -33,6 +33,7 @@ use self::handle::Requests;
 use crate::cluster::{Hello, Mesh, Stopped};
 use crate::flow::{Graph, Outline};
 use crate::signal::Signal;
+use crate::worker::Reactor;
 use crate::{Error, Flow};
 
 /// A stream processing job with checkpoints. It resumes from the last one whenever it is run.
@@ -82,9 +83,7 @@ impl Job {
     pub fn run(self, build: impl Fn(&Flow) + Sync) -> Result<Summary, Error> {
         let _span = tracing::info_span!("job", name = self.config.name).entered();
         let started = Instant::now();
-        let outline = catch_unwind(AssertUnwindSafe(|| Graph::build(&build).outline));
-        let outline = outline.map_err(|panic| Error::panicked("building the job", &*panic));
-        let ending = outline.and_then(|outline| self.prepare(outline)?.supervise(&build));
+        let ending = outline(&build).and_then(|outline| self.prepare(outline)?.supervise(&build));
         self.handle.monitor.end(&ending);
         Ok(Summary::new(ending?, &self.handle.status(), started.elapsed()))
     }
@@ -97,6 +96,15 @@ impl Job {
         let (config, claimed) = (Arc::clone(&self.config), Mutex::default());
         Ok(Prepared { config, outline, monitor, signal, requests, claimed })
     }
+}
+
+/// Builds the steps once, in a tokio context as on a worker, and throws them away unopened.
+fn outline(build: &dyn Fn(&Flow)) -> Result<Outline, Error> {
+    let reactor = Reactor::new()?;
+    let tokio = reactor.handle();
+    let _context = tokio.enter();
+    catch_unwind(AssertUnwindSafe(|| Graph::build(build).outline))
+        .map_err(|panic| Error::panicked("building the job", &*panic))
 }
 
 impl Drop for Job {

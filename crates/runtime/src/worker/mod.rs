@@ -3,6 +3,7 @@
 mod acknowledger;
 mod control;
 mod executor;
+mod reactor;
 mod receipt;
 mod run;
 mod scope;
@@ -20,6 +21,7 @@ use timely::communication::Allocator;
 pub(crate) use self::acknowledger::StepResult;
 use self::control::{Control, ControlChannel};
 pub(crate) use self::executor::{Executor, LocalTask, Threads};
+pub(crate) use self::reactor::Reactor;
 pub(crate) use self::receipt::Receipt;
 pub(crate) use self::run::{Leader, Run};
 pub(crate) use self::scope::Scope;

@@ -5,22 +5,22 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::Error;
 
-/// The tokio context that steps have in a job. It stands still until it is [run](Self::run_for), so
-/// a test does not depend on timing unless it asks to wait.
-pub(super) struct Reactor(Option<Runtime>);
+/// A tokio context for steps that are built off a job's workers: to be checked, or in a test. It
+/// stands still until it is [run](Self::run_for), so nothing in it depends on timing.
+pub(crate) struct Reactor(Option<Runtime>);
 
 impl Reactor {
-    pub(super) fn new() -> Result<Self, Error> {
+    pub(crate) fn new() -> Result<Self, Error> {
         let runtime = Builder::new_current_thread().enable_all().build();
         Ok(Self(Some(runtime.map_err(|cause| Error::system("start tokio", &cause))?)))
     }
 
-    pub(super) fn handle(&self) -> Handle {
+    pub(crate) fn handle(&self) -> Handle {
         self.runtime().handle().clone()
     }
 
     /// On a thread of its own, since the test's may belong to another runtime.
-    pub(super) fn run_for(&self, time: Duration) {
+    pub(crate) fn run_for(&self, time: Duration) {
         thread::scope(|scope| {
             scope.spawn(|| self.runtime().block_on(async { tokio::time::sleep(time).await }));
         });
