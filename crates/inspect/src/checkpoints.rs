@@ -1,3 +1,4 @@
+use std::ffi::OsStr;
 use std::sync::Arc;
 
 use futures::executor::block_on;
@@ -26,9 +27,10 @@ impl Checkpoints {
     /// Takes a folder's path, a `file://` URL or an `s3://` URL. Nothing is read yet.
     ///
     /// # Errors
-    /// [`Error::Storage`] if the location is malformed, or its scheme is not built in.
-    pub fn open(location: &str) -> Result<Self, Error> {
-        Ok(Self::in_storage(holdpoint_storage::open(location)?))
+    /// [`Error::Storage`] if the location is malformed, or its scheme is not built in;
+    /// [`Error::Unusable`] if it is not UTF-8.
+    pub fn open(location: impl AsRef<OsStr>) -> Result<Self, Error> {
+        Ok(Self::in_storage(open(location.as_ref())?))
     }
 
     /// Takes storage of your own.
@@ -42,8 +44,8 @@ impl Checkpoints {
     /// # Errors
     /// [`Error::Empty`]; [`Error::Unusable`] if the destination holds anything; [`Error::Storage`]
     /// if a file is missing or damaged, or cannot be written. No partial copy is left.
-    pub fn savepoint(&self, destination: &str) -> Result<CheckpointSummary, Error> {
-        let destination = holdpoint_storage::open(destination)?;
+    pub fn savepoint(&self, destination: impl AsRef<OsStr>) -> Result<CheckpointSummary, Error> {
+        let destination = open(destination.as_ref())?;
         block_on(async {
             let catalog = self.catalog().await?.filter(|catalog| !catalog.entries().is_empty());
             let snapshot = catalog.ok_or_else(|| self.empty())?.snapshot().map_err(Error::store)?;
@@ -102,6 +104,11 @@ impl Checkpoints {
     pub(crate) fn overtaken(&self) -> Error {
         Error::Overtaken { location: self.storage.location() }
     }
+}
+
+fn open(location: &OsStr) -> Result<Arc<dyn Storage>, Error> {
+    let not_text = || Error::Unusable { reason: format!("{} is not UTF-8", location.display()) };
+    Ok(holdpoint_storage::open(location.to_str().ok_or_else(not_text)?)?)
 }
 
 /// One checkpoint, and the catalog that listed it.
