@@ -14,8 +14,10 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
-      - uses: dtolnay/rust-toolchain@stable
+      # The release with which docs/api is made.
+      - uses: dtolnay/rust-toolchain@master
         with:
+          toolchain: 1.95.0
           components: clippy, rustfmt
       - uses: mamba-org/setup-micromamba@v2
       - uses: Swatinem/rust-cache@v2

@@ -1,6 +1,7 @@
 //! Runs cargo and other programs, printing each command first.
 
 use std::env;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
@@ -13,7 +14,12 @@ pub(crate) fn workspace_root() -> &'static Path {
 
 /// Cargo at the workspace's root, with arguments that hold no spaces of their own.
 pub(crate) fn cargo(arguments: &str) -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    as_program(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()), arguments)
+}
+
+/// As [`cargo`], for another cargo or for a program that runs one.
+pub(crate) fn as_program(program: impl AsRef<OsStr>, arguments: &str) -> Command {
+    let mut command = Command::new(program);
     command.current_dir(workspace_root()).args(arguments.split_whitespace());
     // `cargo run` describes this package in the environment. Some build scripts watch those
     // variables, and would run again whenever plain cargo and xtask took turns.
@@ -61,9 +67,13 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
 }
 
 /// What cargo knows of the packages of the workspace at `root`.
-pub(crate) fn metadata(root: &Path) -> Result<Value> {
+fn metadata(root: &Path) -> Result<Value> {
     let text = output(cargo("metadata --no-deps --format-version 1").current_dir(root))?;
     Ok(serde_json::from_str(&text)?)
+}
+
+pub(crate) fn packages(root: &Path) -> Result<Vec<Value>> {
+    metadata(root)?["packages"].as_array().cloned().context("cargo lists no packages")
 }
 
 pub(crate) fn target_folder() -> Result<PathBuf> {

@@ -20,6 +20,7 @@ pub(crate) struct Tool {
 
 #[rustfmt::skip] // A table: one line a tool.
 pub(crate) const ALL: &[Tool] = &[
+    Tool { name: "api", about: "compare the public API with docs/api; --record adds to it", release: false, beside: &[], in_ci: Some(&[]) },
     Tool { name: "bench", about: "measure holdpoint beside Flink", release: true, beside: &["holdpoint-cli"], in_ci: None },
     Tool { name: "crash-test", about: "kill real processes and check their output", release: true, beside: &["holdpoint-cli"], in_ci: Some(&["--kills", "12", "--job-ms", "700"]) },
     Tool { name: "conformance", about: "play checkpoint-store histories, to compare with Flink", release: false, beside: &[], in_ci: None },
@@ -33,7 +34,7 @@ impl Tool {
         build.args(self.beside.iter().flat_map(|package| ["--package", package]));
         cargo::run(build.args(self.release.then_some("--release")))?;
         let profile = if self.release { "release" } else { "debug" };
-        let status = cargo::status(self.binary(profile)?.args(arguments))?;
+        let status = cargo::status(self.binary(profile)?.args(arguments).current_dir("."))?;
         let code = status.code().and_then(|code| u8::try_from(code).ok());
         Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
     }
@@ -41,11 +42,11 @@ impl Tool {
     pub(crate) fn run_in_ci(&self, arguments: &[&str]) -> Result<()> {
         // `--tests` selects the same features as `cargo test --workspace`, so only links remain.
         cargo::run(&mut cargo("build --workspace --bins --tests"))?;
-        cargo::run(self.binary("debug")?.args(arguments).current_dir(cargo::workspace_root()))
+        cargo::run(self.binary("debug")?.args(arguments))
     }
 
     fn binary(&self, profile: &str) -> Result<Command> {
         let name = format!("xtask-{}", self.name);
-        Ok(Command::new(cargo::target_folder()?.join(profile).join(name)))
+        Ok(cargo::as_program(cargo::target_folder()?.join(profile).join(name), ""))
     }
 }
