@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 
 use crate::cargo::{self, cargo};
-use crate::{layers, tools};
+use crate::{layers, tools, unused};
 
 pub(crate) struct Check {
     pub(crate) name: &'static str,
@@ -19,6 +19,7 @@ pub(crate) struct Check {
 pub(crate) const CHECKS: &[Check] = &[
     Check { name: "fmt", about: "check the formatting", run: fmt },
     Check { name: "layers", about: "fail on an upward or heavy dependency", run: layers::run },
+    Check { name: "unused", about: "fail on a dependency that is not used", run: unused::run },
     Check { name: "clippy", about: "lint all targets and features", run: clippy },
     Check { name: "docs", about: "build the API documentation, without warnings", run: docs },
     Check { name: "test", about: "run the tests that need no server", run: test },

@@ -46,9 +46,8 @@ fn layer(package: &str) -> Option<usize> {
 }
 
 fn violations(root: &Path) -> Result<Vec<String>> {
-    let metadata = cargo::metadata(root)?;
     let mut found = Vec::new();
-    for package in metadata["packages"].as_array().context("cargo lists no packages")? {
+    for package in cargo::packages(root)? {
         let name = package["name"].as_str().context("a package has no name")?;
         if name.starts_with("xtask") {
             continue;

@@ -5,9 +5,12 @@
 
 mod cargo;
 mod ci;
+mod conda;
 mod layers;
+mod package;
 mod services;
 mod tools;
+mod unused;
 
 use std::env;
 use std::process::ExitCode;
@@ -25,6 +28,7 @@ fn main() -> Result<ExitCode> {
     }
     match task {
         "ci" => ci::run(arguments)?,
+        "package" => package::run(arguments)?,
         "services" => services::run(arguments)?,
         "help" | "--help" | "-h" => print!("{}", usage()),
         step if arguments.is_empty() && ci::has_step(step) => ci::run(&[step.into()])?,
@@ -39,6 +43,7 @@ fn main() -> Result<ExitCode> {
 fn usage() -> String {
     let own = [
         ("ci [STEP...]", "every step of CI that needs no server, or only the named ones"),
+        ("package [STEP...]", "check the oldest Rust, the packages, and installing them"),
         ("services [CARGO_TEST_ARGS...]", "start the test servers, run their tests, stop them"),
         ("services exec COMMAND...", "run any command beside the test servers"),
     ];

@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::cargo::{self, cargo};
+use crate::conda;
 
 pub(crate) fn run(arguments: &[String]) -> Result<()> {
     let commands = match arguments {
@@ -48,17 +49,7 @@ fn minio_program() -> Result<PathBuf> {
     if let Some(program) = env::var_os("HOLDPOINT_TEST_MINIO_PROGRAM") {
         return Ok(program.into());
     }
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
-    let prefix = cache.context("there is no home folder")?.join("holdpoint-services/minio");
-    let program = prefix.join("bin/minio");
-    if !program.exists() {
-        let mut install = Command::new("micromamba");
-        install.args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"]);
-        // Older releases ignore conditional writes.
-        cargo::run(install.arg(&prefix).arg("minio-server>=2025.01")).context(
-            "cannot install MinIO; install micromamba, or set HOLDPOINT_TEST_MINIO_PROGRAM",
-        )?;
-    }
-    Ok(program)
+    // Older releases ignore conditional writes.
+    conda::program("minio", "minio-server>=2025.01", "minio")
+        .context("cannot install MinIO; install micromamba, or set HOLDPOINT_TEST_MINIO_PROGRAM")
 }
