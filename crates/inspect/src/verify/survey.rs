@@ -61,7 +61,7 @@ impl Survey {
         for folder in [FileName::FOLDER, SAVEPOINT_DATA, METADATA, MANIFESTS, EPOCHS] {
             others.extend(storage.list(folder).await?);
         }
-        others.retain(|file| numbers(file).is_some());
+        others.retain(|file| numbers(file).is_some() || is_savepoint_data(file));
         let has = |folder| others.iter().any(|file| is_in(file, folder));
         let missing = |path| Err(StorageError::not_found(storage.describe(path)));
         let catalog = match location.catalog().await {
@@ -140,6 +140,14 @@ impl Survey {
 
 fn is_in(file: &FileHandle, folder: &str) -> bool {
     file.path().split_once('/').is_some_and(|(first, _)| first == folder)
+}
+
+/// Whether it has a name such as `data/916fe41837cc6520-1`: a nonce, and a number.
+fn is_savepoint_data(file: &FileHandle) -> bool {
+    let name = file.path().split_once('/').filter(|(folder, _)| *folder == SAVEPOINT_DATA);
+    name.and_then(|(_, name)| name.split_once('-')).is_some_and(|(nonce, serial)| {
+        u64::from_str_radix(nonce, 16).is_ok() && serial.parse::<u64>().is_ok()
+    })
 }
 
 /// The numbers in a name such as `metadata/2-17`. Unfinished writes and others' files have none.

@@ -105,10 +105,10 @@ fn a_savepoint_reads_the_same_after_a_move() {
     let (mut job, folder) = (Job::new(), tempfile::tempdir().unwrap());
     let place = |name| folder.path().join(name).to_str().unwrap().to_owned();
     job.checkpoint(&["a", "a"]);
-    assert_eq!(job.tools().savepoint(&place("one")).unwrap().kind, CheckpointKind::Savepoint);
-    assert!(matches!(job.tools().savepoint(&place("one")), Err(Error::Unusable { .. })));
+    assert_eq!(job.tools().savepoint(place("one")).unwrap().kind, CheckpointKind::Savepoint);
+    assert!(matches!(job.tools().savepoint(place("one")), Err(Error::Unusable { .. })));
     std::fs::rename(place("one"), place("two")).unwrap();
-    let moved = Checkpoints::open(&place("two")).unwrap();
+    let moved = Checkpoints::open(place("two")).unwrap();
     assert_eq!(counts(moved.state(&totals()).unwrap()), Counts::from([("a".to_owned(), 2)]));
     assert_eq!(moved.verify().unwrap().problems, []);
 }
