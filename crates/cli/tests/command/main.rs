@@ -5,6 +5,7 @@ mod failures;
 mod following;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod releases;
 mod replacing;
 mod resuming;
 mod scene;

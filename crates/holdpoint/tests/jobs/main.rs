@@ -9,6 +9,8 @@ mod hooks;
 mod overlap;
 mod processes;
 mod recovery;
+#[cfg(feature = "file")]
+mod releases;
 mod savepoints;
 mod support;
 mod time;
