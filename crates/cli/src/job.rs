@@ -90,6 +90,10 @@ pub(crate) struct JobOptions {
     #[arg(long, value_name = "I", requires = "hosts")]
     process: Option<usize>,
 
+    /// Listen here and not at this process's entry in --hosts, as behind a port mapping
+    #[arg(long, value_name = "HOST:PORT", requires = "hosts")]
+    listen: Option<String>,
+
     /// How long another process may be silent before it counts as lost
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration::parse)]
     peer_timeout: Duration,
@@ -145,6 +149,7 @@ impl JobOptions {
         if let Some(index) = self.process {
             let secret = std::env::var("HOLDPOINT_SECRET").unwrap_or_default();
             let processes = Processes::new(&self.hosts, index).secret(secret);
+            let processes = self.listen.iter().fold(processes, Processes::listen_on);
             builder = builder.processes(processes.peer_timeout(self.peer_timeout));
         }
         builder

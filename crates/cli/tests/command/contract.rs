@@ -136,6 +136,15 @@ fn wrong_usage_exits_with_2_and_writes_nothing() {
 }
 
 #[test]
+fn a_process_listens_where_it_is_told_to() {
+    let scene = Scene::with_rows(1);
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    let job = "aggregate --input in.csv --key k --output out --hosts 127.0.0.1:1,127.0.0.1:2";
+    scene.run(&format!("{job} --process 0 --listen {address}")).assert(1, &[&address]);
+}
+
+#[test]
 fn the_first_and_the_last_day_have_their_windows() {
     let scene = Scene::new();
     scene.write("in.csv", "k,t\na,0001-01-01\na,9999-12-31 23:59:59.999\n");
