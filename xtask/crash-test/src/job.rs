@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::Setup;
@@ -79,6 +80,24 @@ impl<'a> Job<'a> {
         ensure!(hidden.is_none(), "{hidden:?} is left in the output folder");
         let state = names(&self.path("state"));
         ensure!(state.is_empty(), "{state:?} is left in the state folder");
+        self.check_checkpoints()
+    }
+
+    /// However it was killed, a finished job leaves whole checkpoints and no other file.
+    fn check_checkpoints(&self) -> Result<()> {
+        let ask = |tool: &str| -> Result<Value> {
+            let mut command = Command::new(&self.setup.program);
+            command.envs(self.setup.s3.iter().flat_map(|s3| s3.aws_variables()));
+            let output = command.args([tool, &self.checkpoints, "--json"]).output()?;
+            let said = [output.stdout.as_slice(), &output.stderr].map(String::from_utf8_lossy);
+            ensure!(output.status.success(), "`holdpoint {tool}` failed: {}", said.concat());
+            Ok(serde_json::from_slice(&output.stdout)?)
+        };
+        ask("verify")?;
+        let left = ask("gc")?;
+        let is_empty = |kind: &str| left[kind].as_array().is_some_and(Vec::is_empty);
+        let kinds = ["orphans", "undecided", "foreign"];
+        ensure!(kinds.into_iter().all(is_empty), "files are left among the checkpoints: {left}");
         Ok(())
     }
 
