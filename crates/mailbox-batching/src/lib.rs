@@ -34,12 +34,7 @@ mod error;
 mod mailbox;
 mod queue;
 mod sender;
-
-/// The loom models compile this crate's modules against their own `sync`.
-mod sync {
-    pub(crate) use std::sync::atomic::AtomicBool;
-    pub(crate) use std::sync::{Condvar, Mutex, MutexGuard};
-}
+mod sync;
 
 pub use builder::MailboxBuilder;
 pub use error::{MailError, Refused};

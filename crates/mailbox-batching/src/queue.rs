@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use smallbox::space::S4;
 use smallbox::{SmallBox, smallbox};
 
-use crate::sync::{AtomicBool, Condvar, Mutex, MutexGuard};
+use crate::sync::{AtomicUsize, Condvar, Mutex, MutexGuard, linger};
 use crate::{MailError, Mailbox, Refused};
 
 pub(crate) type WakeHook = Box<dyn Fn() + Send + Sync>;
@@ -38,11 +38,14 @@ pub(crate) enum Mail<C> {
 pub(crate) struct Queue<C> {
     state: Mutex<State<C>>,
     arrived: Condvar,
-    /// Mirrors `!state.mails.is_empty()`.
-    has_mail: AtomicBool,
+    mails: MailCount,
     capacity: usize,
     wake: Option<WakeHook>,
 }
+
+/// Mirrors `state.mails.len()`. The task polls it, so it has a cache line apart from the lock's.
+#[repr(align(128))]
+struct MailCount(AtomicUsize);
 
 struct State<C> {
     mails: VecDeque<Mail<C>>,
@@ -64,7 +67,8 @@ impl<C> Queue<C> {
             parked: false,
             closed: false,
         });
-        Self { state, arrived: Condvar::new(), has_mail: AtomicBool::new(false), capacity, wake }
+        let mails = MailCount(AtomicUsize::new(0));
+        Self { state, arrived: Condvar::new(), mails, capacity, wake }
     }
 
     #[inline]
@@ -74,11 +78,12 @@ impl<C> Queue<C> {
 
     #[inline]
     pub(crate) fn has_mail(&self) -> bool {
-        self.has_mail.load(Ordering::Acquire)
+        self.mails() > 0
     }
 
+    #[inline]
     pub(crate) fn mails(&self) -> usize {
-        self.lock().mails.len()
+        self.mails.0.load(Ordering::Acquire)
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -136,8 +141,8 @@ impl<C> Queue<C> {
 
     fn push(&self, mut state: MutexGuard<'_, State<C>>, mail: Mail<C>) {
         state.mails.push_back(mail);
+        self.mails.0.store(state.mails.len(), Ordering::Release);
         if state.mails.len() == 1 {
-            self.has_mail.store(true, Ordering::Release);
             self.notify(state);
         }
     }
@@ -165,9 +170,7 @@ impl<C> Queue<C> {
     ) -> Option<Mail<C>> {
         let mut state = self.lock();
         let mail = state.mails.pop_front()?;
-        if state.mails.is_empty() {
-            self.has_mail.store(false, Ordering::Release);
-        }
+        self.mails.0.store(state.mails.len(), Ordering::Release);
         if matches!(mail, Mail::Batch) {
             state.batch_queued = false;
             if taken.is_empty() {
@@ -183,6 +186,12 @@ impl<C> Queue<C> {
     /// Parks until there is mail, the mailbox closes or the time is up. Returns whether there is mail.
     pub(crate) fn wait(&self, timeout: Option<Duration>) -> bool {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        if timeout != Some(Duration::ZERO) {
+            linger();
+            if self.has_mail() {
+                return true;
+            }
+        }
         let mut state = self.lock();
         while state.mails.is_empty() && !state.closed {
             state.parked = true;
@@ -209,7 +218,7 @@ impl<C> Queue<C> {
     pub(crate) fn abandon(&self) {
         let mut state = self.lock();
         state.closed = true;
-        self.has_mail.store(false, Ordering::Release);
+        self.mails.0.store(0, Ordering::Release);
         let _unrun = (std::mem::take(&mut state.mails), std::mem::take(&mut state.callbacks));
         drop(state);
     }

@@ -16,8 +16,10 @@ mod queue;
 mod sender;
 
 mod sync {
-    pub(crate) use loom::sync::atomic::AtomicBool;
+    pub(crate) use loom::sync::atomic::AtomicUsize;
     pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
+
+    pub(crate) fn linger() {}
 }
 
 use std::num::NonZeroUsize;
