@@ -9,13 +9,23 @@ use crate::CodecError;
 use crate::codec::Decoder;
 
 /// A type that can be kept in state.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be kept in state or pass a `key_by`",
+    note = "derive `serde::Serialize` and `serde::Deserialize` for it; it must also be `Send` and borrow nothing"
+)]
 pub trait Data: Serialize + DeserializeOwned + Send + 'static {}
 
+#[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Send + 'static> Data for T {}
 
 /// A type that can key state. Equal keys must serialize alike, in every run.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a key",
+    note = "a key is a serde type that is `Eq`, `Clone` and `Send`; a float is not `Eq`"
+)]
 pub trait Key: Data + Eq + Clone {}
 
+#[diagnostic::do_not_recommend]
 impl<T: Data + Eq + Clone> Key for T {}
 
 /// What a state holds for each key.
