@@ -117,7 +117,7 @@ impl<K: Key> KeyedState<K> {
     }
 
     /// Every access starts here.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn table<C: Cell>(&mut self, index: usize) -> Result<(&mut Table<K, C>, Timestamp)> {
         if self.is_over_budget() {
             self.evict(EVICTIONS_PER_ACCESS)?;
@@ -128,9 +128,7 @@ impl<K: Key> KeyedState<K> {
             .and_then(|table| (&mut **table as &mut dyn Any).downcast_mut())
         {
             Some(table) => Ok((table, self.now)),
-            None => {
-                Err(StateError::invalid(&self.site.step, "it was given another state's handle"))
-            }
+            None => Err(foreign_handle(&self.site.step)),
         }
     }
 
@@ -206,6 +204,11 @@ impl<K: Key> KeyedState<K> {
         cursor.position = span.end;
         Ok(span.end < all.end)
     }
+}
+
+#[cold]
+fn foreign_handle(step: &str) -> StateError {
+    StateError::invalid(step, "it was given another state's handle")
 }
 
 impl<K> fmt::Debug for KeyedState<K> {

@@ -56,7 +56,7 @@ impl JsonParser {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next(&mut self, bytes: &[u8], is_last: bool, cells: &mut [Cell]) -> Found {
         if let Some(end) = self.shape.matches(bytes, cells) {
             self.misses = 0;

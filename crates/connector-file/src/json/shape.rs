@@ -68,7 +68,7 @@ impl Shape {
     }
 
     /// The end of the object that starts `bytes`, if it has this shape.
-    #[inline]
+    #[inline(always)]
     pub(super) fn matches(&self, bytes: &[u8], cells: &mut [Cell]) -> Option<usize> {
         let mut at = 0;
         for piece in &self.pieces {

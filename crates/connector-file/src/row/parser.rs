@@ -117,7 +117,7 @@ impl Parser {
     }
 
     /// Looks at the row that starts `bytes`. `is_last` says that nothing will follow them.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next(&mut self, bytes: &[u8], is_last: bool) -> Found {
         self.syntax.next(bytes, is_last, &mut self.cells)
     }
@@ -151,7 +151,7 @@ impl Parser {
 }
 
 impl Syntax {
-    #[inline]
+    #[inline(always)]
     fn next(&mut self, bytes: &[u8], is_last: bool, cells: &mut [Cell]) -> Found {
         match self {
             Self::Json(parser) => parser.next(bytes, is_last, cells),

@@ -284,7 +284,7 @@ impl<'e, 'a> ser::Serializer for &'e mut Encoder<'a> {
         Ok(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_struct(self, name: &'static str, _: usize) -> Result<Fields<'e, 'a>, CodecError> {
         Ok(Fields::new(self, name))
     }
@@ -374,7 +374,7 @@ pub(crate) struct Fields<'e, 'a> {
 }
 
 impl<'e, 'a> Fields<'e, 'a> {
-    #[inline]
+    #[inline(always)]
     fn new(encoder: &'e mut Encoder<'a>, name: &'static str) -> Self {
         let start = encoder.out.len();
         let ((first, end), seen) = match encoder.shapes.guess(name) {
@@ -388,8 +388,17 @@ impl<'e, 'a> Fields<'e, 'a> {
         Self { encoder, name, head, first, next: first, end, seen }
     }
 
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, field: &'static str) -> Done {
+        if self.next < self.end && self.encoder.shapes.is_same_name(self.next, field) {
+            self.next += 1;
+            return Ok(());
+        }
+        self.note_by_text(field)
+    }
+
+    #[inline(never)]
+    fn note_by_text(&mut self, field: &'static str) -> Done {
         if self.next < self.end && self.encoder.shapes.is_name(self.next, field) {
             self.next += 1;
         } else {
@@ -420,7 +429,7 @@ macro_rules! fields {
             type Ok = ();
             type Error = CodecError;
 
-            #[inline]
+            #[inline(always)]
             fn serialize_field<T>(&mut self, field: &'static str, value: &T) -> Done
             where
                 T: Serialize + ?Sized,

@@ -83,6 +83,12 @@ impl Shapes {
         self.dictionary.spans.get(shape).map(|&span| (shape, span))
     }
 
+    /// Whether it is the very same string, as it nearly always is when the text is equal.
+    #[inline]
+    pub(super) fn is_same_name(&self, index: usize, name: &'static str) -> bool {
+        self.names.get(index).is_some_and(|&known| std::ptr::eq(known, name))
+    }
+
     #[inline]
     pub(super) fn is_name(&self, index: usize, name: &'static str) -> bool {
         self.names.get(index).is_some_and(|&known| std::ptr::eq(known, name) || known == name)

@@ -47,7 +47,7 @@ impl<K: Key> KeyedState<K> {
 #[allow(clippy::missing_errors_doc, reason = "every access has the errors that `KeyedState` lists")]
 impl<V: Data> ValueState<V> {
     /// Starts to bring the key with this hash into the processor's cache, for use some records later.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch<K: Key>(self, state: &KeyedState<K>, hash: u64) {
         if let Some(table) = state.peek_table::<ValueCell<V>>(self.table) {
             table.prefetch(hash);
@@ -79,7 +79,7 @@ impl<V: Data> ValueState<V> {
     }
 
     /// The key's value, which counts as written and is the default if there was none.
-    #[inline]
+    #[inline(always)]
     pub fn get_or_default<'s, K: Key>(
         self,
         state: &'s mut KeyedState<K>,
@@ -93,7 +93,7 @@ impl<V: Data> ValueState<V> {
     }
 
     /// The key's value, which counts as written and comes from `make` if there was none.
-    #[inline]
+    #[inline(always)]
     pub fn get_or_insert_with<'s, K: Key>(
         self,
         state: &'s mut KeyedState<K>,

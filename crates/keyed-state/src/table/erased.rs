@@ -51,7 +51,8 @@ impl<K: Key, C: Cell> AnyTable<K> for Table<K, C> {
     }
 
     fn prefetch_all(&self, hashes: &[u64]) {
-        if self.resident_keys > 0 {
+        // A table of one shard is small enough to stay in the processor's cache.
+        if self.shards.len() > 1 {
             hashes.iter().for_each(|&hash| self.prefetch(hash));
         }
     }

@@ -114,7 +114,7 @@ impl<K: Key, C: Cell> Table<K, C> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn shard_of(&self, hash: u64) -> usize {
         self.directory[(self.share.offset(hash) >> (32 - self.depth)) as usize] as usize
     }
@@ -124,13 +124,13 @@ impl<K: Key, C: Cell> Table<K, C> {
         self.shard_of(position << 32)
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, hash: u64, key: &K) -> Option<Place> {
         let shard = self.shard_of(hash);
         self.shards[shard].find(hash, key).map(|slot| (shard, slot))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prefetch(&self, hash: u64) {
         self.shards[self.shard_of(hash)].prefetch(hash);
     }
@@ -160,7 +160,7 @@ impl<K: Key, C: Cell> Table<K, C> {
     }
 
     /// The cell, counted as changed. This is the path that most records take.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get_or_insert_with(
         &mut self,
         hash: u64,
@@ -175,6 +175,7 @@ impl<K: Key, C: Cell> Table<K, C> {
         Ok(self.mark_written(place))
     }
 
+    #[cold]
     #[inline(never)]
     fn open_for_write(
         &mut self,
@@ -232,7 +233,7 @@ impl<K: Key, C: Cell> Table<K, C> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn mark_written(&mut self, (shard, slot): Place) -> &mut C {
         let shard = &mut self.shards[shard];
         self.changed_keys += u64::from(shard.changed.insert(slot));

@@ -158,7 +158,7 @@ impl<K: Eq, C> Shard<K, C> {
         if slot + 1 == self.slots.len() { 0 } else { slot + 1 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn prefetch(&self, hash: u64) {
         let slot = self.home(hash);
         prefetch(self.changed.address(slot));
@@ -172,7 +172,7 @@ impl<K: Eq, C> Shard<K, C> {
         prefetch(self.slots.as_ptr().wrapping_add(slot));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, hash: u64, key: &K) -> Option<usize> {
         let mut slot = self.home(hash);
         loop {

@@ -61,7 +61,7 @@ where
 {
     type Output = O;
 
-    #[inline]
+    #[inline(always)]
     fn process(
         &mut self,
         record: T,
@@ -88,7 +88,7 @@ where
 {
     type Output = (K, S);
 
-    #[inline]
+    #[inline(always)]
     fn process(
         &mut self,
         record: T,

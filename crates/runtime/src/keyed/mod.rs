@@ -3,6 +3,7 @@
 mod context;
 mod functions;
 mod keys;
+mod lookahead;
 mod operator;
 mod overlap;
 mod scope;

@@ -60,7 +60,7 @@ impl<V: Data> ValueState<V> {
     }
 
     /// The value to change in place, which starts as the default.
-    #[inline]
+    #[inline(always)]
     pub fn get_or_default<'s, K: Key>(self, scope: &'s mut KeyScope<'_, K>) -> Result<&'s mut V>
     where
         V: Default,
