@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use holdpoint::{EventTime, Flow, Stream, Timestamp, Windowed};
+use holdpoint::{Claim, EventTime, Flow, Stream, Timestamp, Windowed};
 
 use crate::support::*;
 
@@ -161,4 +161,29 @@ fn f25_records_that_wait_behind_a_blocked_step_do_not_turn_late() {
     .unwrap();
     assert_eq!(late.sorted(), []);
     assert_eq!(output.sorted().iter().map(|count| count.3).sum::<u32>(), 1001);
+}
+
+#[test]
+fn time_goes_on_for_the_heir_of_a_job_whose_timed_input_had_ended() {
+    let (folder, output) = (tempfile::tempdir().unwrap(), Published::default());
+    let build = |events: Log<Event>, other: Log<u8>| {
+        let output = &output;
+        move |flow: &Flow| {
+            flow.source("other", other.clone()).for_each(drop);
+            let keyed = flow.source_with("events", events.clone(), event_time()).key_by(|e| e.0);
+            let (windows, _) = keyed.tumbling(millis(100)).fold("w", |n: &mut u32, _| *n += 1);
+            counts(windows).sink("out", output.clone());
+        }
+    };
+    let (saved, first) = (folder.path().join("saved"), job(&folder.path().join("first"), 1));
+    let first = first.interval(millis(10));
+    run_with(first, build(Log::of(1, [(1, 10)]), Log::new(1)), |job| {
+        output.await_count(1);
+        job.stop_with_savepoint(&saved).unwrap();
+    })
+    .unwrap();
+
+    let heir = job(&folder.path().join("heir"), 1).start_from(&saved, Claim::Copy);
+    heir.build().unwrap().run(build(Log::of(1, [(1, 10), (1, 510)]), Log::of(1, []))).unwrap();
+    assert_eq!(output.sorted(), [(1, 0, 100, 1), (1, 500, 600, 1)]);
 }

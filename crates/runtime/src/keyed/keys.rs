@@ -87,8 +87,8 @@ impl<K: Key> Keys<K> {
     }
 
     pub(super) fn snapshot(&mut self, snapshot: &mut Snapshot) -> NodeResult<()> {
-        // A job that starts from a finished one's state has more input, so time has not ended for it.
-        let watermark = if snapshot.finishes_job() { self.last_finite } else { self.watermark };
+        // A job that starts from this one's state has more input, so time has not ended for it.
+        let watermark = if snapshot.is_for_heirs() { self.last_finite } else { self.watermark };
         snapshot.section(WATERMARK, &watermark)?;
         snapshot.upload = Some(self.state.barrier(snapshot.checkpoint()));
         Ok(())

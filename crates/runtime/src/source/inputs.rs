@@ -38,7 +38,13 @@ impl Inputs {
         idle_after: Option<Duration>,
         saved: impl IntoIterator<Item = (String, Timestamp)>,
     ) -> Self {
-        let (saved, all, open) = (saved.into_iter().collect(), Vec::new(), Vec::new());
+        // A worker that had not read yet saved the older times of other workers' inputs.
+        let mut highest = BTreeMap::new();
+        for (name, time) in saved {
+            let highest = highest.entry(name).or_insert(time);
+            *highest = time.max(*highest);
+        }
+        let (saved, all, open) = (highest, Vec::new(), Vec::new());
         Self { lateness, idle_after, saved, all, open, selected: None, has_read: false }
     }
 
@@ -150,8 +156,9 @@ mod tests {
     }
 
     #[test]
-    fn a_restored_input_judges_lateness_by_its_saved_time() {
-        let mut inputs = Inputs::new(Some(SECOND), None, [("a".to_owned(), at(5000))]);
+    fn a_restored_input_judges_lateness_by_its_highest_saved_time() {
+        let saved = [2000, 5000, 1000].map(|millis| ("a".to_owned(), at(millis)));
+        let mut inputs = Inputs::new(Some(SECOND), None, saved);
         assert_eq!(inputs.highest_times(), [("a", at(5000))]);
         let input = inputs.add("a");
         inputs.select(input);

@@ -61,8 +61,9 @@ impl Snapshot {
         Ok(())
     }
 
-    pub(crate) fn finishes_job(&self) -> bool {
-        self.barrier.ending == Some(Ending::Finish)
+    /// Whether it is what another job would start from: a savepoint, or a finished job's state.
+    pub(crate) fn is_for_heirs(&self) -> bool {
+        self.barrier.ending == Some(Ending::Finish) || self.kind() == CheckpointKind::Savepoint
     }
 }
 
