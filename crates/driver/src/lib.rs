@@ -55,4 +55,4 @@ pub use ledger::Ledger;
 pub use message::{Input, Outcome, Output, Reply};
 pub use options::{Claim, Options};
 pub use plan::{Note, Plan};
-pub use recovery::{Recovery, has_finished, latest_epoch, recover};
+pub use recovery::{Recovery, claimant, has_finished, latest_epoch, recover};

@@ -51,6 +51,14 @@ pub async fn latest_epoch(storage: &dyn Storage) -> Result<Option<Epoch>, Error>
     Ok(DurableStore::latest_epoch(storage).await?)
 }
 
+/// The [nonce](crate::Host::nonce) of the run that claimed `epoch` in `storage`. It only reads.
+///
+/// # Errors
+/// [`Error::Store`] if no run has claimed it, or its marker cannot be read.
+pub async fn claimant(storage: &dyn Storage, epoch: Epoch) -> Result<u64, Error> {
+    Ok(DurableStore::claimant(storage, epoch).await?)
+}
+
 /// Takes charge of a job's checkpoints, which fences every earlier run, and decides where to start.
 ///
 /// It looks before it claims, so options that do not fit the saved state disturb no running job.

@@ -5,7 +5,7 @@ use holdpoint_storage::{Bytes, Created, Format, Storage, StorageError};
 use serde::{Deserialize, Serialize};
 
 use crate::layout::{self, EPOCHS};
-use crate::metadata::{Record, if_there};
+use crate::metadata::{Record, if_there, read};
 use crate::{StoreError, StoreOptions};
 
 /// The content of `epochs/E`. Markers are never deleted and have no gaps.
@@ -76,6 +76,10 @@ pub(crate) async fn create_surely(
 pub(super) async fn latest_epoch(storage: &dyn Storage) -> Result<Option<Epoch>, StorageError> {
     let markers = storage.list(EPOCHS).await?;
     Ok(markers.iter().filter_map(|file| layout::parse_epoch(file.path())).max())
+}
+
+pub(super) async fn claimant(storage: &dyn Storage, epoch: Epoch) -> Result<u64, StorageError> {
+    Ok(read::<EpochMarker>(storage, &layout::epoch_path(epoch)).await?.nonce)
 }
 
 /// Claims the next epoch, which fences every leader before.

@@ -63,6 +63,14 @@ impl DurableStore {
         Ok(fence::latest_epoch(storage).await?)
     }
 
+    /// The [nonce](StoreOptions::nonce) of the leader that claimed `epoch`. It only reads.
+    ///
+    /// # Errors
+    /// [`StoreError::Storage`] if nobody has claimed it, or its marker cannot be read.
+    pub async fn claimant(storage: &dyn Storage, epoch: Epoch) -> Result<u64, StoreError> {
+        Ok(fence::claimant(storage, epoch).await?)
+    }
+
     /// This leader's term.
     pub fn epoch(&self) -> Epoch {
         self.list.journal.epoch

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use holdpoint::storage::FileStorage;
 use holdpoint::{BoxError, Ending, ErrorKind, Flow, Permanent, Phase, RestartPolicy};
-use holdpoint_storage::testing::{Fault, FaultyStorage, Gate};
+use holdpoint_storage::testing::{Fault, FaultyStorage, Gate, Operation};
 
 use crate::support::*;
 
@@ -106,6 +106,17 @@ fn a_replaced_job_does_not_restart_and_the_output_is_exact() {
 
 #[test]
 fn a_job_that_is_replaced_while_it_waits_to_restart_does_not_take_over_again() {
+    replace_during_restart(1);
+}
+
+#[test]
+fn a_restart_that_could_not_claim_an_epoch_does_not_take_a_newer_runs_for_its_own() {
+    replace_during_restart(2);
+}
+
+/// Starts a second run while the first is held at its restart number `held`. The restarts before
+/// that one fail to claim an epoch.
+fn replace_during_restart(held: u64) {
     let (folder, input, output) = (tempfile::tempdir().unwrap(), Log::new(2), Published::default());
     let build = |flow: &Flow| running_counts(flow, &input, 9, &output);
     let builder = || job(folder.path(), 2).interval(OFTEN);
@@ -113,10 +124,12 @@ fn a_job_that_is_replaced_while_it_waits_to_restart_does_not_take_over_again() {
     let restarting = builder().restart(RestartPolicy::fixed_delay(OFTEN, 5));
     let first =
         run_with(restarting.checkpoint_storage(Arc::new(storage.clone())), build, |first| {
+            await_status(first, |status| status.phase == Phase::Running);
             let (delay, watched) = (Gate::default(), first.clone());
             let gate = delay.clone();
-            storage.inject(move |_, _| match watched.status().phase {
-                Phase::Starting if watched.status().restarts > 0 => gate.hold(),
+            storage.inject(move |operation, path| match watched.status().phase {
+                Phase::Starting if watched.status().restarts >= held => gate.hold(),
+                _ if operation == Operation::Create && path.starts_with("epochs") => Fault::Fail,
                 _ => Fault::None,
             });
             output.failures.with(|failures| *failures = 1);
@@ -163,4 +176,20 @@ fn a_state_disk_that_fails_is_named_and_the_last_checkpoint_restores() {
     assert!(error.to_string().contains(no_folder.path().to_str().unwrap()), "{error}");
     assert_eq!(on_disk(disk.path()).build().unwrap().run(build).unwrap().records_read, 1000);
     assert_eq!(output.sorted(), expected_counts(4000, 3000));
+}
+
+#[test]
+fn a_job_that_never_commits_uses_up_its_restarts_however_long_it_runs() {
+    let (folder, input, output) = (tempfile::tempdir().unwrap(), Log::new(2), Published::default());
+    let storage = FaultyStorage::new(Arc::new(FileStorage::new(folder.path()).unwrap()));
+    storage
+        .inject(|operation, _| if operation == Operation::Put { Fault::Fail } else { Fault::None });
+    let policy = RestartPolicy::fixed_delay(Duration::ZERO, 2).reset_after(Duration::ZERO);
+    let job = job(folder.path(), 1).interval(OFTEN).tolerated_failures(0).restart(policy);
+    let build = |flow: &Flow| running_counts(flow, &input, 9, &output);
+    let ended = run_with(job.checkpoint_storage(Arc::new(storage)), build, |job| {
+        let last = await_status(job, |status| status.restarts > 2 || status.phase == Phase::Failed);
+        assert_eq!(last.restarts, 2);
+    });
+    assert!(ended.is_err());
 }

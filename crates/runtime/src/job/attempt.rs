@@ -67,8 +67,8 @@ impl<'a> Attempt<'a> {
         };
         let at_least_one = |count| NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN);
         let policy = config.policy.clone().interval(config.interval).timeout(config.timeout);
-        let spawner = Arc::clone(threads);
-        let host = Host::new(move |task| spawner.spawn(task));
+        let (spawner, claims) = (Arc::clone(threads), Arc::clone(&job.claims));
+        let host = Host::new(move |task| spawner.spawn(task)).nonce(move || claims.draw_nonce());
         let mut options =
             Options::new(&config.name, Arc::clone(&storage), config.total_workers(), host)
                 .policy(policy.max_concurrent(at_least_one(config.concurrent)))
@@ -146,20 +146,16 @@ impl<'a> Attempt<'a> {
     }
 
     fn recover(&self, driver: &mut Option<Box<Driver>>) -> Result<Plan, Stopped> {
-        let mut claimed = self.job.claimed.lock();
         // A restart claims a new epoch, which would replace a run that has taken over meanwhile.
-        if claimed.is_some() {
-            let latest = self.latest_epoch()?;
-            if latest > *claimed {
-                let message = "this run was replaced by a newer one on the same checkpoints";
-                return Err(Error::new(ErrorKind::Replaced, message).into());
-            }
-            // A recovery that fails may have claimed the next.
-            *claimed = latest.map(Epoch::next);
+        let is_replaced = block_on(self.job.claims.is_replaced(&*self.storage));
+        if is_replaced.map_err(|error| Error::driver(&error))? {
+            let message = "this run was replaced by a newer one on the same checkpoints";
+            return Err(Error::new(ErrorKind::Replaced, message).into());
         }
         match block_on(holdpoint_driver::recover(self.options.clone())) {
             Ok(Recovery::Ready(plan, recovered)) => {
-                (*driver, *claimed) = (Some(recovered), Some(plan.epoch));
+                self.job.claims.hold(plan.epoch);
+                *driver = Some(recovered);
                 Ok(plan)
             }
             Ok(Recovery::AlreadyFinished(_)) => Err(Stopped::Ended(Ending::AlreadyFinished)),
@@ -169,18 +165,14 @@ impl<'a> Attempt<'a> {
 
     /// State that went to a folder of this machine's own would be missed only when it was needed.
     fn check_location_is_shared(&self, epoch: Epoch) -> Result<(), Error> {
-        if self.latest_epoch()? >= Some(epoch) {
+        let latest = block_on(holdpoint_driver::latest_epoch(&*self.storage));
+        if latest.map_err(|error| Error::driver(&error))? >= Some(epoch) {
             return Ok(());
         }
         Err(Error::usage(format!(
             "{} is not where process 0 keeps the checkpoints; all processes must share one location",
             self.storage.location()
         )))
-    }
-
-    fn latest_epoch(&self) -> Result<Option<Epoch>, Error> {
-        let latest = block_on(holdpoint_driver::latest_epoch(&*self.storage));
-        latest.map_err(|error| Error::driver(&error))
     }
 
     /// The job's storage, with the snapshot that it has claimed showing in it.

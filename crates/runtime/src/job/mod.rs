@@ -2,6 +2,7 @@
 
 mod attempt;
 mod builder;
+mod claims;
 mod engine;
 mod gauges;
 mod handle;
@@ -17,9 +18,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-use holdpoint_core::Epoch;
-use parking_lot::Mutex;
-
 pub(crate) use builder::Config;
 pub use builder::JobBuilder;
 pub(crate) use gauges::StepGauges;
@@ -29,6 +27,7 @@ pub use restart::RestartPolicy;
 pub use status::{Incident, Phase, Status, StepStatus};
 pub use summary::{Ending, Summary};
 
+use self::claims::Claims;
 use self::handle::Requests;
 use crate::cluster::{Hello, Mesh, Stopped};
 use crate::flow::{Graph, Outline};
@@ -50,8 +49,7 @@ pub(crate) struct Prepared {
     pub(crate) monitor: Arc<Monitor>,
     pub(crate) signal: Signal,
     requests: Arc<Requests>,
-    /// The highest epoch that this process may have claimed, once it has claimed any.
-    claimed: Mutex<Option<Epoch>>,
+    claims: Arc<Claims>,
 }
 
 impl Job {
@@ -93,8 +91,8 @@ impl Job {
         let JobHandle { monitor, requests } = self.handle();
         monitor.set_steps(&outline, self.config.local_workers().len());
         let signal = requests.signal.clone();
-        let (config, claimed) = (Arc::clone(&self.config), Mutex::default());
-        Ok(Prepared { config, outline, monitor, signal, requests, claimed })
+        let (config, claims) = (Arc::clone(&self.config), Arc::new(Claims::new()));
+        Ok(Prepared { config, outline, monitor, signal, requests, claims })
     }
 }
 
@@ -121,13 +119,17 @@ impl Prepared {
         });
         let (mesh, mut failures) = (mesh.transpose()?, 0);
         loop {
-            let started = Instant::now();
+            let (started, before) = (Instant::now(), self.monitor.status().checkpoints);
             match attempt::run(self, mesh.as_ref(), build) {
                 Stopped::Ended(ending) => return Ok(ending),
                 Stopped::PeerLost(cause) => self.monitor.restart(cause),
                 Stopped::Failed(error) => {
-                    let policy = &self.config.restart;
-                    let delay = policy.after_failure(&mut failures, started.elapsed());
+                    // Time spent waiting for checkpoints that all fail is no sign of health.
+                    let after = self.monitor.status().checkpoints;
+                    let was_well =
+                        after.committed > before.committed || after.failed == before.failed;
+                    let well_for = was_well.then(|| started.elapsed());
+                    let delay = self.config.restart.after_failure(&mut failures, well_for);
                     let Some(delay) = delay.filter(|_| !error.is_permanent()) else {
                         return Err(error.with_way_back());
                     };

@@ -31,14 +31,20 @@ impl RestartPolicy {
     }
 
     /// Forgets earlier failures once the job has run this long without one: 10 minutes by default.
+    /// A run in which every checkpoint failed does not count.
     #[must_use]
     pub fn reset_after(self, reset_after: Duration) -> Self {
         Self { reset_after, ..self }
     }
 
-    /// Counts a failure that came after running for `ran`, and gives the delay before a restart.
-    pub(super) fn after_failure(&self, failures: &mut u32, ran: Duration) -> Option<Duration> {
-        let earlier = if ran >= self.reset_after { 0 } else { *failures };
+    /// Counts a failure that came after the job ran `well_for` a time, and gives the delay before a
+    /// restart.
+    pub(super) fn after_failure(
+        &self,
+        failures: &mut u32,
+        well_for: Option<Duration>,
+    ) -> Option<Duration> {
+        let earlier = if well_for >= Some(self.reset_after) { 0 } else { *failures };
         *failures = earlier.saturating_add(1);
         let delay = self.first.saturating_mul(2u32.saturating_pow(earlier)).min(self.longest);
         (earlier < self.attempts).then_some(delay)
@@ -61,9 +67,9 @@ mod tests {
         let policy = RestartPolicy::exponential_backoff(seconds(1), seconds(5), 4);
         let mut failures = 0;
         let delays = [0, 0, 0, 0, 0, 600, 0].map(|ran| {
-            policy.after_failure(&mut failures, seconds(ran)).map(|delay| delay.as_secs())
+            policy.after_failure(&mut failures, Some(seconds(ran))).map(|delay| delay.as_secs())
         });
         assert_eq!(delays, [Some(1), Some(2), Some(4), Some(5), None, Some(1), Some(2)]);
-        assert_eq!(RestartPolicy::none().after_failure(&mut 0, seconds(3600)), None);
+        assert_eq!(RestartPolicy::none().after_failure(&mut 0, Some(seconds(3600))), None);
     }
 }
