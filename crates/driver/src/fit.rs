@@ -6,6 +6,9 @@ use holdpoint_core::{Checkpoint, StatePart};
 
 use crate::{Error, Options};
 
+/// The kind of step whose state is output that may not be published yet.
+pub(crate) const SINK: &str = "sink";
+
 /// Whose checkpoint it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Origin {
@@ -64,9 +67,13 @@ fn steps(options: &Options, checkpoint: &Checkpoint) -> Vec<String> {
             Some(kind) => format!("is now of kind {kind}"),
             None => "the job no longer has".to_owned(),
         };
+        let way_out = match saved {
+            SINK => "stop the old job cleanly, so that it publishes its output, and then allow",
+            _ => "allow",
+        };
         format!(
             "it holds state for the {saved} step `{step}`, which {now} \
-             (bring the step back, or allow dropped state)"
+             (bring the step back, or {way_out} dropped state)"
         )
     });
     differences.collect()

@@ -58,6 +58,8 @@ pub enum Note {
     StepBackIgnored(CheckpointId),
     /// The saved state of this step was dropped.
     DroppedState(String),
+    /// This sink was dropped from a checkpoint whose output was not confirmed as published.
+    DroppedOutput(String),
 }
 
 impl fmt::Display for Note {
@@ -74,6 +76,9 @@ impl fmt::Display for Note {
                 write!(f, "not stepping back to checkpoint {id}, since an earlier start has")
             }
             Self::DroppedState(step) => write!(f, "dropped the saved state of step `{step}`"),
+            Self::DroppedOutput(step) => {
+                write!(f, "dropped the sink `{step}`, and any output that it had yet to publish")
+            }
         }
     }
 }

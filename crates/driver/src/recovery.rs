@@ -209,11 +209,15 @@ async fn plan(options: &Options, store: &DurableStore, sight: Sight) -> Result<P
     if let Some(checkpoint) = store.latest() {
         // Again, since another run may have committed between the look and the claim.
         check_retained(options, &checkpoint, progress)?;
-        let dropped = fit::dropped(options, &checkpoint).into_keys();
-        notes.extend(dropped.map(|step| Note::DroppedState(step.to_owned())));
+        plan.published = progress.published >= Some(checkpoint.id);
+        notes.extend(fit::dropped(options, &checkpoint).into_iter().map(|(step, kind)| {
+            match kind == fit::SINK && !plan.published {
+                true => Note::DroppedOutput(step.to_owned()),
+                false => Note::DroppedState(step.to_owned()),
+            }
+        }));
         let mut restored = Arc::unwrap_or_clone(checkpoint);
         restored.parts.retain(|part| fit::is_taken(options, part));
-        plan.published = progress.published >= Some(restored.id);
         plan.finished = restored.finished;
         plan.restored = Some(restored);
     }

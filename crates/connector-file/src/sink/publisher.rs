@@ -1,4 +1,5 @@
-use std::io::{self, ErrorKind::NotFound};
+use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -61,7 +62,8 @@ impl FilePublisher {
     /// Renames the file to its visible name, durably. A second call changes nothing, even if the
     /// user has moved the published file away.
     ///
-    /// A commit from a savepoint may be for another folder, and is then published there.
+    /// A commit from a savepoint may be for another folder, and is then published there. A
+    /// savepoint with which a job stopped has no such commits.
     ///
     /// # Errors
     /// The staged file is damaged, or the disk fails.
@@ -143,7 +145,7 @@ impl FilePublisher {
 
 fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if error.kind() == NotFound => Ok(None),
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         other => other.map(Some),
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint::storage::FileStorage;
-use holdpoint::{BoxError, Ending, ErrorKind, Flow, Permanent, Phase, RestartPolicy};
+use holdpoint::{BoxError, Ending, ErrorKind, Flow, JobBuilder, Permanent, Phase, RestartPolicy};
 use holdpoint_storage::testing::{Fault, FaultyStorage, Gate, Operation};
 
 use crate::support::*;
@@ -192,4 +192,21 @@ fn a_job_that_never_commits_uses_up_its_restarts_however_long_it_runs() {
         assert_eq!(last.restarts, 2);
     });
     assert!(ended.is_err());
+}
+
+#[test]
+fn dropping_a_sink_says_that_its_unpublished_output_goes_too() {
+    let (folder, output) = (tempfile::tempdir().unwrap(), Published::default());
+    let input = Log::of(1, 0..10_u64);
+    let run = |job: JobBuilder, sink| {
+        let build = |flow: &Flow| flow.source("in", input.clone()).sink(sink, output.clone());
+        job.build().unwrap().run(build)
+    };
+    output.failures.with(|failures| *failures = 1);
+    run(job(folder.path(), 1), "old").unwrap_err();
+
+    let refusal = run(job(folder.path(), 1), "new").unwrap_err().to_string();
+    assert!(refusal.contains("stop the old job cleanly"), "{refusal}");
+    let notes = run(job(folder.path(), 1).allow_dropped_state(true), "new").unwrap().notes;
+    assert_eq!(notes, ["dropped the sink `old`, and any output that it had yet to publish"]);
 }

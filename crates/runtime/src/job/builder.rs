@@ -147,6 +147,9 @@ impl JobBuilder {
     }
 
     /// Whether saved state that no step takes is dropped. By default it is an error.
+    ///
+    /// A sink's state is output that is yet to be published, so stop a job cleanly before you remove
+    /// or rename a sink.
     pub fn allow_dropped_state(self, allow_dropped_state: bool) -> Self {
         Self(Config { allow_dropped_state, ..self.0 })
     }
