@@ -155,13 +155,13 @@ pub struct Statistics {
     pub failed_in_a_row: u64,
     /// The newest committed checkpoint, however long ago.
     pub last_committed: Option<CheckpointStats>,
-    /// The last [`Self::HISTORY`] checkpoints, oldest first.
+    /// The latest checkpoints, oldest first. At least 128 are kept.
     pub history: VecDeque<CheckpointStats>,
 }
 
 impl Statistics {
     /// How many checkpoints the history holds.
-    pub const HISTORY: usize = 128;
+    const HISTORY: usize = 128;
 
     /// Takes in an [`Action::Record`](crate::Action::Record).
     #[doc(hidden)]

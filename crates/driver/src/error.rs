@@ -80,14 +80,6 @@ impl Error {
         matches!(self.root(), Self::Store(StoreError::Storage(Damaged { .. } | NotFound { .. })))
     }
 
-    /// The worker whose report failed the job.
-    pub fn failed_worker(&self) -> Option<u32> {
-        match self.root() {
-            Self::Job(Failure::Worker { worker, .. }) => Some(*worker),
-            _ => None,
-        }
-    }
-
     /// The savepoint with which the job was to stop.
     pub fn savepoint(&self) -> Option<&str> {
         match self {

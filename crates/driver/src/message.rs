@@ -41,8 +41,6 @@ pub enum Output {
         /// How many were given up.
         failures: u64,
     },
-    /// No command follows, so workers can end while the driver tidies up.
-    Dismissed,
 }
 
 /// How a job ended, if it did not fail.

@@ -21,7 +21,7 @@ pub struct Plan {
     /// nothing, and the first barrier ends the job.
     pub finished: bool,
     /// Where the snapshot is whose files the job uses in place. With this,
-    /// [`Mounted::open`](holdpoint_storage::Mounted::open) gives the storage in which the restored
+    /// [`Mounted`](holdpoint_storage::Mounted) gives the storage in which the restored
     /// paths resolve.
     pub claimed: Option<String>,
     /// What the user should be told about this start.

@@ -223,7 +223,6 @@ impl<O: FnMut(Output)> Run<O> {
             Action::Answer { request, result } => self.answer(request, result),
             Action::Record(stats) => self.record(stats),
             Action::End(end) => {
-                (self.outputs)(Output::Dismissed);
                 self.ended = Some(match (self.store_stopped.clone(), end) {
                     (Some(error), _) => Err(error),
                     (None, End::Finished(id)) => Ok(Outcome::Finished(id)),

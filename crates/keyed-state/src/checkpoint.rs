@@ -118,9 +118,9 @@ impl<K: Key> KeyedState<K> {
         self.tables.iter_mut().for_each(|table| table.request_rewrite());
     }
 
-    /// Lets a restore drop saved states that nothing declares.
-    pub fn allow_dropping_state(&mut self) {
-        self.may_drop_state = true;
+    /// Whether a restore drops saved states that nothing declares. By default they are an error.
+    pub fn allow_dropped_state(&mut self, allow_dropped_state: bool) {
+        self.may_drop_state = allow_dropped_state;
     }
 
     /// Restores this worker's keys from the step's `parts`, one from each worker of a checkpoint.

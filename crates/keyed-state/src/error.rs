@@ -45,7 +45,7 @@ pub enum StateError {
         /// The state.
         state: String,
         /// The fault, and the field that has it.
-        cause: CodecError,
+        cause: String,
     },
     /// The disk back end's folder is full or failing. Checkpoints are unharmed.
     #[error("cannot keep state in {}: {cause}", folder.display())]
@@ -91,7 +91,11 @@ pub(crate) struct Label {
 impl Label {
     #[cold]
     pub(crate) fn unsavable(&self, cause: CodecError) -> StateError {
-        StateError::Unsavable { step: self.step.to_string(), state: self.state.to_string(), cause }
+        StateError::Unsavable {
+            step: self.step.to_string(),
+            state: self.state.to_string(),
+            cause: cause.to_string(),
+        }
     }
 
     #[cold]

@@ -26,18 +26,6 @@ impl Mounted {
         Self { own, claimed }
     }
 
-    /// Like [`open`](crate::open), with the snapshot at the location `claimed`, if there is one.
-    ///
-    /// # Errors
-    /// Those of [`open`](crate::open).
-    pub fn open(own: &str, claimed: Option<&str>) -> Result<Arc<dyn Storage>, StorageError> {
-        let own = crate::open(own)?;
-        Ok(match claimed {
-            Some(claimed) => Arc::new(Self::new(own, crate::open(claimed)?)),
-            None => own,
-        })
-    }
-
     fn route<'a>(&self, path: &'a str) -> (&dyn Storage, &'a str) {
         match path.strip_prefix(Self::PREFIX) {
             Some(inside) => (&*self.claimed, inside),

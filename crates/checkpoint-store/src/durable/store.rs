@@ -87,7 +87,7 @@ impl DurableStore {
     }
 
     /// Where the snapshot is that the job uses in place. With this,
-    /// [`Mounted::open`](holdpoint_storage::Mounted::open) gives another process the same storage.
+    /// [`Mounted`](holdpoint_storage::Mounted) gives another process the same storage.
     pub fn snapshot_location(&self) -> Option<String> {
         self.list.state.lock().mount.as_ref().map(|mount| mount.location.clone())
     }

@@ -1,4 +1,4 @@
-use holdpoint_runtime::Timestamp;
+use holdpoint_runtime::{BoxError, Timestamp};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ const HEADER_FRAMING_BYTES: usize = 10;
 /// ```
 /// # use holdpoint_connector_kafka::Message;
 /// let message = Message::json(&[1, 2])?.key("ada").header("source", "totals");
-/// # Ok::<(), std::io::Error>(())
+/// # Ok::<(), holdpoint_runtime::BoxError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message(pub(super) Stored);
@@ -28,7 +28,7 @@ impl Message {
     ///
     /// # Errors
     /// If JSON cannot hold it, as with a map whose keys are not text.
-    pub fn json(record: &impl Serialize) -> std::io::Result<Self> {
+    pub fn json(record: &impl Serialize) -> Result<Self, BoxError> {
         Ok(Self::new(serde_json::to_vec(record)?))
     }
 

@@ -45,7 +45,7 @@ struct Options {
 impl<T: Serialize + 'static> KafkaSink<T> {
     /// Writes each record as a JSON value without a key, so records keep no order across partitions.
     pub fn json(cluster: &Cluster, topic: impl Into<String>) -> Self {
-        Self::new(cluster, topic, |record| Ok(Message::json(&record)?))
+        Self::new(cluster, topic, |record| Message::json(&record))
     }
 }
 

@@ -1,6 +1,4 @@
-use holdpoint_coordinator::{
-    CheckpointStatus, CommitResult, Policy, Report, Request, Statistics, StepTiming,
-};
+use holdpoint_coordinator::{CheckpointStatus, CommitResult, Policy, Report, Request, StepTiming};
 use holdpoint_core::FileHandle;
 
 use crate::rig::{Rig, id, ms, part};
@@ -43,7 +41,7 @@ fn the_history_is_bounded_and_keeps_causes() {
 
     let statistics = rig.statistics();
     assert_eq!((statistics.triggered, statistics.committed, statistics.failed), (201, 200, 1));
-    assert_eq!(statistics.history.len(), Statistics::HISTORY);
+    assert_eq!(statistics.history.len(), 128);
     let CheckpointStatus::Aborted(cause) = &statistics.history.back().unwrap().status else {
         panic!("the newest checkpoint was declined");
     };

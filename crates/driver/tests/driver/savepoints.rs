@@ -124,7 +124,7 @@ fn f22_a_stop_whose_publishing_fails_names_the_savepoint_that_will_publish() {
     job.report(Report::Failed { worker: 0, cause: "the sink is down".into() });
 
     let error = job.error();
-    assert_eq!((error.savepoint(), error.failed_worker()), (Some("/saved"), Some(0)));
+    assert_eq!(error.savepoint(), Some("/saved"));
     assert!(!error.is_retriable());
     let message = peek(&stop).unwrap().unwrap_err().to_string();
     for words in ["/saved", "the sink is down", "is complete"] {

@@ -180,7 +180,7 @@ fn saved_state_that_nothing_declares_is_an_error_unless_it_may_be_dropped() {
     assert!(error.starts_with("step `totals` does not declare its saved state `all`"), "{error}");
 
     let (mut state, _) = values::<u32, u8>("other");
-    state.allow_dropping_state();
+    state.allow_dropped_state(true);
     block_on(state.restore(&rig.storage, [&part])).unwrap();
     let part = rig.checkpoint(&mut state);
     assert_eq!((part.entries, part.shared.len()), (0, 0));

@@ -24,9 +24,7 @@ impl<'a, K: Key> KeyedContext<'a, K> {
             KeyedState::new(step.step(), worker, run.workers.get(), &run.config.backend)?;
         state.set_time(run.clock.now());
         state.set_waker(step.waker());
-        if run.config.allow_dropped_state {
-            state.allow_dropping_state();
-        }
+        state.allow_dropped_state(run.config.allow_dropped_state);
         Ok(Self { step, state, finishes_keys: true })
     }
 

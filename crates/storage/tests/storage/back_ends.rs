@@ -30,7 +30,7 @@ fn the_wrappers_conform() {
 fn a_mounted_snapshot_is_read_and_emptied_but_never_written_or_listed() {
     let folder = tempfile::tempdir().unwrap();
     let [own, outside] = ["job", "saved"].map(|name| format!("{}/{name}", folder.path().display()));
-    let mounted = Mounted::open(&own, Some(&outside)).unwrap();
+    let mounted = Mounted::new(open(&own).unwrap(), open(&outside).unwrap());
     block_on(async {
         for path in ["data/1", "data/2"] {
             open(&outside).unwrap().put(path, "saved".into()).await.unwrap();
