@@ -10,6 +10,10 @@ mod pages {
     mod guide {}
     #[doc = include_str!("../../../docs/async.md")]
     mod async_work {}
+    #[doc = include_str!("../../../docs/state.md")]
+    mod state {}
+    #[doc = include_str!("../../../docs/observing.md")]
+    mod observing {}
     #[cfg(feature = "kafka")]
     #[doc = include_str!("../../../docs/kafka.md")]
     mod kafka {}
