@@ -5,7 +5,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Most keys are short. Those are built and compared as two words, which needs no allocation, no
 /// call to copy memory, and none of the stalls of reading a word that was written in pieces.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Key {
+pub(super) struct Key(Form);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Form {
     Null,
     /// Up to 15 bytes, the first in the lowest place, and their number in the highest.
     Short(u64, u64),
@@ -15,11 +18,11 @@ pub(super) enum Key {
 impl Key {
     #[inline(always)]
     pub(super) fn new(text: Option<&str>) -> Self {
-        let Some(text) = text else { return Self::Null };
+        let Some(text) = text else { return Self(Form::Null) };
         let (bytes, length) = (text.as_bytes(), text.len());
         // The first and the last bytes overlap where the length is no power of two.
         let (low, high) = match length {
-            16.. => return Self::Long(text.into()),
+            16.. => return Self(Form::Long(text.into())),
             8.. => {
                 let last = word::<8>(bytes, length - 8);
                 (word::<8>(bytes, 0), last.unbounded_shr(128 - 8 * length as u32))
@@ -27,7 +30,7 @@ impl Key {
             4.. => (word::<4>(bytes, 0) | word::<4>(bytes, length - 4) << (8 * (length - 4)), 0),
             _ => (bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)), 0),
         };
-        Self::Short(low, high | (length as u64) << 56)
+        Self(Form::Short(low, high | (length as u64) << 56))
     }
 }
 
@@ -39,16 +42,21 @@ fn word<const BYTES: usize>(bytes: &[u8], at: usize) -> u64 {
 }
 
 impl Serialize for Key {
-    #[inline]
+    #[inline(always)]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Null => serializer.serialize_none(),
-            Self::Short(low, high) => {
+        match &self.0 {
+            Form::Null => serializer.serialize_none(),
+            Form::Short(low, high) => {
                 let bytes = (u128::from(*high) << 64 | u128::from(*low)).to_le_bytes();
-                let text = str::from_utf8(&bytes[..usize::from(bytes[15])]);
-                serializer.serialize_some(text.expect("it was made from text"))
+                #[allow(
+                    unsafe_code,
+                    reason = "each row's key is hashed, and checking takes 4% of the job"
+                )]
+                // SAFETY: only `new` makes a short key, from all the bytes of a `str`.
+                let text = unsafe { str::from_utf8_unchecked(&bytes[..usize::from(bytes[15])]) };
+                serializer.serialize_some(text)
             }
-            Self::Long(text) => serializer.serialize_some(text),
+            Form::Long(text) => serializer.serialize_some(text),
         }
     }
 }

@@ -89,11 +89,10 @@ impl<'a> Row<'a> {
     pub fn text(&self, field: usize) -> Result<Option<Cow<'a, str>>, BadRow> {
         let cell = self.cells[field];
         let bytes = cell.of(self.bytes);
-        if matches!(cell.kind, Kind::Bare | Kind::Plain | Kind::JsonNumber)
-            && bytes.is_ascii()
-            && let Ok(text) = str::from_utf8(bytes)
-        {
-            return Ok(Some(Cow::Borrowed(text)));
+        if matches!(cell.kind, Kind::Bare | Kind::Plain | Kind::JsonNumber) && bytes.is_ascii() {
+            #[allow(unsafe_code, reason = "checking again takes 4% of `bench aggregate`")]
+            // SAFETY: ASCII is valid UTF-8.
+            return Ok(Some(Cow::Borrowed(unsafe { str::from_utf8_unchecked(bytes) })));
         }
         self.decoded(field)
     }

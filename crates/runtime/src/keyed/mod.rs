@@ -3,7 +3,6 @@
 mod context;
 mod functions;
 mod keys;
-mod lookahead;
 mod operator;
 mod overlap;
 mod scope;

@@ -4,7 +4,6 @@ use std::marker::PhantomData;
 use holdpoint_keyed_state::StateSpec;
 
 use super::functions::{Fold, Process};
-use super::lookahead::{AllStates, Lookahead};
 use super::step::KeyedStep;
 use crate::exchange::{Exchange, Keyed};
 use crate::flow::StepKind;
@@ -46,10 +45,10 @@ impl<K: Key, T: 'static> KeyedStream<K, T> {
         spec: impl FnOnce(StateSpec<S>) -> StateSpec<S> + 'static,
         function: impl FnMut(T, &mut S, &mut KeyedOutput<'_, K, O>) + 'static,
     ) -> Stream<O> {
-        self.step(name, |context| {
+        self.operator(name, |context| {
             context.finishes_keys = false;
             let state = context.value(spec(StateSpec::new(VALUE)))?;
-            Ok((Process { state, function, output: PhantomData }, state))
+            Ok(Process { state, function, output: PhantomData })
         })
     }
 
@@ -59,10 +58,7 @@ impl<K: Key, T: 'static> KeyedStream<K, T> {
         name: &str,
         function: impl FnMut(&mut S, T) + 'static,
     ) -> Stream<(K, S)> {
-        self.step(name, |context| {
-            let state = context.value(VALUE)?;
-            Ok((Fold { state, function }, state))
-        })
+        self.operator(name, |context| Ok(Fold { state: context.value(VALUE)?, function }))
     }
 
     /// Runs a [`KeyedOperator`], which `open` makes on each worker, declaring its state.
@@ -70,14 +66,6 @@ impl<K: Key, T: 'static> KeyedStream<K, T> {
         self,
         name: &str,
         open: impl FnOnce(&mut KeyedContext<'_, K>) -> Result<O, BoxError> + 'static,
-    ) -> Stream<O::Output> {
-        self.step(name, |context| Ok((open(context)?, AllStates)))
-    }
-
-    fn step<O: KeyedOperator<K, T>, L: Lookahead>(
-        self,
-        name: &str,
-        open: impl FnOnce(&mut KeyedContext<'_, K>) -> Result<(O, L), BoxError> + 'static,
     ) -> Stream<O::Output> {
         self.0.step(name, StepKind::Keyed, |context| KeyedStep::open(context, open))
     }
