@@ -1,4 +1,3 @@
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,7 +7,7 @@ use crate::checkpoint::Checkpoints;
 use crate::error::Result;
 use crate::kinds::TimerQueue;
 use crate::span::{Share, Span};
-use crate::table::{AnyTable, Cell, Site, Table};
+use crate::table::{Cell, Erased, Site, Table};
 use crate::{Backend, Key, StateError, StateKind, StateSpec, TimeDomain};
 
 const MAX_STATES: usize = 4096;
@@ -28,7 +27,7 @@ const EVICTIONS_PER_ACCESS: usize = 64;
 /// After any of them, drop the state and restore it from a checkpoint.
 pub struct KeyedState<K> {
     /// Those of the timers, then those that were declared.
-    pub(crate) tables: Vec<Box<dyn AnyTable<K>>>,
+    pub(crate) tables: Vec<Erased<K>>,
     pub(crate) timers: [TimerQueue<K>; 2],
     pub(crate) site: Site,
     pub(crate) now: Timestamp,
@@ -101,7 +100,7 @@ impl<K: Key> KeyedState<K> {
             ));
         }
         let generation = self.checkpoints.generation;
-        self.tables.push(Box::new(Table::<K, C>::new(
+        self.tables.push(Erased::new(Table::<K, C>::new(
             &self.site,
             index as u16,
             generation,
@@ -113,7 +112,7 @@ impl<K: Key> KeyedState<K> {
 
     #[inline]
     pub(crate) fn peek_table<C: Cell>(&self, index: usize) -> Option<&Table<K, C>> {
-        (&**self.tables.get(index)? as &dyn Any).downcast_ref()
+        self.tables.get(index)?.typed()
     }
 
     /// Every access starts here.
@@ -122,11 +121,7 @@ impl<K: Key> KeyedState<K> {
         if self.is_over_budget() {
             self.evict(EVICTIONS_PER_ACCESS)?;
         }
-        match self
-            .tables
-            .get_mut(index)
-            .and_then(|table| (&mut **table as &mut dyn Any).downcast_mut())
-        {
+        match self.tables.get_mut(index).and_then(Erased::typed_mut) {
             Some(table) => Ok((table, self.now)),
             None => Err(foreign_handle(&self.site.step)),
         }
@@ -163,7 +158,7 @@ impl<K: Key> KeyedState<K> {
     }
 
     /// Starts to bring the keys with these hashes into the processor's cache, in every state. It
-    /// works best on about 16 at a time, one such group ahead of their use.
+    /// works best on about 8 at a time, one such group ahead of their use.
     #[inline]
     pub fn prefetch(&self, hashes: &[u64]) {
         self.tables.iter().for_each(|table| table.prefetch_all(hashes));

@@ -1,4 +1,6 @@
-use std::any::Any;
+use std::any::TypeId;
+use std::ops::{Deref, DerefMut};
+use std::ptr;
 
 use holdpoint_core::Timestamp;
 
@@ -9,8 +11,50 @@ use crate::saved::{CapturedState, OpenBlock, Outbox, Resumed};
 use crate::span::Span;
 use crate::{Key, StateKind};
 
+/// A table of any cell type. It knows which, so getting that back takes no dynamic call.
+pub(crate) struct Erased<K> {
+    /// Invariant: this is the type behind `table`.
+    kind: TypeId,
+    table: Box<dyn AnyTable<K>>,
+}
+
+#[allow(unsafe_code, reason = "the dynamic call of `dyn Any` takes 3% of `bench keyed`")]
+impl<K: Key> Erased<K> {
+    pub(crate) fn new<C: Cell>(table: Table<K, C>) -> Self {
+        Self { kind: TypeId::of::<Table<K, C>>(), table: Box::new(table) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn typed<C: Cell>(&self) -> Option<&Table<K, C>> {
+        // SAFETY: `kind` is the type that `new` boxed, and the box is never replaced.
+        (self.kind == TypeId::of::<Table<K, C>>())
+            .then(|| unsafe { &*ptr::from_ref(&*self.table).cast() })
+    }
+
+    #[inline(always)]
+    pub(crate) fn typed_mut<C: Cell>(&mut self) -> Option<&mut Table<K, C>> {
+        // SAFETY: as in `typed`.
+        (self.kind == TypeId::of::<Table<K, C>>())
+            .then(|| unsafe { &mut *ptr::from_mut(&mut *self.table).cast() })
+    }
+}
+
+impl<K> Deref for Erased<K> {
+    type Target = dyn AnyTable<K>;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.table
+    }
+}
+
+impl<K> DerefMut for Erased<K> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut *self.table
+    }
+}
+
 /// What can be done with a table whose cell type is not known.
-pub(crate) trait AnyTable<K>: Any + Send {
+pub(crate) trait AnyTable<K>: Send {
     fn name(&self) -> &str;
     fn keys(&self) -> u64;
     fn prefetch_all(&self, hashes: &[u64]);

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use capture::Capture;
 pub(crate) use cell::{Cell, Items, expect, read_expiry, read_item};
-pub(crate) use erased::AnyTable;
+pub(crate) use erased::Erased;
 pub(crate) use eviction::Wanted;
 use expiry::Expiry;
 use holdpoint_core::Timestamp;

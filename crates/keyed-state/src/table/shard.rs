@@ -1,3 +1,4 @@
+use std::hint::select_unpredictable;
 use std::num::NonZeroU64;
 
 use super::bits::Bits;
@@ -110,6 +111,8 @@ pub(super) struct Extent {
 }
 
 const MIN_SLOTS: usize = 8;
+/// How much is prefetched from a home slot on. Nearly all small entries lie within it.
+const NEAR_BYTES: usize = 128;
 
 impl<K: Eq, C> Shard<K, C> {
     /// An empty shard with room for `entries` and some more.
@@ -163,8 +166,9 @@ impl<K: Eq, C> Shard<K, C> {
         let slot = self.home(hash);
         prefetch(self.changed.address(slot));
         let home = self.slots.as_ptr().wrapping_add(slot);
-        prefetch(home);
-        prefetch(home.wrapping_byte_add(64));
+        for offset in (0..=NEAR_BYTES).step_by(64) {
+            prefetch(home.wrapping_byte_add(offset));
+        }
     }
 
     #[inline]
@@ -172,9 +176,23 @@ impl<K: Eq, C> Shard<K, C> {
         prefetch(self.slots.as_ptr().wrapping_add(slot));
     }
 
+    /// The first slot near its home that has this hash, or else its home. How far an entry lies
+    /// from home cannot be predicted, so this takes no branch on it.
+    #[inline(always)]
+    fn probe_start(&self, hash: u64) -> usize {
+        let (home, count) = (self.home(hash), NEAR_BYTES / size_of::<Option<Entry<K, C>>>());
+        let Some(near) = self.slots.get(home..home + count.min(4)) else { return home };
+        let mut found = 0;
+        for (step, slot) in near.iter().enumerate().rev() {
+            let word = slot.as_ref().map_or(0, |entry| entry.word.get());
+            found = select_unpredictable(word ^ hash <= flag::MASK, step, found);
+        }
+        home + found
+    }
+
     #[inline(always)]
     pub(super) fn find(&self, hash: u64, key: &K) -> Option<usize> {
-        let mut slot = self.home(hash);
+        let mut slot = self.probe_start(hash);
         loop {
             let entry = self.slots[slot].as_ref()?;
             if entry.word.get() ^ hash <= flag::MASK && entry.key == *key {

@@ -55,9 +55,14 @@ impl<I, K: Key, T: Data, F: FnMut(I) -> Keyed<K, T>> Exchange<I, K, T, F> {
         let capacity = (share + share / 8 + 8).min(batch.len());
         let mut routed: Vec<_> =
             (0..workers).map(|_| Batch::with_capacity(capacity, timed)).collect();
-        for (record, stamp) in batch.into_stamped() {
+        let mut stamps = batch.stamps.into_iter();
+        for record in batch.records {
             let keyed = (self.key)(record);
-            routed[owner(keyed.hash, workers) as usize].push(keyed, stamp, timed);
+            let target = &mut routed[owner(keyed.hash, workers) as usize];
+            target.records.push(keyed);
+            if let Some(stamp) = stamps.next() {
+                target.stamps.push(stamp);
+            }
         }
         routed
     }

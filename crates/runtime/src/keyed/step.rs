@@ -8,7 +8,7 @@ use crate::step::{Progress, Step};
 use crate::{Key, KeyScope, KeyedContext, KeyedOperator, Output, Snapshot, StepContext, Timer};
 
 /// How many records ahead state is fetched into the processor's cache.
-const PREFETCH_RECORDS: usize = 16;
+const PREFETCH_RECORDS: usize = 8;
 
 /// How many timers fire, or records they emit, before the worker turns to something else.
 const SLICE: usize = 1024;
@@ -17,6 +17,8 @@ const SLICE: usize = 1024;
 pub(super) struct KeyedStep<K: 'static, O> {
     operator: O,
     keys: Keys<K>,
+    /// How many records the last batch gave.
+    emitted: usize,
 }
 
 impl<K: Key, O> KeyedStep<K, O> {
@@ -24,7 +26,7 @@ impl<K: Key, O> KeyedStep<K, O> {
         step: &mut StepContext,
         open: impl FnOnce(&mut KeyedContext<'_, K>) -> NodeResult<O>,
     ) -> NodeResult<Self> {
-        Keys::open(step, open).map(|(keys, operator)| Self { operator, keys })
+        Keys::open(step, open).map(|(keys, operator)| Self { operator, keys, emitted: 0 })
     }
 
     fn fire<T>(&mut self, domain: TimeDomain, out: &mut Output<O::Output>) -> NodeResult<Progress>
@@ -65,8 +67,10 @@ impl<K: Key, T, O: KeyedOperator<K, T>> Step<Keyed<K, T>> for KeyedStep<K, O> {
     type Output = O::Output;
 
     fn push(&mut self, batch: Batch<Keyed<K, T>>, out: &mut Output<O::Output>) -> NodeResult<()> {
-        let now = self.keys.tick();
+        let (now, step_watermark) = (self.keys.tick(), self.keys.watermark);
         let (mut records, mut stamps) = (batch.records.into_iter(), batch.stamps.into_iter());
+        // A step that emitted for the last batch tends to go on, so its output is sized once.
+        out.reserve(records.len().min(2 * self.emitted));
         while records.len() > 0 {
             if let Some(ahead) = records.as_slice().get(PREFETCH_RECORDS..2 * PREFETCH_RECORDS) {
                 let hashes: [u64; PREFETCH_RECORDS] = std::array::from_fn(|i| ahead[i].hash);
@@ -75,15 +79,12 @@ impl<K: Key, T, O: KeyedOperator<K, T>> Step<Keyed<K, T>> for KeyedStep<K, O> {
             for Keyed { hash, key, record } in records.by_ref().take(PREFETCH_RECORDS) {
                 out.stamp = stamps.next().unwrap_or(Stamp::NONE);
                 let (state, watermark) =
-                    (&mut self.keys.state, self.keys.watermark.max(out.stamp.watermark()));
+                    (&mut self.keys.state, step_watermark.max(out.stamp.watermark()));
                 let mut scope = KeyScope { state, hash, key: &key, watermark, now };
                 self.operator.process(record, &mut scope, out)?;
             }
-            // A step that has begun to emit tends to go on, so its batch is sized once.
-            if out.len() == PREFETCH_RECORDS {
-                out.reserve(records.len());
-            }
         }
+        self.emitted = out.len();
         Ok(())
     }
 

@@ -28,7 +28,7 @@ impl<T> SourceOutput<T> {
     }
 
     /// Adds a record of the selected input.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, record: T) {
         if let Some(time_of) = &mut self.time_of {
             let stamp = time_of(&record).map_or(Stamp::NONE, |time| self.inputs.observe(time));
