@@ -51,6 +51,11 @@ impl Run {
         self.figures.insert(name.to_owned(), value.into());
     }
 
+    /// Reports a number that must be read back exactly, which JSON parsers do not promise of a float.
+    pub(crate) fn put_exact(&mut self, name: &str, value: u64) {
+        self.figures.insert(name.to_owned(), value.into());
+    }
+
     /// Reports `NAME_median` and `NAME_max`.
     pub(crate) fn put_spread(&mut self, name: &str, samples: &[f64]) {
         self.put(&format!("{name}_median"), quantile(samples, 0.5));

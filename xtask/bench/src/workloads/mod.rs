@@ -16,6 +16,7 @@ type Workload = fn(&mut Harness) -> Result<()>;
 
 pub(crate) const ALL: &[(&str, Workload)] = &[
     ("keyed", state::keyed),
+    ("keyed-overhead", state::keyed_overhead),
     ("keyed-memory", state::keyed_memory),
     ("keyed-disk", state::keyed_disk),
     ("beyond-memory", state::beyond_memory),

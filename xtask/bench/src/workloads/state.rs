@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use crate::figure::Better::{Higher, Lower};
 use crate::harness::Harness;
+use crate::run::quantile;
 
 const SPEED: &str = "records_per_s";
 const MEMORY: &str = "peak_rss_mib";
@@ -27,10 +28,6 @@ pub(super) fn keyed(harness: &mut Harness) -> Result<()> {
     let speed = ours.get(SPEED)?;
     let floor = harness.holdpoint(&format!("keyed-floor {million}"))?.get(SPEED)?;
     harness.against("records_per_s_against_floor", Higher, speed, ("plain loop", floor));
-    let off = harness.holdpoint(&format!("keyed {million} --interval-ms 0"))?.get(SPEED)?;
-    harness.against("records_per_s_with_checkpoints", Higher, speed, ("no checkpoints", off));
-    let watched = harness.holdpoint(&format!("keyed {million} --metrics on"))?.get(SPEED)?;
-    harness.against("records_per_s_with_metrics", Higher, watched, ("no metrics", speed));
     if harness.quick {
         return Ok(());
     }
@@ -44,6 +41,23 @@ pub(super) fn keyed(harness: &mut Harness) -> Result<()> {
     let floor = harness.holdpoint(&format!("keyed-floor {ten_million}"))?.get(SPEED)?;
     harness.against("records_per_s_10m_keys_against_floor", Higher, speed, ("plain loop", floor));
     harness.alone("memory_bytes_per_key_10m_keys", ours.get(MEMORY)? * 1024.0 * 1024.0 / 1e7);
+    Ok(())
+}
+
+/// What checkpoints and metrics cost `keyed`. A machine's speed drifts by more than they do, so the
+/// runs are short and take turns.
+pub(super) fn keyed_overhead(harness: &mut Harness) -> Result<()> {
+    let variants = ["", "--interval-ms 0", "--metrics on"];
+    let mut speeds = [const { Vec::new() }; 3];
+    for first in 0..variants.len() {
+        for index in (first..first + variants.len()).map(|index| index % variants.len()) {
+            let work = format!("keyed --warmup 0 --seconds 3 {}", variants[index]);
+            speeds[index].push(harness.holdpoint(&work)?.get(SPEED)?);
+        }
+    }
+    let [plain, off, watched] = speeds.map(|speeds| quantile(&speeds, 0.5));
+    harness.against("records_per_s_with_checkpoints", Higher, plain, ("no checkpoints", off));
+    harness.against("records_per_s_with_metrics", Higher, watched, ("no metrics", plain));
     Ok(())
 }
 
@@ -83,7 +97,7 @@ pub(super) fn keyed_disk(harness: &mut Harness) -> Result<()> {
     }
 
     // Equal memory that the state does not fit in: the cache and two write buffers for Flink.
-    let work = format!("keyed {}", steady(harness, 4_000_000));
+    let work = "keyed --keys 2000000 --warmup 2 --seconds 15";
     let ours = harness.holdpoint(&format!("{work} --backend disk --cache-mib 16"))?;
     let small = ["rocksdb", "forst"].map(|backend| {
         let set = format!("--set state.backend.{backend}");
@@ -121,10 +135,15 @@ pub(super) fn delta(harness: &mut Harness) -> Result<()> {
 }
 
 pub(super) fn pause(harness: &mut Harness) -> Result<()> {
-    let work = format!("pause --keys 10000000 --seconds {}", harness.size(30, 8));
+    let work = format!("pause --keys 10000000 --seconds {}", harness.size(20, 5));
     let on = harness.holdpoint(&format!("{work} --interval-ms 1000"))?;
     let off = harness.holdpoint(&format!("{work} --interval-ms 0"))?;
-    harness.alone("pause_ms_p99", on.get("pause_ms_p99")?);
+    // A pause is wall time, so without a spare core it includes the turns of the upload threads.
+    let alone = harness.holdpoint(&format!("{work} --workers 1"))?;
+    for metric in ["pause_ms_p99", "pause_ms_median"] {
+        harness.alone(metric, on.get(metric)?);
+        harness.alone(&format!("{metric}_one_worker"), alone.get(metric)?);
+    }
     for metric in ["delay_ms_median", "delay_ms_p999", "delay_ms_max"] {
         harness.against(metric, Lower, on.get(metric)?, ("no checkpoints", off.get(metric)?));
     }

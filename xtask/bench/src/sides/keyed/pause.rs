@@ -66,7 +66,7 @@ fn watch_pauses(handle: &JobHandle, seconds: u64) -> Vec<f64> {
 }
 
 pub(crate) fn run(run: &mut Run) -> Result<()> {
-    let work = Work::new(run.number("keys", 10_000_000)?, false, 2)?;
+    let work = Work::new(run.number("keys", 10_000_000)?, false, run.number("workers", 2)?)?;
     let (seconds, interval_ms) = (run.number("seconds", 30)?, run.number("interval-ms", 1000)?);
     let delays = Arc::<Delays>::default();
     let shared = (work.clone(), delays.clone());

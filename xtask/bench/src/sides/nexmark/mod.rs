@@ -23,8 +23,8 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
     let started = Instant::now();
     let (rows, checksum) = answer(query, count, workers as usize, run.scratch())?;
     run.put("events_per_s", count as f64 / started.elapsed().as_secs_f64());
-    run.put("rows", rows as f64);
-    run.put("checksum", checksum as f64);
+    run.put_exact("rows", rows);
+    run.put_exact("checksum", checksum);
     Ok(())
 }
 
