@@ -19,6 +19,8 @@ const FILE_BYTES: (u64, u64) = if cfg!(test) { (256, 1024) } else { (2 << 20, 16
 const TINY_FILE_BYTES: u64 = if cfg!(test) { 200 } else { 64 << 10 };
 /// A file that holds one part in this many of the chain is never folded.
 const FULL_SHARE: u64 = 128;
+/// More than a block takes in the index, beside its state's name.
+const INDEX_ROW_BYTES: usize = 64;
 
 #[derive(Clone, Debug)]
 pub(super) struct Link {
@@ -119,7 +121,13 @@ impl Chain {
         path: String,
         (files, folded): (usize, Vec<(BlockInfo, Bytes)>),
     ) -> Result<(), StorageError> {
-        let mut encoder = BlockEncoder::new(FILE_FORMAT);
+        // Growing the buffer would copy megabytes under an allocator's lock that a worker may need.
+        let room = |(block, payload): &(BlockInfo, Bytes)| {
+            payload.len() + block.state.len() + INDEX_ROW_BYTES
+        };
+        let room = folded.iter().chain(&self.unwritten).map(room).sum::<usize>() + INDEX_ROW_BYTES;
+        let count = folded.len() + self.unwritten.len() + 1;
+        let mut encoder = BlockEncoder::with_capacity(FILE_FORMAT, count, room);
         let placed = |(block, payload): &(BlockInfo, Bytes)| BlockInfo {
             place: encoder.push(payload),
             ..block.clone()

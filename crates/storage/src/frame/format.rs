@@ -47,7 +47,7 @@ impl Format {
 
     /// A whole file that holds `payload`.
     pub fn encode(self, payload: &[u8]) -> Bytes {
-        let mut encoder = BlockEncoder::new(self);
+        let mut encoder = BlockEncoder::with_capacity(self, 1, payload.len());
         for piece in payload.chunks(Block::MAX_PAYLOAD_BYTES) {
             encoder.push(piece);
         }

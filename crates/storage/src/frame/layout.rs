@@ -149,7 +149,14 @@ pub struct BlockEncoder {
 impl BlockEncoder {
     /// Starts a file.
     pub fn new(format: Format) -> Self {
-        let mut encoder = Self { buffer: Vec::new(), taken_bytes: 0, last_offset: 0 };
+        Self::with_capacity(format, 0, 0)
+    }
+
+    /// Starts a file with room for `blocks` whose payloads add up to `payload_bytes`.
+    pub fn with_capacity(format: Format, blocks: usize, payload_bytes: usize) -> Self {
+        let framing_bytes = HEADER_BYTES + blocks * BLOCK_OVERHEAD_BYTES + TRAILER_BYTES;
+        let buffer = Vec::with_capacity(framing_bytes + payload_bytes);
+        let mut encoder = Self { buffer, taken_bytes: 0, last_offset: 0 };
         let (framing, version) = (FRAMING_VERSION.to_le_bytes(), format.version().to_le_bytes());
         encoder.piece(&[MAGIC, &framing, &format.kind(), &version]);
         encoder
@@ -194,5 +201,18 @@ impl BlockEncoder {
         fields.iter().for_each(|field| self.buffer.extend_from_slice(field));
         let sum = checksum(offset, &self.buffer[start..]);
         self.buffer.extend_from_slice(&sum);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_was_sized_ahead_never_grows() {
+        let mut encoder = BlockEncoder::with_capacity(Format::new(*b"TEST", 1), 3, 3000);
+        let capacity = encoder.buffer.capacity();
+        (0..3).for_each(|_| _ = encoder.push(&[7; 1000]));
+        assert_eq!((encoder.buffer.capacity(), encoder.finish().len()), (capacity, capacity));
     }
 }
