@@ -19,7 +19,7 @@ const BLOCK_BYTES: usize = if cfg!(test) { 128 } else { 256 << 10 };
 /// Half of what a block can hold.
 const MAX_RECORD_BYTES: usize = 512 << 20;
 /// How much one slice does, counted in bytes of records.
-const SLICE_BYTES: usize = if cfg!(test) { 64 } else { 128 << 10 };
+const SLICE_BYTES: usize = if cfg!(test) { 64 } else { 64 << 10 };
 /// A byte from the disk counts as this many.
 const DISK_COST: usize = 4;
 /// What looking at a shard counts as.

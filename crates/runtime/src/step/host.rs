@@ -2,6 +2,7 @@ use std::time::Instant;
 
 use holdpoint_coordinator::{Barrier, Command, Ending};
 
+use super::upkeep::Upkeep;
 use super::{Progress, Shell, Step};
 use crate::flow::{Element, Next, Node, NodeResult, Pipe};
 use crate::worker::Scope;
@@ -35,6 +36,7 @@ struct Running<T, O> {
     /// The last barrier has passed, so nothing more may be emitted.
     ended: bool,
     full: bool,
+    upkeep: Upkeep,
 }
 
 impl<T, O> Host<T, O> {
@@ -60,8 +62,17 @@ impl<T, O: 'static> Node for Host<T, O> {
             self.unopened.take().expect("a node is opened once");
         let (shell, step) = Shell::open(self.index, scope, open)?;
         let (out, ended) = (Output::new(timed), scope.run.plan.finished);
-        self.running =
-            Some(Running { step, shell, input, output, out, held: None, ended, full: false });
+        self.running = Some(Running {
+            step,
+            shell,
+            input,
+            output,
+            out,
+            held: None,
+            ended,
+            full: false,
+            upkeep: Upkeep::default(),
+        });
         Ok(())
     }
 
@@ -86,8 +97,7 @@ impl<T, O: 'static> Node for Host<T, O> {
 impl<T, O: 'static> Running<T, O> {
     fn run(&mut self, scope: &mut Scope) -> NodeResult<Next> {
         let started = Instant::now();
-        let mut next = self.step.maintain()?;
-        self.shell.gauges.paused(started.elapsed());
+        let mut next = self.maintain(started, scope)?;
 
         while self.output.has_room() {
             let held = self.held.take();
@@ -119,6 +129,21 @@ impl<T, O: 'static> Running<T, O> {
         }
         self.shell.gauges.worked(started, !self.output.has_room());
         Ok(next)
+    }
+
+    fn maintain(&mut self, started: Instant, scope: &mut Scope) -> NodeResult<Next> {
+        // This clock stands still during upkeep, or several steps would lengthen each other's turns.
+        let at = started - scope.upkeep_time;
+        let turn = self.upkeep.begin(at);
+        loop {
+            let (next, now) = (self.step.maintain()?, Instant::now());
+            if next != Next::Again || now - started >= turn {
+                self.upkeep.end(at, next == Next::Again);
+                scope.upkeep_time += now - started;
+                self.shell.gauges.paused(now - started);
+                return Ok(next);
+            }
+        }
     }
 
     fn handle(&mut self, element: Element<T>, scope: &Scope) -> NodeResult<Progress> {

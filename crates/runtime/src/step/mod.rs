@@ -10,6 +10,7 @@ mod saved;
 mod section;
 mod shell;
 mod snapshot;
+mod upkeep;
 
 use holdpoint_core::{CheckpointId, Timestamp};
 

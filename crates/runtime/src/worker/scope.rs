@@ -1,5 +1,6 @@
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use holdpoint_coordinator::{Command, Report};
 use holdpoint_mailbox_batching::BatchRunner;
@@ -20,6 +21,8 @@ pub(crate) struct Scope {
     pub(crate) checkpoints: Acknowledger,
     /// There while nodes are told of a commit.
     pub(crate) receipt: Option<Receipt>,
+    /// The time that all steps have spent on capture and expiry.
+    pub(crate) upkeep_time: Duration,
     pub(super) outbox: Vec<Control>,
     parker: Arc<Parker>,
     open_sources: usize,
@@ -44,6 +47,7 @@ impl Scope {
             names: FileNames::new(run.plan.epoch, worker as u32),
             checkpoints: Acknowledger::new(worker as u32, steps),
             receipt: None,
+            upkeep_time: Duration::ZERO,
             outbox: Vec::new(),
             parker,
             open_sources: run.outline.sources(),
