@@ -8,7 +8,8 @@ use std::time::Duration;
 use holdpoint::storage::FileStorage;
 use holdpoint::{
     BoxError, CheckpointId, Ending, Error, Flow, Hook, HookContext, HookError, JobHandle, Operator,
-    Output, Phase, RestartPolicy, Snapshot, Stream, Summary,
+    Output, Phase, ReadStatus, RestartPolicy, Snapshot, Source, SourceContext, SourceOutput,
+    SourceReader, Stream, Summary,
 };
 use holdpoint_storage::testing::{Fault, FaultyStorage, Gate, Operation};
 
@@ -363,4 +364,52 @@ fn f19_the_private_files_of_a_first_operator_go_when_the_second_fails_before_or_
         });
         ended.unwrap();
     }
+}
+
+/// Counts to 100, and hands each number to a hook whose first call fails.
+struct Receipts(Seen);
+
+struct ReceiptReader(Hook<u64>, std::ops::Range<u64>);
+
+impl Source for Receipts {
+    type Record = u64;
+    type Position = u64;
+    type Reader = ReceiptReader;
+
+    fn open(self, context: &mut SourceContext<'_>, _: Vec<u64>) -> Result<ReceiptReader, BoxError> {
+        let mut has_failed = false;
+        let hook = context.hook(async move |numbers: &mut Vec<u64>, _| {
+            if !std::mem::replace(&mut has_failed, true) {
+                return Err(HookError::retriable("the broker is away"));
+            }
+            self.0.flushed.with(|flushed| flushed.append(numbers));
+            Ok(())
+        });
+        Ok(ReceiptReader(hook, 0..100))
+    }
+}
+
+impl SourceReader for ReceiptReader {
+    type Record = u64;
+    type Position = u64;
+
+    fn read(&mut self, out: &mut SourceOutput<u64>) -> Result<ReadStatus, BoxError> {
+        let Some(number) = self.1.next() else { return Ok(ReadStatus::End) };
+        out.push(number);
+        self.0.hand_over(number).map(|()| ReadStatus::More)
+    }
+
+    fn positions(&mut self) -> Vec<u64> {
+        vec![self.1.start]
+    }
+}
+
+#[test]
+fn a_source_has_a_hook_too_and_its_work_outlasts_a_retriable_error() {
+    let (folder, seen) = (tempfile::tempdir().unwrap(), Seen::default());
+    let job = job(folder.path(), 1).tolerated_failures(1).build().unwrap();
+    let handle = job.handle();
+    job.run(|flow| flow.source("numbers", Receipts(seen.clone())).for_each(drop)).unwrap();
+    assert_eq!(handle.status().checkpoints.failed, 1);
+    seen.assert_flushed_once(100);
 }
