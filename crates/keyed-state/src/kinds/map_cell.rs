@@ -9,6 +9,8 @@ const SMALL_ITEMS: usize = if cfg!(test) { 2 } else { 16 };
 
 /// One key's map.
 pub(super) enum MapCell<M, V> {
+    /// Most maps, of windows and timers above all, never get a second item.
+    One((M, V)),
     /// In order, in one allocation, and saved whole.
     Small(Vec<(M, V)>),
     Large(Box<LargeMap<M, V>>),
@@ -36,12 +38,12 @@ fn search<M: Ord, V>(items: &[(M, V)], key: &M) -> Result<usize, usize> {
 
 impl<M: Key + Ord, V> MapCell<M, V> {
     pub(super) fn new() -> Self {
-        // Most maps never get a second item.
-        Self::Small(Vec::with_capacity(1))
+        Self::Small(Vec::new())
     }
 
     pub(super) fn len(&self) -> usize {
         match self {
+            Self::One(_) => 1,
             Self::Small(items) => items.len(),
             Self::Large(map) => map.items.len(),
         }
@@ -50,6 +52,7 @@ impl<M: Key + Ord, V> MapCell<M, V> {
     #[inline]
     pub(super) fn get(&self, key: &M) -> Option<&V> {
         match self {
+            Self::One((only, value)) => (only == key).then_some(value),
             Self::Small(items) => search(items, key).ok().map(|index| &items[index].1),
             Self::Large(map) => map.items.get(key),
         }
@@ -57,13 +60,25 @@ impl<M: Key + Ord, V> MapCell<M, V> {
 
     #[inline]
     pub(super) fn get_or_insert_with(&mut self, key: M, make: impl FnOnce() -> V) -> &mut V {
-        if let Self::Small(items) = self
-            && items.len() > SMALL_ITEMS
-        {
-            *self =
-                Self::Large(Box::new(LargeMap { items: items.drain(..).collect(), changed: None }));
+        match self {
+            Self::Small(items) if items.is_empty() => {
+                *self = Self::One((key, make()));
+                let Self::One((_, value)) = self else { unreachable!("it was just set") };
+                return value;
+            }
+            Self::One((only, _)) if *only != key => {
+                let mut items = Vec::with_capacity(4);
+                items.extend(self.take_one());
+                *self = Self::Small(items);
+            }
+            Self::Small(items) if items.len() > SMALL_ITEMS => {
+                let items = items.drain(..).collect();
+                *self = Self::Large(Box::new(LargeMap { items, changed: None }));
+            }
+            _ => {}
         }
         match self {
+            Self::One((_, value)) => value,
             Self::Small(items) => {
                 let index = search(items, &key).unwrap_or_else(|index| {
                     items.insert(index, (key, make()));
@@ -84,8 +99,16 @@ impl<M: Key + Ord, V> MapCell<M, V> {
         value.map(|value| std::mem::replace(place, value))
     }
 
+    /// Empties the map, and returns its item if it was [`One`](Self::One).
+    fn take_one(&mut self) -> Option<(M, V)> {
+        let Self::One(item) = std::mem::replace(self, Self::new()) else { return None };
+        Some(item)
+    }
+
     pub(super) fn remove(&mut self, key: &M) -> Option<V> {
         match self {
+            Self::One((only, _)) if only != key => None,
+            Self::One(_) => self.take_one().map(|(_, value)| value),
             Self::Small(items) => search(items, key).ok().map(|index| items.remove(index).1),
             Self::Large(map) => {
                 map.note(key);
@@ -96,6 +119,7 @@ impl<M: Key + Ord, V> MapCell<M, V> {
 
     pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = (&M, &V)> {
         let (small, large) = match self {
+            Self::One(item) => (std::slice::from_ref(item), None),
             Self::Small(items) => (&items[..], None),
             Self::Large(map) => (&[][..], Some(&map.items)),
         };
@@ -143,6 +167,7 @@ impl<M: Key + Ord, V: Data> Cell for MapCell<M, V> {
 
     fn own_bytes(&self) -> usize {
         match self {
+            Self::One(_) => 0,
             Self::Small(items) => items.capacity() * size_of::<(M, V)>() + 16,
             // A tree's nodes may be only half full.
             Self::Large(map) => 2 * map.items.len() * (size_of::<(M, V)>() + 2),

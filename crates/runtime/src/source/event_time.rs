@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use holdpoint_core::Timestamp;
 
-use super::output::TimeOf;
+use super::output::Stamper;
 
 /// Gives the records of a source their event time, and its inputs their watermarks.
 pub struct EventTime<T> {
-    pub(super) time_of: TimeOf<T>,
+    pub(super) stamper: Stamper<T>,
     pub(super) lateness: Option<Duration>,
     pub(super) idle_after: Option<Duration>,
 }
@@ -22,8 +22,11 @@ impl<T> EventTime<T> {
 
     /// Like [`new`](Self::new), for a source in which some records, such as rejected rows, have no
     /// time. Those must not reach a window.
-    pub fn optional(time_of: impl FnMut(&T) -> Option<Timestamp> + 'static) -> Self {
-        Self { time_of: Box::new(time_of), lateness: None, idle_after: None }
+    pub fn optional(mut time_of: impl FnMut(&T) -> Option<Timestamp> + 'static) -> Self {
+        let stamper: Stamper<T> = Box::new(move |records, inputs, stamps| {
+            inputs.observe(records.iter().map(&mut time_of), stamps);
+        });
+        Self { stamper, lateness: None, idle_after: None }
     }
 
     /// Sets each input's watermark to its highest time less `lateness`.

@@ -74,17 +74,31 @@ impl Inputs {
         }
     }
 
-    /// Notes a record of the selected input.
+    /// Notes records of the selected input by their `times`, and adds a stamp for each.
     #[inline]
-    pub(super) fn observe(&mut self, time: Timestamp) -> Stamp {
-        let Some(lateness) = self.lateness else { return Stamp::at(time) };
-        let selected = self.selected.unwrap_or_else(|| self.insert(None));
-        self.selected = Some(selected);
-        let input = &mut self.all[selected];
+    pub(super) fn observe(
+        &mut self,
+        times: impl Iterator<Item = Option<Timestamp>>,
+        stamps: &mut Vec<Stamp>,
+    ) {
+        let Some(lateness) = self.lateness else {
+            return stamps.extend(times.map(|time| time.map_or(Stamp::NONE, Stamp::at)));
+        };
         // Only the end of input may bring the watermark to its last value.
-        input.highest = input.highest.max(time).min(Timestamp::MAX - Duration::from_millis(1));
-        (input.quiet_since, input.idle) = (None, false);
-        Stamp::new(time, input.highest - lateness)
+        let ceiling = Timestamp::MAX - Duration::from_millis(1);
+        let mut highest = self.selected.map_or(Timestamp::MIN, |index| self.all[index].highest);
+        let mut any_timed = false;
+        stamps.extend(times.map(|time| {
+            let Some(time) = time else { return Stamp::NONE };
+            (highest, any_timed) = (highest.max(time).min(ceiling), true);
+            Stamp::new(time, highest - lateness)
+        }));
+        if any_timed {
+            let selected = self.selected.unwrap_or_else(|| self.insert(None));
+            self.selected = Some(selected);
+            let input = &mut self.all[selected];
+            (input.highest, input.quiet_since, input.idle) = (highest, None, false);
+        }
     }
 
     /// The reader's mark after a read at `now`, in which it may have found `nothing_waiting`.
@@ -136,19 +150,35 @@ mod tests {
         Timestamp::from_millis(millis)
     }
 
+    fn observe(inputs: &mut Inputs, millis: i64) -> Stamp {
+        let mut stamps = Vec::new();
+        inputs.observe([Some(at(millis))].into_iter(), &mut stamps);
+        stamps[0]
+    }
+
+    #[test]
+    fn each_record_gets_the_watermark_of_the_records_up_to_it() {
+        let (mut inputs, mut stamps) = (Inputs::new(Some(SECOND), None, []), Vec::new());
+        let times = [Some(3000), None, Some(1500), Some(5000)];
+        inputs.observe(times.into_iter().map(|time| time.map(at)), &mut stamps);
+        let stamp = |time, watermark| Stamp::new(at(time), at(watermark));
+        assert_eq!(stamps, [stamp(3000, 2000), Stamp::NONE, stamp(1500, 2000), stamp(5000, 4000)]);
+        assert_eq!(observe(&mut inputs, 100), stamp(100, 4000));
+    }
+
     #[test]
     fn f25_time_spent_blocked_does_not_make_an_input_idle() {
         let mut inputs = Inputs::new(Some(Duration::ZERO), Some(SECOND), []);
         let (busy, waiting) = (inputs.add("busy"), inputs.add("waiting"));
         inputs.select(waiting);
-        inputs.observe(at(10));
+        observe(&mut inputs, 10);
         inputs.caught_up(waiting);
         inputs.select(busy);
-        inputs.observe(at(500));
+        observe(&mut inputs, 500);
         assert_eq!(inputs.after_read(Duration::ZERO, false).watermark, at(10));
 
         // A minute later, the reader has not yet come round to the data that waits.
-        inputs.observe(at(600));
+        observe(&mut inputs, 600);
         assert_eq!(inputs.after_read(60 * SECOND, false), Mark { watermark: at(10), idle: false });
 
         inputs.caught_up(waiting);
@@ -162,6 +192,6 @@ mod tests {
         assert_eq!(inputs.highest_times(), [("a", at(5000))]);
         let input = inputs.add("a");
         inputs.select(input);
-        assert_eq!(inputs.observe(at(100)), Stamp::new(at(100), at(4000)));
+        assert_eq!(observe(&mut inputs, 100), Stamp::new(at(100), at(4000)));
     }
 }

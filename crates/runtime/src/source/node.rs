@@ -73,7 +73,7 @@ impl<S: Source> Node for SourceNode<S> {
             batch: Batch::default(),
             limit: 0,
             inputs: Inputs::new(lateness, idle_after, highest),
-            time_of: options.event_time.map(|time| time.time_of),
+            stamper: options.event_time.map(|time| time.stamper),
             progress: None,
         };
         let state = if run.plan.finished { State::Over } else { State::Reading };
@@ -125,10 +125,10 @@ impl<S: Source> Running<S> {
             Some(Ok(allowed)) => allowed,
             None => wanted,
         };
-        self.out.batch = Batch::with_capacity(self.out.limit, self.out.time_of.is_some());
+        self.out.batch = Batch::with_capacity(self.out.limit, self.out.stamper.is_some());
         let status = self.reader.read(&mut self.out)?;
 
-        let batch = std::mem::take(&mut self.out.batch);
+        let batch = self.out.take_batch();
         if let Some(rate) = &self.rate {
             rate.lock().settle(self.out.limit, batch.len());
         }

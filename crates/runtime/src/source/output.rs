@@ -1,12 +1,11 @@
 use std::fmt;
 
-use holdpoint_core::Timestamp;
-
 use super::InputId;
 use super::inputs::Inputs;
 use crate::flow::{Batch, Stamp};
 
-pub(super) type TimeOf<T> = Box<dyn FnMut(&T) -> Option<Timestamp>>;
+/// Stamps records of the selected input. It takes many, so that the user's function is inlined.
+pub(super) type Stamper<T> = Box<dyn FnMut(&[T], &mut Inputs, &mut Vec<Stamp>)>;
 
 /// Takes the records of a [`SourceReader`](super::SourceReader).
 ///
@@ -14,10 +13,11 @@ pub(super) type TimeOf<T> = Box<dyn FnMut(&T) -> Option<Timestamp>>;
 /// Each has its own watermark. A reader that declares none has one input, which
 /// holds the watermark back only from its first record on, and starts anew after a restart.
 pub struct SourceOutput<T> {
+    /// The records pushed since an input was last selected have no stamps yet.
     pub(super) batch: Batch<T>,
     pub(super) limit: usize,
     pub(super) inputs: Inputs,
-    pub(super) time_of: Option<TimeOf<T>>,
+    pub(super) stamper: Option<Stamper<T>>,
     pub(super) progress: Option<(u64, u64)>,
 }
 
@@ -30,10 +30,6 @@ impl<T> SourceOutput<T> {
     /// Adds a record of the selected input.
     #[inline(always)]
     pub fn push(&mut self, record: T) {
-        if let Some(time_of) = &mut self.time_of {
-            let stamp = time_of(&record).map_or(Stamp::NONE, |time| self.inputs.observe(time));
-            self.batch.stamps.push(stamp);
-        }
         self.batch.records.push(record);
     }
 
@@ -48,6 +44,7 @@ impl<T> SourceOutput<T> {
 
     /// Makes `input` the one that pushed records belong to, in this read and later ones.
     pub fn select(&mut self, input: InputId) {
+        self.stamp();
         self.inputs.select(input);
     }
 
@@ -65,6 +62,18 @@ impl<T> SourceOutput<T> {
     /// Reports how much of this worker's share is read, in any unit, for progress bars.
     pub fn set_progress(&mut self, done: u64, total: u64) {
         self.progress = Some((done, total));
+    }
+
+    pub(super) fn take_batch(&mut self) -> Batch<T> {
+        self.stamp();
+        std::mem::take(&mut self.batch)
+    }
+
+    fn stamp(&mut self) {
+        if let Some(stamper) = &mut self.stamper {
+            let Batch { records, stamps } = &mut self.batch;
+            stamper(&records[stamps.len()..], &mut self.inputs, stamps);
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Tumbling and sliding windows, aligned to the start of 1970.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::time::Duration;
 
 use holdpoint_core::Timestamp;
@@ -62,9 +63,30 @@ impl<K: Key, T: 'static> Windows<K, T> {
         let emitted = stream.operator(name, move |context| {
             let common = Common::open(context, Shape::fixed(size, slide))?;
             let windows = context.map("windows")?;
-            Ok(Fold { common, windows, size, slide, updates, function, record: PhantomData })
+            let slides = Slides { slide, last: Timestamp::MIN..Timestamp::MIN };
+            Ok(Fold { common, windows, size, slides, updates, function, record: PhantomData })
         });
         emitted.split(|either| either)
+    }
+}
+
+/// Cuts time into slides.
+struct Slides {
+    slide: Duration,
+    /// Most records fall into the same slide as the one before, which saves a division.
+    last: Range<Timestamp>,
+}
+
+impl Slides {
+    #[inline]
+    fn start_of(&mut self, time: Timestamp) -> Timestamp {
+        if !self.last.contains(&time) {
+            let slide = (Timestamp::default() + self.slide).as_millis();
+            let past = time.as_millis().rem_euclid(slide);
+            let span = |millis: i64| Duration::from_millis(millis.unsigned_abs());
+            self.last = time - span(past)..time + span(slide - past);
+        }
+        self.last.start
     }
 }
 
@@ -73,7 +95,7 @@ struct Fold<V, T, F> {
     /// By their start. Each has a timer at its end.
     windows: MapState<Timestamp, V>,
     size: Duration,
-    slide: Duration,
+    slides: Slides,
     updates: bool,
     function: F,
     record: PhantomData<T>,
@@ -92,15 +114,13 @@ where
         out: &mut Output<Self::Output>,
     ) -> Result<(), BoxError> {
         let (time, key) = (time_of(out)?, scope.key());
-        let slide = (Timestamp::default() + self.slide).as_millis();
-        let into_latest = Duration::from_millis(time.as_millis().rem_euclid(slide).unsigned_abs());
-        let mut start = time - into_latest;
-        if start + self.size > time && start + self.size <= scope.watermark() {
+        let (size, slide, mut start) = (self.size, self.slides.slide, self.slides.start_of(time));
+        if start + size > time && start + size <= scope.watermark() {
             self.common.late(record, scope, out);
             return Ok(());
         }
-        while start + self.size > time.max(scope.watermark()) && start > Timestamp::MIN {
-            let (end, mut new) = (start + self.size, false);
+        while start + size > time.max(scope.watermark()) && start > Timestamp::MIN {
+            let (end, mut new) = (start + size, false);
             let value = self.windows.get_or_insert_with(scope, start, || {
                 new = true;
                 V::default()
@@ -117,7 +137,7 @@ where
             if new {
                 scope.set_timer(Timer::EventTime(end))?;
             }
-            start = start - self.slide;
+            start = start - slide;
         }
         Ok(())
     }
