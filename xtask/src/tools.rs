@@ -40,8 +40,9 @@ impl Tool {
     }
 
     pub(crate) fn run_in_ci(&self, arguments: &[&str]) -> Result<()> {
-        // `--tests` selects the same features as `cargo test --workspace`, so only links remain.
-        cargo::run(&mut cargo("build --workspace --bins --tests"))?;
+        // `--tests` selects the same features as `cargo test --workspace`, so only the tool is left
+        // to build. It also builds the command, for the sake of that package's tests.
+        cargo::run(&mut cargo(&format!("build --workspace --tests --bin xtask-{}", self.name)))?;
         cargo::run(self.binary("debug")?.args(arguments))
     }
 
