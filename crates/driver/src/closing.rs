@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_checkpoint_store::{CheckpointStore, Cleaner, DurableStore};
+use holdpoint_checkpoint_store::{CheckpointStore, Cleaner, DurableStore, StoreError};
 use holdpoint_coordinator::Refusal;
 use holdpoint_core::{Clock, JobStatus};
 
@@ -57,7 +57,13 @@ pub(crate) async fn explain(store: &DurableStore, error: Error) -> Error {
     if error.is_replaced() {
         return error;
     }
-    store.check_fence().await.map_err(Error::from).err().filter(Error::is_replaced).unwrap_or(error)
+    let is_missing =
+        matches!(&error, Error::Store(StoreError::Storage(cause)) if cause.is_not_found());
+    match store.check_fence().await.map_err(Error::from) {
+        // Unless this run is known to lead, a missing file is no proof of damage.
+        Err(reason) if reason.is_replaced() || is_missing => reason,
+        _ => error,
+    }
 }
 
 /// A request to stop, which is answered when the job has ended.

@@ -151,3 +151,23 @@ fn f22_a_stop_without_its_savepoint_says_so() {
         assert_eq!((error.savepoint(), world.places.files("/saved")), (Some("/saved"), vec![]));
     }
 }
+
+#[test]
+fn a_successors_sweep_is_not_taken_for_damage_when_a_stop_is_canceled() {
+    for can_read_fence in [true, false] {
+        let world = World::default();
+        let old = world.start(world.options());
+        old.ask(|reply| Input::Stop(Some("/saved".into()), reply));
+        old.take_checkpoint();
+        let new = world.start(world.options().max_retained(NonZeroUsize::MIN));
+        (0..2).for_each(|_| new.checkpoint());
+        if !can_read_fence {
+            world.places.at("/job").inject_once(Operation::Get, "epochs", Fault::Fail);
+        }
+        old.send(Input::Cancel);
+        world.pass(60);
+        let error = old.error();
+        assert!(!error.is_damaged(), "{error}");
+        assert_eq!(error.is_replaced(), can_read_fence, "{error}");
+    }
+}
