@@ -74,10 +74,7 @@ pub async fn recover(options: Options) -> Result<Recovery, Error> {
     let mut store_options = options.host.store_options();
     let sight = look(&options, &store_options).await?;
     if let Sight::Finished(id, catalog) = sight {
-        if let Err(error) = tidy(&options, store_options, &catalog).await {
-            tracing::warn!(%error, "cannot delete what the finished job has left");
-        }
-        return Ok(Recovery::AlreadyFinished(id));
+        return Ok(already_finished(id, tidy(&options, store_options, &catalog).await));
     }
     if let Some(max_retained) = options.max_retained {
         store_options = store_options.max_retained(max_retained);
@@ -90,6 +87,11 @@ pub async fn recover(options: Options) -> Result<Recovery, Error> {
         Ok(plan) => plan,
         Err(error) => return Err(crate::closing::explain(&store, error).await),
     };
+    // It may have finished between the look and the claim. Workers must not start then, since no
+    // later start would open the sinks to discard what they had staged.
+    if let Some(last) = plan.restored.as_ref().filter(|_| plan.finished && plan.published) {
+        return Ok(already_finished(last.id, close_finished(&options, &store).await));
+    }
 
     let cleaner = start_cleaner(&options, &store);
     if let Err(error) = store.sweep(&cleaner).await {
@@ -109,6 +111,13 @@ fn start_cleaner(options: &Options, store: &DurableStore) -> Cleaner {
     cleaner
 }
 
+fn already_finished(id: CheckpointId, tidied: Result<(), StoreError>) -> Recovery {
+    if let Err(error) = tidied {
+        tracing::warn!(%error, "cannot delete what the finished job has left");
+    }
+    Recovery::AlreadyFinished(id)
+}
+
 /// Deletes what crashes have left of a finished job, for which no later run will sweep.
 async fn tidy(
     options: &Options,
@@ -120,7 +129,11 @@ async fn tidy(
     }
     // Some run claimed an epoch after the last manifest, so only a later epoch can judge.
     let store = DurableStore::open(options.storage.clone(), store_options).await?;
-    let cleaner = start_cleaner(options, &store);
+    close_finished(options, &store).await
+}
+
+async fn close_finished(options: &Options, store: &DurableStore) -> Result<(), StoreError> {
+    let cleaner = start_cleaner(options, store);
     store.shut_down(JobStatus::Finished, &cleaner).await?;
     cleaner.idle().await;
     Ok(())

@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
+use std::pin::pin;
 
+use futures::FutureExt;
 use futures::executor::block_on;
 use holdpoint_coordinator::{Ending, Report};
-use holdpoint_driver::{Input, Note, Outcome, Recovery, has_finished};
+use holdpoint_driver::{Input, Note, Outcome, Recovery, has_finished, recover};
 use holdpoint_storage::Storage;
 use holdpoint_storage::testing::{Fault, Gate, Operation};
 
@@ -31,6 +33,30 @@ fn f23_a_job_has_finished_only_once_its_tail_is_published() {
     assert!(
         matches!(world.recover(world.options()), Ok(Recovery::AlreadyFinished(at)) if at == id(2))
     );
+}
+
+#[test]
+fn a_job_that_finishes_between_the_look_and_the_claim_starts_no_workers() {
+    let world = World::default();
+    let old = world.start(world.options());
+    old.report(Report::SourcesEnded { worker: 0 });
+    old.take_checkpoint();
+
+    let gate = Gate::default();
+    world.places.at("/job").inject_once(Operation::Create, "epochs", gate.hold());
+    let mut late = pin!(recover(world.options()));
+    assert!(late.as_mut().now_or_never().is_none(), "it has looked, and is about to claim");
+    old.publish();
+    assert_eq!(old.result(), Some(Ok(Outcome::Finished(id(1)))));
+    gate.open();
+
+    let recovered = late.as_mut().now_or_never().or_else(|| {
+        world.settle();
+        late.now_or_never()
+    });
+    assert!(matches!(recovered, Some(Ok(Recovery::AlreadyFinished(at))) if at == id(1)));
+    let files = ["epochs/1", "epochs/2", "manifests/2-1", "metadata/1-1", "state/1-1-0-0"];
+    assert_eq!(world.places.files("/job"), files);
 }
 
 #[test]
