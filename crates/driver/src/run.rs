@@ -335,14 +335,7 @@ impl<O: FnMut(Output)> Run<O> {
         let is_due = |pinned: &mut Pinned| published.is_none_or(|id| pinned.id <= id);
         for Pinned { id, pin, order, to } in Vec::from_iter(self.pinned.extract_if(.., is_due)) {
             let copy = savepoint::copy(&self.options.host, pin, to);
-            let store = self.store.clone();
-            self.start(async move {
-                let copied = match copy.await {
-                    Err(error) => Err(closing::explain(&store, error).await),
-                    copied => copied,
-                };
-                Event::Copied(order, id, copied)
-            });
+            self.start(async move { Event::Copied(order, id, copy.await) });
         }
     }
 

@@ -43,7 +43,7 @@ pub(crate) fn copy(
     let (done, result) = oneshot::channel();
     let lost = StorageError::unavailable(to.location(), "the copy was dropped before it ended");
     (host.spawn)(Box::pin(async move {
-        let copied = pin.snapshot().export(&*to).await;
+        let copied = pin.export(&*to).await;
         // Before the driver hears, so that its last commit cleans what the pin held.
         drop(pin);
         let _ = done.send(copied);

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use holdpoint_cleaner::CleanerBuilder;
-use holdpoint_core::{CheckpointId, Epoch, HistoryId, JobStatus};
+use holdpoint_core::{Checkpoint, CheckpointId, Epoch, HistoryId, JobStatus};
 use holdpoint_storage::{FileNames, Storage};
 
 use super::journal::Manifests;
@@ -184,8 +184,20 @@ pub struct PinnedCheckpoint {
 }
 
 impl PinnedCheckpoint {
-    /// The pinned checkpoint, to [export](Snapshot::export) while the pin lives.
-    pub fn snapshot(&self) -> Snapshot {
+    /// Copies it to the empty location `to` as a savepoint, and returns that one's description.
+    ///
+    /// # Errors
+    /// As for [`Snapshot::export`], and [`StoreError::Fenced`] if the copy failed after a later
+    /// leader took over, whose cleaning a pin does not hold back.
+    pub async fn export(&self, to: &dyn Storage) -> Result<Arc<Checkpoint>, StoreError> {
+        let journal = &self.store.list.journal;
+        match self.snapshot().export(to).await {
+            Err(error) => Err(fence::explain(&*journal.storage, journal.epoch, error).await),
+            exported => exported,
+        }
+    }
+
+    fn snapshot(&self) -> Snapshot {
         let Entry { checkpoint, metadata } = self.entry.clone();
         let metadata = metadata.expect("a durable store's checkpoints have metadata");
         let published = self.store.progress().published >= Some(checkpoint.id);

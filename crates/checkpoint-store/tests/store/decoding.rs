@@ -68,7 +68,7 @@ impl Site {
         let mut origin = Leader::start(&memory("origin"), site.options().nonce(1));
         origin.add(with_sections(&origin, 4)).unwrap();
         for to in [&site.claimed, &site.saved] {
-            run(origin.store.pin(id(4)).unwrap().snapshot().export(&**to)).unwrap();
+            run(origin.store.pin(id(4)).unwrap().export(&**to)).unwrap();
         }
         let mut leader = Leader::start(&site.job, site.options().nonce(2));
         let snapshot = run(Snapshot::read(site.claimed.clone())).unwrap();

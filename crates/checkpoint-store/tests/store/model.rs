@@ -76,7 +76,7 @@ struct World {
     reported: u64,
     /// The highest checkpoint of this leader that has named each file.
     last_use: BTreeMap<String, u64>,
-    pin: Option<PinnedCheckpoint>,
+    pin: Option<(PinnedCheckpoint, Arc<Checkpoint>)>,
     catalog: Option<Catalog>,
 }
 
@@ -156,7 +156,7 @@ impl World {
                 }
             }
             Step::Restart(max_retained) => self.restart(max_retained),
-            Step::Pin => self.pin = store.latest_id().map(|id| store.pin(id).unwrap()),
+            Step::Pin => self.pin = store.latest().map(|it| (store.pin(it.id).unwrap(), it)),
             Step::Unpin => self.pin = None,
             Step::Sweep => self.leader.sweep(),
             Step::Collect => {
@@ -176,10 +176,7 @@ impl World {
         let stored: Vec<_> =
             catalog.entries().iter().map(|e| e.checkpoint.clone().unwrap()).collect();
         assert_eq!(stored, self.leader.store.all());
-        for kept in stored
-            .iter()
-            .chain(self.pin.as_ref().map(PinnedCheckpoint::snapshot).iter().map(|s| s.checkpoint()))
-        {
+        for kept in stored.iter().chain(self.pin.iter().map(|(_, pinned)| pinned)) {
             restore(&self.storage, kept).unwrap();
         }
     }

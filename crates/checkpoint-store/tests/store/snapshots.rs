@@ -19,7 +19,7 @@ fn savepoint_in(destination: &Arc<dyn Storage>) -> Snapshot {
     last.finished = true;
     leader.add(last).unwrap();
     leader.store.note_published(id(7));
-    run(leader.store.pin(id(7)).unwrap().snapshot().export(&**destination)).unwrap();
+    run(leader.store.pin(id(7)).unwrap().export(&**destination)).unwrap();
     read(destination)
 }
 
@@ -105,11 +105,24 @@ fn a_pinned_checkpoint_outlasts_subsumption_sweeps_and_gc() {
     leader.commit(2..=4);
     leader.sweep();
     run(run(Catalog::read(storage.clone())).unwrap().unwrap().delete_orphans()).unwrap();
-    assert_eq!(state(&pin.snapshot()), "p1 s1");
+    let saved = memory("saved");
+    run(pin.export(&*saved)).unwrap();
+    assert_eq!(state(&read(&saved)), "p1 s1");
     assert!(matches!(leader.store.pin(id(2)), Err(StoreError::NotRetained { .. })));
     drop(pin);
     leader.commit([5]);
     assert_tidy(&storage);
+}
+
+#[test]
+fn a_pin_whose_files_a_later_leader_has_cleaned_reports_that_and_not_damage() {
+    let storage = memory("job");
+    let mut old = Leader::start(&storage, options(1));
+    old.commit([1]);
+    let pin = old.store.pin(id(1)).unwrap();
+    Leader::start(&storage, options(1)).commit(2..=4);
+    let exported = run(pin.export(&*memory("saved")));
+    assert!(matches!(exported, Err(StoreError::Fenced { .. })), "{exported:?}");
 }
 
 #[test]
