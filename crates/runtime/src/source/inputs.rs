@@ -88,10 +88,12 @@ impl Inputs {
         let ceiling = Timestamp::MAX - Duration::from_millis(1);
         let mut highest = self.selected.map_or(Timestamp::MIN, |index| self.all[index].highest);
         let mut any_timed = false;
+        let lateness_millis = i64::try_from(lateness.as_millis()).unwrap_or(i64::MAX);
         stamps.extend(times.map(|time| {
             let Some(time) = time else { return Stamp::NONE };
             (highest, any_timed) = (highest.max(time).min(ceiling), true);
-            Stamp::new(time, highest - lateness)
+            let watermark = highest.as_millis().saturating_sub(lateness_millis);
+            Stamp::new(time, Timestamp::from_millis(watermark))
         }));
         if any_timed {
             let selected = self.selected.unwrap_or_else(|| self.insert(None));
