@@ -38,6 +38,7 @@ mod options;
 mod row;
 mod sink;
 mod source;
+mod url;
 mod value;
 mod word;
 

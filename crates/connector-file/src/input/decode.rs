@@ -12,6 +12,7 @@ use crate::{ReadOptions, Setting};
 pub(super) struct Decoded {
     pub(super) text: Box<dyn Read>,
     pub(super) is_compressed: bool,
+    pub(super) encoding: &'static Encoding,
 }
 
 /// `None` if the file's bytes are its text. `may_grow` allows it to end inside a character.
@@ -36,7 +37,7 @@ pub(super) fn decode(
     if encoding != UTF_8 {
         text = Box::new(Transcoder::new(text, encoding, may_grow));
     }
-    Ok((is_compressed || encoding != UTF_8).then_some(Decoded { text, is_compressed }))
+    Ok((is_compressed || encoding != UTF_8).then_some(Decoded { text, is_compressed, encoding }))
 }
 
 fn first_bytes(reader: &mut impl Read) -> io::Result<Vec<u8>> {

@@ -133,6 +133,10 @@ impl Walk {
         if matches!(text, "-" | "/dev/stdin" | "/dev/fd/0" | "/proc/self/fd/0") {
             return refuse("standard input");
         }
+        if let Some(scheme) = crate::url::scheme(pattern) {
+            let cause = "a file source reads local paths, not URLs";
+            return Err(Refusal::new(cause).of(Path::new(&format!("{scheme}://"))));
+        }
         match fs::metadata(pattern) {
             Ok(metadata) if metadata.is_file() || metadata.is_dir() => {
                 self.target(pattern, 0)?;

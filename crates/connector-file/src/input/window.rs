@@ -1,6 +1,8 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
+use encoding_rs::{Encoding, UTF_8};
+
 use super::decode::{Decoded, decode};
 use crate::ReadOptions;
 use crate::error::Problem;
@@ -52,6 +54,23 @@ impl Window {
 
     pub(crate) fn is_compressed(&self) -> bool {
         self.decoded.as_ref().is_some_and(|decoded| decoded.is_compressed)
+    }
+
+    /// What the text is converted from.
+    pub(crate) fn encoding(&self) -> &'static Encoding {
+        self.decoded.as_ref().map_or(UTF_8, |decoded| decoded.encoding)
+    }
+
+    /// Reads on to `end`, and says whether there was only ASCII on the way.
+    pub(crate) fn is_ascii_up_to(&mut self, end: u64) -> Result<bool, Problem> {
+        while self.offset() < end && self.fill()? == Fill::More {
+            let wanted = (end - self.offset()).min(self.unread().len() as u64) as usize;
+            if !self.unread()[..wanted].is_ascii() {
+                return Ok(false);
+            }
+            self.consume(wanted);
+        }
+        Ok(true)
     }
 
     #[inline]

@@ -40,6 +40,13 @@ pub enum OutputError {
         /// What was given.
         text: String,
     },
+    /// The folder is a URL.
+    #[error("a file sink writes to a local folder, not to {scheme}://")]
+    #[non_exhaustive]
+    Url {
+        /// What it starts with.
+        scheme: String,
+    },
 }
 
 impl OutputError {
@@ -113,6 +120,9 @@ impl OutputFolder {
     ) -> Result<(StagingWriter, FilePublisher), OutputError> {
         if let Some(part) = [&self.prefix, &self.extension].into_iter().find(|it| !is_name(it)) {
             return Err(OutputError::Name { text: part.clone() });
+        }
+        if let Some(scheme) = crate::url::scheme(&self.path) {
+            return Err(OutputError::Url { scheme: scheme.to_owned() });
         }
         let make = "make the output folder";
         self.path = std::path::absolute(&self.path).map_err(OutputError::io(make, &self.path))?;

@@ -221,7 +221,7 @@ impl Cursor {
             return Ok(());
         }
         position.done.add(self.range.start..offset);
-        position.decoded = self.window.is_decoded();
+        position.counts_text_of(&self.window);
         let mut file = self.window.file();
         if position.decoded {
             // The decoder reads ahead, so this covers the rows that were read and some more.

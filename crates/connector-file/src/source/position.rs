@@ -2,11 +2,12 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
+use encoding_rs::UTF_8;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
 use super::ranges::Done;
-use crate::input::{FileId, Listed, MARK_BYTES, name_of};
+use crate::input::{FileId, Listed, MARK_BYTES, Window, name_of};
 
 /// How far one file has been read, and enough of its content to know it again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct FilePosition {
     pub(super) done: Done,
     /// Whether `done` counts decoded bytes, not the file's own.
     pub(super) decoded: bool,
+    /// The name of the encoding from which those were converted, unless it is UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) encoding: Option<String>,
     /// Whether one reader found no more rows in a file of this size.
     pub(super) drained: bool,
     pub(super) marks: Vec<Mark>,
@@ -37,6 +41,7 @@ impl FilePosition {
             id: file.id,
             done: Done::default(),
             decoded: false,
+            encoding: None,
             drained: false,
             marks: Vec::new(),
             gone: false,
@@ -51,8 +56,12 @@ impl FilePosition {
                 merged.insert(position.input.clone(), position);
                 continue;
             };
+            let before = all.done.clone();
             all.done.add_all(&position.done);
-            all.decoded |= position.decoded;
+            // A worker that has not read on may not have seen a change of the encoding.
+            if all.done != before {
+                (all.decoded, all.encoding) = (position.decoded, position.encoding);
+            }
             all.drained |= position.drained;
             all.marks.extend(position.marks);
             all.marks.sort_unstable();
@@ -64,6 +73,19 @@ impl FilePosition {
     pub(super) fn found_at(&mut self, file: &Listed) {
         self.drained &= self.size == file.size;
         (self.path, self.size, self.id) = (name_of(&file.path), file.size, file.id);
+    }
+
+    pub(super) fn encoding(&self) -> &str {
+        self.encoding.as_deref().unwrap_or(UTF_8.name())
+    }
+
+    /// Notes that `done` counts the bytes of the text in `window`.
+    pub(super) fn counts_text_of(&mut self, window: &Window) {
+        self.decoded = window.is_decoded();
+        if self.encoding() != window.encoding().name() {
+            let converted = Some(window.encoding()).filter(|encoding| *encoding != UTF_8);
+            self.encoding = converted.map(|encoding| encoding.name().to_owned());
+        }
     }
 
     pub(super) fn is_complete(&self) -> bool {

@@ -2,13 +2,15 @@
 
 use std::io::Seek;
 
+use encoding_rs::Encoding;
+
 use super::cursor::{Cursor, Turn};
 use super::identity;
 use super::plan::{Output, Plan};
 use super::position::FilePosition;
 use super::ranges::{Done, Share};
 use crate::error::{Problem, Refusal};
-use crate::input::Listed;
+use crate::input::{Listed, Window};
 use crate::row::Parser;
 use crate::{InputError, Setting};
 
@@ -138,6 +140,28 @@ impl<I> Tracked<I> {
             self.share = Share::WHOLE;
             self.measure();
         }
+        self.check_encoding(cursor.window.encoding(), plan)?;
         Ok(Some(cursor))
+    }
+
+    /// Offsets count converted bytes, so under another encoding only those within ASCII still hold.
+    fn check_encoding<T>(&self, now: &'static Encoding, plan: &Plan<T>) -> Result<(), Problem> {
+        let (before, end) = (self.position.encoding(), self.position.done.end());
+        if before == now.name() || end == 0 {
+            return Ok(());
+        }
+        let file = identity::open(&self.file)?.ok_or(Problem::Changed)?;
+        if Encoding::for_label(before.as_bytes()).is_some_and(Encoding::is_ascii_compatible)
+            && now.is_ascii_compatible()
+            && Window::open(file, &plan.options, plan.inputs.follow)?.is_ascii_up_to(end)?
+        {
+            return Ok(());
+        }
+        let cause = format!(
+            "a part of it was read as {before}, so it cannot go on as {}; keep the earlier \
+             encoding, or start the job afresh",
+            now.name()
+        );
+        Err(Refusal::new(cause).into())
     }
 }

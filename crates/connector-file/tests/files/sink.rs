@@ -187,3 +187,12 @@ fn a_name_never_leads_out_of_the_folder() {
     let published = open(folder.path(), 1, 0).1.publish(&serde_json::from_str(commit).unwrap());
     assert!(matches!(published, Err(OutputError::Name { .. })));
 }
+
+#[test]
+fn a_url_is_not_taken_for_a_folder() {
+    let disk = SimFileSystem::default();
+    let folder = OutputFolder::new("s3://user:secret@bucket").file_system(Arc::new(disk.clone()));
+    let error = folder.open(HistoryId::new(1), Epoch::new(1), 0).unwrap_err();
+    assert_eq!(error.to_string(), "a file sink writes to a local folder, not to s3://");
+    assert_eq!(disk.operations(), 0);
+}

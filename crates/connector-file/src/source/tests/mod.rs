@@ -4,6 +4,7 @@ mod csv;
 mod follow;
 mod json;
 mod properties;
+mod releases;
 mod resume;
 mod typed;
 

@@ -12,6 +12,12 @@ fn resume(input: &Path, saved: &[FilePosition]) -> Result<Vec<String>, InputErro
 }
 
 #[test]
+fn a_url_is_not_taken_for_a_path() {
+    let error = resume(Path::new("s3://user:secret@bucket/in.csv"), &[]).unwrap_err();
+    assert_eq!(error.to_string(), "s3://: a file source reads local paths, not URLs");
+}
+
+#[test]
 fn a_bad_row_can_be_mended_and_the_job_resumed() {
     let folder = Folder::new();
     let path = folder.write("in.csv", "k,v\na,1\nb,oops\nc,3\n");
@@ -20,6 +26,45 @@ fn a_bad_row_can_be_mended_and_the_job_resumed() {
     folder.write("new", "k,v\na,1\nb,2\nc,3\n");
     folder.rename("new", "in.csv");
     assert_eq!(resume(&path, &saved).unwrap(), ["b=2", "c=3"]);
+}
+
+fn with_encoding(input: &Path, label: Option<&str>) -> FileSource<String> {
+    let named = label.map(|label| label.parse().unwrap());
+    pairs(input).options(named.into_iter().fold(ReadOptions::new(), ReadOptions::encoding))
+}
+
+#[test]
+fn the_encoding_can_change_only_while_all_that_was_read_is_ascii() {
+    let text = b"k,v\na,1\nZ\xFCrich,2\nb,3\n";
+    let (western, cyrillic) = (Some("windows-1252"), Some("windows-1251"));
+    for bytes in [text.to_vec(), gzip(text)] {
+        let folder = Folder::new();
+        let path = folder.write("in.csv", bytes);
+        for (before, now) in [(None, western), (western, None), (cyrillic, western)] {
+            let resumed_after = |rows| {
+                let mut reader = Reader::open(with_encoding(&path, before), &[]).unwrap();
+                reader.take(rows).unwrap();
+                Reader::open(with_encoding(&path, now), &reader.0.positions())?.rest()
+            };
+            assert_eq!(resumed_after(1).unwrap(), ["Zürich=2", "b=3"]);
+            let cause = format!("a part of it was read as {}", before.unwrap_or("UTF-8"));
+            assert_says(resumed_after(2).unwrap_err(), &cause);
+        }
+    }
+}
+
+#[test]
+fn a_worker_that_has_not_seen_the_new_encoding_does_not_bring_the_old_one_back() {
+    let folder = Folder::new();
+    let path = folder.write("in.csv", b"k,v\na,1\nZ\xFCrich,2\nb,3\n");
+    let source = || with_encoding(&path, Some("windows-1252"));
+    let stale = after(&path, 1);
+    let mut reader = Reader::open(source(), &stale).unwrap();
+    assert_eq!(reader.take(1).unwrap(), ["Zürich=2"]);
+    let fresh = reader.0.positions();
+    for saved in [[&stale[..], &fresh].concat(), [&fresh[..], &stale].concat()] {
+        assert_eq!(Reader::open(source(), &saved).unwrap().rest().unwrap(), ["b=3"]);
+    }
 }
 
 #[test]
