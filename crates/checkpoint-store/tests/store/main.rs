@@ -6,5 +6,6 @@ mod files;
 mod leader;
 mod model;
 mod recovery;
+mod releases;
 mod snapshots;
 mod stores;

@@ -195,6 +195,21 @@ fn the_encoding_and_the_hash_never_change() {
     assert_eq!(key_hash(&-7_i8), key_hash(&-7_i128));
 }
 
+/// The numbers come from another implementation of the rules in `docs/format.md`.
+#[test]
+fn the_hashes_of_rarer_keys_are_those_of_version_1() {
+    assert_eq!(key_hash(&(1.5_f32, -0.0_f64, f64::NAN)), 0x229E_7B97_1175_D0DB);
+    assert_eq!(key_hash(c"ab"), 0x513B_1D22_577C_86DD);
+    assert_eq!(key_hash(&BTreeMap::from([(1, true), (2, false)])), 0x14CE_EDCC_E45D_513F);
+    assert_eq!(key_hash(&((), 'ß')), 0xE53E_D754_857F_7B35);
+    assert_eq!(key_hash(&-(1_i128 << 100)), 0xC008_B9B5_219D_4CEC);
+    assert_eq!(key_hash(&IpAddr::from([10, 0, 0, 1])), 0xA58E_93D6_802C_F740);
+    assert_eq!(
+        key_hash(&[12, 100, 200, 2000].map(|length| "x".repeat(length))),
+        0x4B3F_6A81_591C_9CFA
+    );
+}
+
 #[test]
 fn workers_own_equal_shares_of_consecutive_keys() {
     let mut counts = [0; 7];

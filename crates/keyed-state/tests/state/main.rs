@@ -9,5 +9,6 @@ mod evolution;
 mod expiry;
 mod forged;
 mod misuse;
+mod releases;
 mod rig;
 mod uploads;
