@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use holdpoint::{
-    Backend, CheckpointId, Claim, DiskOptions, Flow, Job, JobBuilder, Processes, RestartPolicy,
+    Backend, CheckpointId, DiskOptions, Flow, Job, JobBuilder, Processes, RestartPolicy, StartMode,
     Summary,
 };
 
@@ -43,11 +43,11 @@ pub(crate) struct JobOptions {
     state: State,
 
     /// Where --state disk keeps its local files [default: DIR/.state]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", requires = "state")]
     state_dir: Option<PathBuf>,
 
-    /// How much of the state --state disk holds in memory [default: 256 MiB]
-    #[arg(long, value_name = "N")]
+    /// How much of the state of --state disk each worker holds in memory [default: 256 MiB]
+    #[arg(long, value_name = "N", requires = "state")]
     state_cache_bytes: Option<NonZeroUsize>,
 
     /// On the first start only, begin from a savepoint or another job's checkpoint
@@ -96,6 +96,7 @@ pub(crate) struct JobOptions {
 
     /// How long another process may be silent before it counts as lost
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration::parse)]
+    #[arg(requires = "hosts")]
     peer_timeout: Duration,
 }
 
@@ -141,7 +142,8 @@ impl JobOptions {
             builder = builder.state(Backend::Disk(disk));
         }
         if let Some(from) = &self.from {
-            builder = builder.start_from(from, if self.claim { Claim::Take } else { Claim::Copy });
+            builder = builder
+                .start_from(from, if self.claim { StartMode::Claim } else { StartMode::Copy });
         }
         if let Some(checkpoint) = self.step_back_to {
             builder = builder.step_back_to(CheckpointId::new(checkpoint));

@@ -143,8 +143,11 @@ pub enum Failure {
     },
 }
 
-/// Work for the driver, to be started in order. It is exhaustive, since none may be skipped.
+/// Work for the driver, to be started in order.
+///
+/// A driver may ignore an action that a later release adds, unless its program has asked for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Action {
     /// Send this to every worker.
     Send(Command),

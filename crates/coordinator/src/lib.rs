@@ -44,6 +44,6 @@ mod statistics;
 
 pub use action::{Action, CommitResult, End, Failure, Now, Refusal, Request, RequestId};
 pub use machine::Coordinator;
-pub use message::{Barrier, Command, Ending, Report, StepTiming};
+pub use message::{Barrier, Command, EndMode, Report, StepTiming};
 pub use policy::Policy;
 pub use statistics::{AbortCause, CheckpointStats, CheckpointStatus, Statistics, StepStats};

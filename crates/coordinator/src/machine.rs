@@ -8,7 +8,7 @@ use crate::pending::{Ended, Pending, Requests, Sealed};
 use crate::progress::Progress;
 use crate::schedule::{Demand, Schedule};
 use crate::{
-    AbortCause, Action, Barrier, CheckpointStatus, Command, CommitResult, End, Ending, Failure,
+    AbortCause, Action, Barrier, CheckpointStatus, Command, CommitResult, End, EndMode, Failure,
     Now, Policy, Refusal, Report, Request, RequestId,
 };
 
@@ -25,7 +25,7 @@ enum Phase {
     /// The last checkpoint is committed, and some worker has yet to publish it.
     Publishing {
         id: CheckpointId,
-        ending: Ending,
+        ending: EndMode,
         notified: Duration,
     },
     /// The job is to end as soon as the commit in flight has.
@@ -51,7 +51,7 @@ pub struct Coordinator {
     aborted: BTreeSet<CheckpointId>,
     failures_in_a_row: u32,
     /// Set for good by the first barrier that ends the job: workers cannot take such a barrier back.
-    ending: Option<Ending>,
+    ending: Option<EndMode>,
     wanted: bool,
     /// Requests for the next barrier.
     waiting: Requests,
@@ -84,10 +84,10 @@ impl Coordinator {
         }
     }
 
-    /// For a job that had finished but not published: its only barriers are [`Ending::Finish`].
+    /// For a job that had finished but not published: its only barriers are [`EndMode::Finish`].
     #[must_use]
     pub fn finishing(self) -> Self {
-        Self { ending: Some(Ending::Finish), ..self }
+        Self { ending: Some(EndMode::Finish), ..self }
     }
 
     /// The next thing to do.
@@ -230,10 +230,10 @@ impl Coordinator {
     }
 
     /// A stop wins over the end of input: whoever asks for one wants windows left open.
-    fn next_ending(&self) -> Option<Ending> {
+    fn next_ending(&self) -> Option<EndMode> {
         self.ending
-            .or_else(|| self.stopping().then_some(Ending::Stop))
-            .or_else(|| self.progress.all_sources_ended().then_some(Ending::Finish))
+            .or_else(|| self.stopping().then_some(EndMode::Stop))
+            .or_else(|| self.progress.all_sources_ended().then_some(EndMode::Finish))
     }
 
     fn trigger_due(&self) -> Option<Duration> {
@@ -311,8 +311,8 @@ impl Coordinator {
             && id == by_all
         {
             self.phase = Phase::Closing(match ending {
-                Ending::Stop => End::Stopped(id),
-                Ending::Finish => End::Finished(id),
+                EndMode::Stop => End::Stopped(id),
+                EndMode::Finish => End::Finished(id),
             });
         }
     }

@@ -1,7 +1,7 @@
 //! What the coordinator and the workers say to each other.
 //!
-//! All processes of a job run the same version. Commands are exhaustive on purpose: a worker that
-//! overlooks a new one must not compile. These types suit formats that do not describe themselves.
+//! All processes of a job run the same version. These types suit formats that do not describe
+//! themselves.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 /// How a job ends at a barrier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ending {
+#[non_exhaustive]
+pub enum EndMode {
     /// Sources read no further and nothing is flushed, so the job can resume.
     Stop,
     /// All input was read. Steps flush what they hold before the barrier passes.
@@ -30,7 +31,7 @@ pub struct Barrier {
     pub triggered_at: Timestamp,
     /// Whether the job ends here. If so and the checkpoint fails, the next barrier ends it the
     /// same way.
-    pub ending: Option<Ending>,
+    pub ending: Option<EndMode>,
 }
 
 impl Barrier {
@@ -41,7 +42,10 @@ impl Barrier {
 }
 
 /// From the coordinator to every worker.
+///
+/// A worker may ignore a command that a later release adds, unless its program has asked for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Command {
     /// Take a checkpoint, and answer with [`Report::Acknowledged`] or [`Report::Declined`].
     Trigger(Barrier),

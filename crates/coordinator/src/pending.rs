@@ -119,7 +119,7 @@ impl Pending {
         let mut checkpoint = Checkpoint::new(self.stats.id, self.stats.triggered_at);
         checkpoint.acknowledged_at = self.acknowledged_at;
         checkpoint.workers = self.stats.acknowledged_workers;
-        checkpoint.finished = self.stats.ending == Some(crate::Ending::Finish);
+        checkpoint.finished = self.stats.ending == Some(crate::EndMode::Finish);
         self.parts.sort_by(|a, b| (&a.step, a.worker).cmp(&(&b.step, b.worker)));
         checkpoint.parts = self.parts;
         self.stats.total_bytes = checkpoint.total_bytes();

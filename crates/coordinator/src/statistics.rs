@@ -4,7 +4,7 @@ use std::time::Duration;
 use holdpoint_core::{CheckpointId, CheckpointKind, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Barrier, Ending};
+use crate::{Barrier, EndMode};
 
 /// Why a checkpoint was not committed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -99,7 +99,7 @@ pub struct CheckpointStats {
     pub id: CheckpointId,
     /// Whether a savepoint was asked of it.
     pub kind: CheckpointKind,
-    pub(crate) ending: Option<Ending>,
+    pub(crate) ending: Option<EndMode>,
     /// When it was triggered.
     pub triggered_at: Timestamp,
     /// How far it got.
@@ -142,7 +142,7 @@ impl CheckpointStats {
 }
 
 /// A job's totals and its latest checkpoints. It can outlive a coordinator, and so span restarts.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistics {
     /// How many checkpoints were triggered.

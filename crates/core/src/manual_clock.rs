@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::{Clock, Sleep, Timestamp};
 
-/// A clock for tests, which moves only when told to. Clones share one time.
+/// A clock for tests, which starts at 1970 and moves only when told to. Clones share one time.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -24,18 +24,12 @@ type Key = (Duration, u64);
 
 #[derive(Debug, Default)]
 struct Time {
-    start: Timestamp,
     elapsed: Duration,
     serial: u64,
     sleepers: BTreeMap<Key, Option<Waker>>,
 }
 
 impl ManualClock {
-    /// A clock that shows `start`. The default shows the start of 1970.
-    pub fn starting_at(start: Timestamp) -> Self {
-        Self(Arc::new(Mutex::new(Time { start, ..Time::default() })))
-    }
-
     /// Moves time on, and wakes the sleepers whose time is up, the earliest first.
     pub fn advance(&self, duration: Duration) {
         let due = {
@@ -66,8 +60,7 @@ impl ManualClock {
 
 impl Clock for ManualClock {
     fn now(&self) -> Timestamp {
-        let time = self.time();
-        time.start + time.elapsed
+        Timestamp::default() + self.time().elapsed
     }
 
     fn elapsed(&self) -> Duration {

@@ -7,7 +7,7 @@ use holdpoint_checkpoint_store::{CheckpointStore, Cleaner, DurableStore, StoreEr
 use holdpoint_coordinator::Refusal;
 use holdpoint_core::{Clock, JobStatus};
 
-use crate::{Error, Outcome, Reply, RequestError};
+use crate::{Ending, Error, Reply, RequestError};
 
 /// The waits between tries of a last commit that certainly failed. Beyond them it is a restart's
 /// turn, which finds all output published and records that.
@@ -18,17 +18,17 @@ pub(crate) async fn close(
     store: DurableStore,
     cleaner: Cleaner,
     clock: Arc<dyn Clock>,
-    ended: Result<Outcome, Error>,
-) -> Result<Outcome, Error> {
+    ended: Result<Ending, Error>,
+) -> Result<Ending, Error> {
     let status = match &ended {
-        Ok(Outcome::Finished(_)) => JobStatus::Finished,
-        Ok(Outcome::Stopped(_)) => JobStatus::Suspended,
-        Ok(Outcome::Canceled) => JobStatus::Canceled,
+        Ok(Ending::Finished(_)) => JobStatus::Finished,
+        Ok(Ending::Stopped(_)) => JobStatus::Suspended,
+        Ok(Ending::Canceled) => JobStatus::Canceled,
         Err(_) => JobStatus::Failed,
     };
     let result = match ended {
         Err(error) if error.is_replaced() => Err(error),
-        Ok(Outcome::Finished(_) | Outcome::Stopped(_)) => {
+        Ok(Ending::Finished(_) | Ending::Stopped(_)) => {
             let mut closed = store.shut_down(status, &cleaner).await;
             for millis in RETRIES {
                 if closed.as_ref().is_err_and(|error| error.is_retriable() && !error.is_stop()) {
@@ -84,7 +84,7 @@ pub(crate) enum Saved {
 
 /// Answers the requests to stop, and returns the job's result: a failure if one of their
 /// savepoints is missing, and one that names the savepoint.
-pub(crate) fn answer(stops: Vec<Stop>, ended: Result<Outcome, Error>) -> Result<Outcome, Error> {
+pub(crate) fn answer(stops: Vec<Stop>, ended: Result<Ending, Error>) -> Result<Ending, Error> {
     let mut named = None;
     for Stop { reply, savepoint } in stops {
         let result = match savepoint {
@@ -105,8 +105,8 @@ pub(crate) fn answer(stops: Vec<Stop>, ended: Result<Outcome, Error>) -> Result<
             }
         };
         reply.send(match result {
-            Ok(Outcome::Finished(id) | Outcome::Stopped(id)) => Ok(id),
-            Ok(Outcome::Canceled) => Err(Refusal::Ending.into()),
+            Ok(Ending::Finished(id) | Ending::Stopped(id)) => Ok(id),
+            Ok(Ending::Canceled) => Err(Refusal::Ending.into()),
             Err(error) => Err(RequestError::Failed(error)),
         });
     }

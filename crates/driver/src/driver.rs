@@ -11,7 +11,7 @@ use holdpoint_core::{CheckpointId, Sleep};
 use holdpoint_storage::Storage;
 
 use crate::run::{Event, Run};
-use crate::{Error, Input, Options, Outcome, Output, Plan};
+use crate::{Ending, Error, Input, Options, Output, Plan};
 
 /// Does the coordinator's I/O for one run of a job. It comes from [`recover`](crate::recover).
 #[derive(Debug)]
@@ -51,7 +51,7 @@ impl Driver {
         self,
         inputs: impl Stream<Item = Input> + Send,
         outputs: impl FnMut(Output) + Send,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<Ending, Error> {
         let Self { options, store, cleaner, first, finished } = self;
         let clock = options.host.clock.clone();
         let mut coordinator =

@@ -12,7 +12,7 @@
 //!
 //! use futures::{channel::mpsc, executor::block_on};
 //! use holdpoint_coordinator::{Command, Report};
-//! use holdpoint_driver::{Host, Input, Options, Outcome, Output, Recovery, recover};
+//! use holdpoint_driver::{Host, Input, Options, Ending, Output, Recovery, recover};
 //! use holdpoint_storage::MemoryStorage;
 //!
 //! let host = Host::new(|task| drop(thread::spawn(|| block_on(task))));
@@ -30,7 +30,7 @@
 //!     Output::Command(Command::Committed(id)) => report(Report::Published { id, worker: 0 }),
 //!     _ => {}
 //! }))?;
-//! assert_eq!(outcome, Outcome::Finished(plan.first));
+//! assert_eq!(outcome, Ending::Finished(plan.first));
 //! assert!(matches!(block_on(recover(options))?, Recovery::AlreadyFinished(_)));
 //! # Ok::<(), holdpoint_driver::Error>(())
 //! ```
@@ -52,7 +52,7 @@ pub use driver::Driver;
 pub use error::{Error, RequestError};
 pub use host::{Host, Task};
 pub use ledger::Ledger;
-pub use message::{Input, Outcome, Output, Reply};
-pub use options::{Claim, Options};
+pub use message::{Ending, Input, Output, Reply};
+pub use options::{Options, StartMode};
 pub use plan::{Note, Plan};
 pub use recovery::{Recovery, claimant, has_finished, latest_epoch, recover};

@@ -46,7 +46,7 @@ pub enum Output {
 /// How a job ended, if it did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Outcome {
+pub enum Ending {
     /// All input was read, and all output up to this checkpoint is published.
     Finished(CheckpointId),
     /// The job stopped at this checkpoint, and all output up to it is published.

@@ -11,12 +11,12 @@ use crate::Host;
 /// Who owns a snapshot once a job has started from it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Claim {
+pub enum StartMode {
     /// The user does. The job copies its files first, and never touches it again.
     #[default]
     Copy,
     /// The job does. It uses the files in place, and deletes them as it outgrows them.
-    Take,
+    Claim,
 }
 
 /// Says which job is to run, and from where. The same options serve for every restart.
@@ -34,7 +34,7 @@ pub struct Options {
     /// Each step's kind, by its name.
     pub(crate) steps: BTreeMap<String, String>,
     pub(crate) allow_dropped_state: bool,
-    pub(crate) from: Option<(String, Claim)>,
+    pub(crate) from: Option<(String, StartMode)>,
     pub(crate) step_back_to: Option<CheckpointId>,
 }
 
@@ -95,8 +95,8 @@ impl Options {
 
     /// Begins from the savepoint at `location`, or from the newest checkpoint of the job there.
     /// Once this job has a checkpoint, it resumes from that instead.
-    pub fn start_from(self, location: impl Into<String>, claim: Claim) -> Self {
-        Self { from: Some((location.into(), claim)), ..self }
+    pub fn start_from(self, location: impl Into<String>, mode: StartMode) -> Self {
+        Self { from: Some((location.into(), mode)), ..self }
     }
 
     /// Gives up the checkpoints after `id` and resumes from it, so that output which was published

@@ -10,7 +10,7 @@ use holdpoint_core::{Checkpoint, CheckpointId, Epoch, JobStatus};
 use holdpoint_storage::{Storage, StorageError};
 
 use crate::fit::{self, Origin};
-use crate::{Claim, Driver, Error, Note, Options, Plan};
+use crate::{Driver, Error, Note, Options, Plan, StartMode};
 
 /// What [`recover`] found.
 #[derive(Debug)]
@@ -202,14 +202,14 @@ async fn plan(options: &Options, store: &DurableStore, sight: Sight) -> Result<P
     }
     match (&options.from, store.latest()) {
         (Some((location, _)), Some(_)) => notes.push(Note::SnapshotIgnored(location.clone())),
-        (Some((location, claim)), None) => {
+        (Some((location, mode)), None) => {
             let snapshot = match sight {
                 Sight::Snapshot(snapshot) => snapshot,
                 _ => read_snapshot(options, location).await?,
             };
-            match claim {
-                Claim::Copy => store.import(&snapshot).await?,
-                Claim::Take => store.restore(&snapshot, ClaimMode::Claim).await?,
+            match mode {
+                StartMode::Copy => store.import(&snapshot).await?,
+                StartMode::Claim => store.restore(&snapshot, ClaimMode::Claim).await?,
             }
             notes.push(Note::StartedFrom(location.clone()));
         }

@@ -18,7 +18,7 @@ use holdpoint_storage::{Storage, StorageError};
 
 use crate::closing::{self, Saved, Stop};
 use crate::savepoint::{self, Order};
-use crate::{Error, Input, Options, Outcome, Output, Reply};
+use crate::{Ending, Error, Input, Options, Output, Reply};
 
 /// How many savepoints may be under way. Each keeps a checkpoint's files.
 const MAX_SAVEPOINTS: usize = 16;
@@ -32,7 +32,7 @@ pub(crate) enum Event {
     CleanerCaughtUp,
     Opened(Order, Result<Arc<dyn Storage>, StorageError>),
     Copied(Order, CheckpointId, Result<(), Error>),
-    Closed(Result<Outcome, Error>),
+    Closed(Result<Ending, Error>),
 }
 
 /// A request that waits for its checkpoint.
@@ -71,7 +71,7 @@ pub(crate) struct Run<O> {
     /// Why the store takes no more commits. It outranks the coordinator's account of the end.
     store_stopped: Option<Error>,
     /// How the job ended, until the savepoints are copied and the store can be closed.
-    ended: Option<Result<Outcome, Error>>,
+    ended: Option<Result<Ending, Error>>,
 }
 
 impl<O: FnMut(Output)> Run<O> {
@@ -108,7 +108,7 @@ impl<O: FnMut(Output)> Run<O> {
     }
 
     /// Returns the run's result once there is one.
-    pub(crate) fn handle(&mut self, event: Event) -> Option<Result<Outcome, Error>> {
+    pub(crate) fn handle(&mut self, event: Event) -> Option<Result<Ending, Error>> {
         let now = Now::read(&*self.options.host.clock);
         // First, since the event may be the commit that has filled the backlog.
         self.watch_cleaner(now, matches!(event, Event::CleanerCaughtUp));
@@ -225,14 +225,15 @@ impl<O: FnMut(Output)> Run<O> {
             Action::End(end) => {
                 self.ended = Some(match (self.store_stopped.clone(), end) {
                     (Some(error), _) => Err(error),
-                    (None, End::Finished(id)) => Ok(Outcome::Finished(id)),
-                    (None, End::Stopped(id)) => Ok(Outcome::Stopped(id)),
-                    (None, End::Canceled) => Ok(Outcome::Canceled),
+                    (None, End::Finished(id)) => Ok(Ending::Finished(id)),
+                    (None, End::Stopped(id)) => Ok(Ending::Stopped(id)),
+                    (None, End::Canceled) => Ok(Ending::Canceled),
                     (None, End::Failed(failure)) => Err(Error::Job(failure)),
                 });
                 // No more will be published, so these savepoints keep that for whoever resumes.
                 self.copy_savepoints(None);
             }
+            other => unreachable!("the driver asks for nothing that brings {other:?}"),
         }
     }
 

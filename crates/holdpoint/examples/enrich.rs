@@ -49,7 +49,7 @@ fn main() -> anyhow::Result<()> {
                 AsyncOptions::new(),
                 |state| state.time_to_live(Duration::from_secs(3600)),
                 async |order, known: &mut AsyncValue<String>, task| {
-                    let region = known.get().await?;
+                    let region = known.get_or_default().await?;
                     if region.is_empty() {
                         // Checkpoints wait for every call, so none may take for ever.
                         *region = timeout(Duration::from_secs(10), look_up_region(order.customer))

@@ -30,7 +30,7 @@ pub use holdpoint_coordinator::{
     AbortCause, CheckpointStats, CheckpointStatus, Statistics, StepStats,
 };
 pub use holdpoint_core::{CheckpointId, CheckpointKind, Epoch, HistoryId, Timestamp};
-pub use holdpoint_driver::Claim;
+pub use holdpoint_driver::StartMode;
 #[cfg(feature = "disk")]
 pub use holdpoint_keyed_state::DiskOptions;
 pub use holdpoint_keyed_state::{Backend, Data, Key, StateError, StateSpec};
@@ -47,7 +47,7 @@ pub use source::{
     EventTime, InputId, ReadStatus, Source, SourceContext, SourceOptions, SourceOutput,
     SourceReader,
 };
-pub use step::{Hook, Operator, Output, Snapshot, StepContext};
+pub use step::{Hook, Operator, Output, StepContext, StepSnapshot};
 pub use window::{Late, Sessions, Windowed, Windows};
 
 /// Property tests give the same cases on every run.

@@ -17,6 +17,7 @@
 
 mod connection;
 mod hosts;
+mod json;
 mod page;
 mod routes;
 mod server;

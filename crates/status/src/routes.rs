@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use holdpoint_runtime::{JobHandle, Phase, Status};
 
 use crate::hosts::Hosts;
-use crate::page;
+use crate::{json, page};
 
 pub(crate) struct Response {
     pub(crate) status: &'static str,
@@ -48,8 +48,7 @@ impl Routes {
         match path {
             "/" => Response::ok("text/html; charset=utf-8", page::HTML.clone()),
             "/status.json" => {
-                let json = serde_json::to_string(&self.job.status());
-                Response::ok("application/json", json.expect("a status is plain data"))
+                Response::ok("application/json", json::status(&self.job.status()).to_string())
             }
             "/metrics" => {
                 Response::ok("text/plain; version=0.0.4; charset=utf-8", self.job.metrics())

@@ -8,7 +8,7 @@ use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use futures::future::{self, Either};
 use holdpoint_coordinator::{AbortCause, Barrier, CheckpointStatus, Command, Policy, Report};
 use holdpoint_core::Clock;
-use holdpoint_driver::{Error, Host, Input, Options, Outcome, Output, Plan, Recovery, recover};
+use holdpoint_driver::{Ending, Error, Host, Input, Options, Output, Plan, Recovery, recover};
 use holdpoint_keyed_state::{key_hash, owner};
 use holdpoint_storage::Storage;
 
@@ -22,7 +22,7 @@ use crate::world::Hazard;
 #[derive(Clone, Debug)]
 pub(crate) enum Exit {
     AlreadyFinished,
-    Ended(Outcome),
+    Ended(Ending),
     Failed(Error),
 }
 
@@ -76,6 +76,7 @@ impl Run {
                         world.evidence.lock().announced = announced;
                         self.notify(|| Message::Committed(id));
                     }
+                    other => world.violate(format!("the simulation does not know {other:?}")),
                 }
             }
             Output::Checkpoint(stats) => match &stats.status {

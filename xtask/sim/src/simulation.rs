@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::channel::mpsc::{self, UnboundedSender};
 use holdpoint_coordinator::Report;
 use holdpoint_core::Clock;
-use holdpoint_driver::{Error, Input, Outcome, Reply};
+use holdpoint_driver::{Ending, Error, Input, Reply};
 use holdpoint_storage::testing::FaultyStorage;
 use parking_lot::Mutex;
 
@@ -92,7 +92,7 @@ impl Simulation {
         self.run_out()?;
         self.start();
         self.run_out()?;
-        if matches!(self.last_exit, Some(Exit::Ended(Outcome::Finished(_)))) {
+        if matches!(self.last_exit, Some(Exit::Ended(Ending::Finished(_)))) {
             self.checks.at_the_end()?;
             self.start();
             self.run_out()?;
@@ -183,7 +183,7 @@ impl Simulation {
             Exit::Failed(error) => {
                 bail!("passing faults gave an error that does not pass: {error}")
             }
-            Exit::Ended(Outcome::Stopped(_)) => self.world.count("stops"),
+            Exit::Ended(Ending::Stopped(_)) => self.world.count("stops"),
             Exit::Ended(_) | Exit::AlreadyFinished => {}
         }
         self.last_exit = Some(exit);

@@ -11,7 +11,7 @@ use holdpoint_connector_file::OutputError;
 use holdpoint_connector_file::staging::{
     FileCommit, FilePublisher, OutputFolder, SealedFile, StagingWriter,
 };
-use holdpoint_coordinator::{Barrier, Ending, Report};
+use holdpoint_coordinator::{Barrier, EndMode, Report};
 use holdpoint_core::{CheckpointId, StatePart};
 use holdpoint_driver::Ledger;
 use holdpoint_keyed_state::Upload;
@@ -143,7 +143,7 @@ impl Worker {
     }
 
     fn sync_phase(&mut self, Barrier { id, ending, .. }: Barrier, position: usize) -> Result<()> {
-        if ending == Some(Ending::Finish) && !std::mem::replace(&mut self.flushed, true) {
+        if ending == Some(EndMode::Finish) && !std::mem::replace(&mut self.flushed, true) {
             for (key, account) in self.accounts.all()? {
                 self.write(final_line(key, &account))?;
             }

@@ -89,6 +89,7 @@ pub(super) struct WindowOptions {
 
     /// How long a followed input may be quiet before windows stop waiting for it
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = duration::parse)]
+    #[arg(requires = "window")]
     pub(super) idle_after: Duration,
 
     /// dmy or mdy for 01/02/2024; s, ms, us, ns or excel for numbers; or a pattern like %d.%m.%y

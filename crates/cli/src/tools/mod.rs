@@ -15,6 +15,7 @@ use holdpoint::inspect::{Checkpoints, Error, StateQuery};
 
 use self::out::{Out, print, size};
 pub(crate) use self::verify::with_way_back;
+use crate::failure::Usage;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Tool {
@@ -122,7 +123,8 @@ pub(crate) struct Place {
 impl Place {
     fn ask<T>(&self, call: impl FnOnce(&Checkpoints) -> Result<T, Error>) -> anyhow::Result<T> {
         let inside = Path::new(&self.checkpoints).join(".checkpoints");
-        call(&Checkpoints::open(&self.checkpoints)?).map_err(|error| match error {
+        let checkpoints = Checkpoints::open(&self.checkpoints);
+        call(&checkpoints.map_err(|error| Usage(error.to_string()))?).map_err(|error| match error {
             Error::Empty { .. } if inside.is_dir() => anyhow!("{error}; try {}", inside.display()),
             _ => error.into(),
         })

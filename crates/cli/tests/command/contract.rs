@@ -126,6 +126,11 @@ fn wrong_usage_exits_with_2_and_writes_nothing() {
         ("--input out", "its own results"),
         ("--input s3://bucket/in.csv", "not s3://"),
         ("--checkpoints ftp://127.0.0.1/c", "an s3:// URL"),
+        ("--from ftp://127.0.0.1/c", "an s3:// URL"),
+        ("--state-dir state", "--state"),
+        ("--state-cache-bytes 9999", "--state"),
+        ("--peer-timeout 1s", "--hosts"),
+        ("--idle-after 1s", "--window"),
         ("--max-row-bytes 0", "--max-row-bytes"),
     ] {
         let ended = scene.run(&format!("aggregate --input in.csv --key k --output out {options}"));
@@ -133,6 +138,7 @@ fn wrong_usage_exits_with_2_and_writes_nothing() {
         assert!(!scene.path("out").exists(), "{options}");
     }
     scene.run("aggregate --input in.csv --key k --output -").assert(2, &["standard output"]);
+    scene.run("verify ftp://127.0.0.1/c").assert(2, &["an s3:// URL"]);
 }
 
 #[test]

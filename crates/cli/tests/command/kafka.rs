@@ -75,7 +75,7 @@ fn flights_pass_through_topics_exactly_under_kills_and_outages() {
         broker.address()
     );
 
-    let mut dice = fastrand::Rng::with_seed(1);
+    let (mut dice, mut killed_in_requests) = (fastrand::Rng::with_seed(1), 0);
     for kill in 0..kills {
         // The request at which it dies waits until then, and may still take effect.
         let moment = [
@@ -101,6 +101,7 @@ fn flights_pass_through_topics_exactly_under_kills_and_outages() {
             let held = next();
             broker.go_down();
             drop(held);
+            // The length of the outage, not a wait for anything.
             thread::sleep(Duration::from_millis(500));
             broker.come_up();
         }
@@ -108,8 +109,10 @@ fn flights_pass_through_topics_exactly_under_kills_and_outages() {
         let held = next();
         let ended = running.signal(nix::sys::signal::SIGKILL).wait();
         assert_eq!(ended.code, None, "it ended by itself: {}", ended.said);
+        killed_in_requests += usize::from(held.is_some());
         held.into_iter().for_each(|release| release.send(fate).unwrap());
     }
+    assert!(killed_in_requests > 0, "no kill met its request");
     broker.inject(|_| Fault::None);
     scene.run(&command).assert(0, &["resumed"]);
 
@@ -148,6 +151,10 @@ fn late_and_rejected_rows_have_topics_of_their_own() {
     scene
         .run(&format!("{command} --on-bad-row skip"))
         .assert(0, &["topic out-late", "topic out-rejected"]);
+    // Version 1 stores these, and a restore compares them as text.
+    let saved = holdpoint::inspect::Checkpoints::open(scene.path("checkpoints")).unwrap();
+    let settings = saved.inspect(None).unwrap().settings;
+    assert_eq!([&settings["--input"], &settings["--output"]], ["topic in", "topic out"]);
 
     let sums = |topic, field: &str| {
         read(&broker, topic)["a"].iter().map(|row| row[field].clone()).collect::<Vec<_>>()

@@ -31,7 +31,7 @@ fn any_stop_is_resumed_from_its_checkpoint_on_any_number_of_workers() {
         let ended = scene.run(&format!("{JOB} --workers {workers}"));
         ended.assert(0, &["resumed from checkpoint"]);
         if signal != Signal::SIGKILL {
-            ended.assert(0, &[&format!("finished: 4,{:03} rows", left % 1000)]);
+            assert!(ended.said.replace(',', "").contains(&format!("finished: {left} rows")));
         }
         assert_eq!(scene.lines("part-"), updates(ROWS));
     }
@@ -79,7 +79,7 @@ fn other_options_are_refused_with_the_difference_named() {
         (JOB.replace("updates", "final"), ["--emit", "updates", "final"]),
         (format!("{JOB} --time v --window 60m"), ["--window", "1h", "--time"]),
     ] {
-        scene.run(&other).assert(1, &parts);
+        scene.run(&other).assert(1, &[&parts[..], &["use the earlier options"]].concat());
     }
     scene.run(&format!("{JOB} --state disk --on-bad-row skip --retain 1")).assert_done();
     assert_eq!(scene.lines("part-"), updates(ROWS));

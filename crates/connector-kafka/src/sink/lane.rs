@@ -55,7 +55,7 @@ impl Lane {
     /// Sends the commit's messages and its marker in one transaction, unless that has been done.
     pub(super) fn publish(&mut self, cluster: &Cluster, commit: &Commit) -> Result<(), KafkaError> {
         let Commit { topic, marker_topic, history, mark, messages, .. } = commit;
-        let key = format!("{}-{history}", self.id);
+        let key = markers::key(&self.id, *history);
         if !self.published.contains_key(history) {
             self.published.insert(*history, markers::read(cluster, marker_topic, &key)?);
         }

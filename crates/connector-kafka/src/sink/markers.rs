@@ -6,6 +6,7 @@
 use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
+use holdpoint_runtime::HistoryId;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError as ClientError, RDKafkaErrorCode as Code};
@@ -32,6 +33,10 @@ struct Marker {
     version: u32,
     #[serde(default)]
     published: Option<Mark>,
+}
+
+pub(super) fn key(lane_id: &str, history: HistoryId) -> String {
+    format!("{lane_id}-{history}")
 }
 
 pub(super) fn marker(key: &str, published: Mark) -> Message {

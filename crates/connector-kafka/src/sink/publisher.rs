@@ -137,3 +137,27 @@ impl fmt::Debug for KafkaPublisher {
         f.debug_struct("KafkaPublisher").field("options", &self.options).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod kafka_tests {
+    use holdpoint_runtime::Timestamp;
+
+    use super::*;
+    use crate::Message;
+
+    /// A field that is not found reads as empty, so a renamed `value` would publish tombstones.
+    #[test]
+    fn a_commit_of_version_1_means_the_same() {
+        let stored = r#"{"topic": "t", "marker_topic": "m", "lanes": "l", "worker": 1, "workers": 2,
+            "history": 171, "mark": {"epoch": 3, "checkpoint": 4}, "messages": [
+                {"key": [107], "value": [118], "headers": [["h", [120]]], "time_ms": 5},
+                {"key": [107]}]}"#;
+        let commit: Commit = serde_json::from_str(stored).unwrap();
+        assert_eq!((&*commit.topic, &*commit.marker_topic, commit.workers), ("t", "m", 2));
+        assert_eq!(commit.mark, Mark { epoch: 3, checkpoint: 4 });
+        let full = Message::new("v").key("k").header("h", "x").timestamp(Timestamp::from_millis(5));
+        assert_eq!(commit.messages, [full.0, Message::tombstone("k").0]);
+        let key = markers::key(&lane_id(&commit.lanes, commit.worker), commit.history);
+        assert_eq!(key, "l-1-00000000000000ab");
+    }
+}

@@ -22,7 +22,7 @@ type Decode<T> = Box<dyn FnMut(&Received<'_>) -> Result<Option<T>, BoxError>>;
 /// Where a job that has no checkpoint starts to read.
 ///
 /// A partition that appears later is always read from its start.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Start {
     /// At the oldest record.

@@ -67,7 +67,7 @@ pub(super) fn starting_positions(
     for (span, by_time) in survey.spans.iter().zip(by_time) {
         let known = saved.iter().find(|position| position.partition == span.partition);
         let mut position = Position::of_new_partition(topic, span.partition);
-        match (known, options.start) {
+        match (known, options.start.clone()) {
             (Some(known), _) => position = known.clone(),
             (None, _) if end_is_fixed => continue,
             (None, _) if !saved.is_empty() => {}
@@ -83,4 +83,18 @@ pub(super) fn starting_positions(
         positions.push(position);
     }
     Ok(positions)
+}
+
+#[cfg(test)]
+mod kafka_tests {
+    use super::*;
+
+    #[test]
+    fn positions_of_version_1_mean_the_same() {
+        let stored = r#"[{"topic": "t", "partition": 1, "offset": 2, "end": 3},
+            {"topic": "t", "partition": 1, "offset": 2}]"#;
+        let position = |end| Position { topic: "t".to_owned(), partition: 1, offset: 2, end };
+        let positions: Vec<Position> = serde_json::from_str(stored).unwrap();
+        assert_eq!(positions, [position(Some(3)), position(None)]);
+    }
 }

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use holdpoint_runtime::{
-    BoxError, CheckpointId, InputId, ReadStatus, Snapshot, SourceOutput, SourceReader, StepContext,
+    BoxError, CheckpointId, InputId, ReadStatus, SourceOutput, SourceReader, StepContext,
+    StepSnapshot,
 };
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
@@ -284,7 +285,7 @@ impl<T: 'static> SourceReader for Reader<T> {
         self.partitions.values().map(|own| own.position.clone()).collect()
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         let offsets = self
             .partitions
             .iter()

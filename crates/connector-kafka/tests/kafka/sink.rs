@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use holdpoint_connector_kafka::{Cluster, KafkaError, KafkaSink, KafkaSource, Message};
-use holdpoint_runtime::{CheckpointId, Claim, Ending, ErrorKind, Flow, Timestamp};
+use holdpoint_runtime::{CheckpointId, Ending, ErrorKind, Flow, StartMode, Timestamp};
 use rdkafka::Message as _;
 use rdkafka::producer::Producer;
 use xtask_services::{Fault, Kafka, Request};
@@ -58,7 +58,7 @@ impl Pipe {
         let cluster = self
             .output
             .cluster()
-            .patience(Duration::from_secs(3))
+            .patience(Duration::from_secs(6))
             .set("transaction.timeout.ms", "900000");
         let job = runs.start(workers, self.job_with(cluster)).until_read(400);
         let (ends, weak) = (AtomicU64::new(0), Arc::downgrade(broker));
@@ -181,7 +181,7 @@ fn f21_a_job_started_from_a_savepoint_is_not_taken_for_a_repeat() {
     job.until_read(401).stop();
 
     let rewound = Runs::new();
-    Running::start(rewound.builder(1).start_from(savepoint, Claim::Copy), pipe.job())
+    Running::start(rewound.builder(1).start_from(savepoint, StartMode::Copy), pipe.job())
         .until_read(1)
         .stop();
     assert_eq!(pipe.output.sent(), [numbers(0..401), vec![400]].concat());
@@ -358,7 +358,7 @@ fn markers_that_could_be_lost_or_were_lost_stop_the_job() {
     pipe.output.markers().delete();
     pipe.die_publishing(&broker, &runs, 1, Fault::LoseReply);
     pipe.output.markers().delete();
-    let hasty = pipe.output.cluster().patience(Duration::from_secs(2));
+    let hasty = pipe.output.cluster().patience(Duration::from_secs(6));
     let error = runs.start(1, pipe.job_with(hasty)).end().unwrap_err();
     assert!(error.to_string().contains("the topic is gone"), "{error}");
     assert_eq!(pipe.output.sent(), numbers(0..400));
@@ -368,7 +368,7 @@ fn markers_that_could_be_lost_or_were_lost_stop_the_job() {
 #[ignore = "needs Kafka; run cargo xtask services"]
 fn a_marker_topic_that_is_deleted_under_a_job_is_not_made_again_with_defaults() {
     let (_broker, pipe, runs) = own_broker();
-    let hasty = pipe.output.cluster().patience(Duration::from_secs(3));
+    let hasty = pipe.output.cluster().patience(Duration::from_secs(6));
     let job = runs.start(1, pipe.job_with(hasty)).until_read(400);
     pipe.output.markers().delete();
     job.handle.stop();

@@ -45,9 +45,9 @@ fn it_starts_at_a_time_or_after_the_newest_record() {
     topic.write_at(0, now - 3000, [1]);
     topic.write_at(0, now - 1000, [2]);
     topic.write_at(1, now - 3000, [3]);
-    let start_at = |start| {
+    let start_at = |start: Start| {
         let (topic, runs) = (topic.clone(), Runs::new());
-        let (job, seen) = runs.read(2, move || source(&topic).start(start));
+        let (job, seen) = runs.read(2, move || source(&topic).start(start.clone()));
         job.handle.checkpoint().unwrap();
         (job, seen, runs)
     };
@@ -319,7 +319,7 @@ fn an_outage_is_waited_out_for_as_long_as_patience_lasts() {
     let (patient, seen) = runs.read(1, plain(&topic));
     let (hasty_runs, input) = (Runs::new(), topic.clone());
     let (hasty, _) = hasty_runs.read(1, move || {
-        KafkaSource::json(&input.cluster().patience(Duration::from_secs(3)), &input.name)
+        KafkaSource::json(&input.cluster().patience(Duration::from_secs(6)), &input.name)
     });
     let (patient, hasty) = (patient.until_read(5), hasty.until_read(5));
 

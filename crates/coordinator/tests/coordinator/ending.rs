@@ -1,6 +1,6 @@
 use std::num::NonZeroUsize;
 
-use holdpoint_coordinator::{End, Ending, Policy, Refusal, Report, Request};
+use holdpoint_coordinator::{End, EndMode, Policy, Refusal, Report, Request};
 use holdpoint_core::CheckpointKind;
 
 use crate::rig::{Rig, id, ms};
@@ -11,7 +11,7 @@ fn hourly() -> Policy {
     Policy::default().interval(ms(HOUR)).min_pause(ms(HOUR / 2))
 }
 
-fn endings(rig: &Rig) -> Vec<Option<Ending>> {
+fn endings(rig: &Rig) -> Vec<Option<EndMode>> {
     rig.barriers().iter().map(|barrier| barrier.ending).collect()
 }
 
@@ -24,7 +24,7 @@ fn f23_checkpoints_go_on_after_one_source_ends_and_the_last_does_not_wait() {
     rig.complete(1);
     rig.with(|coordinator, now| coordinator.handle_cleaner(now, true));
     rig.report(Report::SourcesEnded { worker: 1 });
-    assert_eq!(endings(&rig), [None, Some(Ending::Finish)]);
+    assert_eq!(endings(&rig), [None, Some(EndMode::Finish)]);
 
     rig.publish(2, 1);
     rig.complete(2);
@@ -45,7 +45,7 @@ fn a_failed_stop_is_retried_as_a_stop_and_keeps_its_savepoint() {
     rig.decline(1, 0, "busy");
     assert_eq!((rig.barriers().len(), rig.answer(stop)), (1, None));
     rig.pass(1000);
-    assert_eq!(endings(&rig), [Some(Ending::Stop); 2]);
+    assert_eq!(endings(&rig), [Some(EndMode::Stop); 2]);
     assert_eq!(rig.barriers()[1].kind, CheckpointKind::Savepoint);
     rig.complete(2);
     rig.publish(2, 0);
@@ -61,7 +61,7 @@ fn a_stop_cannot_take_back_a_finish() {
     rig.pass(1000);
     rig.complete(2);
     rig.publish(2, 0);
-    assert_eq!(endings(&rig), [Some(Ending::Finish); 2]);
+    assert_eq!(endings(&rig), [Some(EndMode::Finish); 2]);
     assert_eq!((rig.answer(stop), rig.end()), (Some(Ok(id(2))), Some(End::Finished(id(2)))));
 }
 

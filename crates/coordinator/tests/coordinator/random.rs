@@ -177,6 +177,7 @@ impl Model {
                     _ => assert!(self.doomed),
                 }
             }
+            other => panic!("the model does not know {other:?}"),
         }
     }
 }

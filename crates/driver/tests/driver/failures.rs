@@ -1,7 +1,7 @@
 use std::num::NonZeroUsize;
 
 use holdpoint_coordinator::{Command, Report};
-use holdpoint_driver::{Input, Outcome};
+use holdpoint_driver::{Ending, Input};
 use holdpoint_storage::StorageError;
 use holdpoint_storage::testing::{Fault, Gate, Operation};
 
@@ -164,6 +164,6 @@ fn the_end_of_input_cancels_and_answers_what_is_open() {
     let job = world.start(world.options());
     let (first, second) = (job.ask(Input::Checkpoint), job.ask(|reply| Input::Stop(None, reply)));
     job.hang_up();
-    assert_eq!(job.result(), Some(Ok(Outcome::Canceled)));
+    assert_eq!(job.result(), Some(Ok(Ending::Canceled)));
     assert!(peek(&first).unwrap().is_err() && peek(&second).unwrap().is_err());
 }

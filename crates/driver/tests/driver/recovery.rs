@@ -3,8 +3,8 @@ use std::pin::pin;
 
 use futures::FutureExt;
 use futures::executor::block_on;
-use holdpoint_coordinator::{Ending, Report};
-use holdpoint_driver::{Input, Note, Outcome, Recovery, has_finished, recover};
+use holdpoint_coordinator::{EndMode, Report};
+use holdpoint_driver::{Ending, Input, Note, Recovery, has_finished, recover};
 use holdpoint_storage::Storage;
 use holdpoint_storage::testing::{Fault, Gate, Operation};
 
@@ -21,10 +21,10 @@ fn f23_a_job_has_finished_only_once_its_tail_is_published() {
 
     let job = world.start(world.options());
     assert_eq!((job.plan.finished, job.plan.published), (true, false));
-    assert_eq!(job.barrier().ending, Some(Ending::Finish));
+    assert_eq!(job.barrier().ending, Some(EndMode::Finish));
     job.take_checkpoint();
     job.publish();
-    assert_eq!(job.result(), Some(Ok(Outcome::Finished(id(2)))));
+    assert_eq!(job.result(), Some(Ok(Ending::Finished(id(2)))));
 
     world.places.at("/job").inject(|operation, path| {
         assert!(matches!(operation, Operation::Get | Operation::List), "{operation:?} {path}");
@@ -47,7 +47,7 @@ fn a_job_that_finishes_between_the_look_and_the_claim_starts_no_workers() {
     let mut late = pin!(recover(world.options()));
     assert!(late.as_mut().now_or_never().is_none(), "it has looked, and is about to claim");
     old.publish();
-    assert_eq!(old.result(), Some(Ok(Outcome::Finished(id(1)))));
+    assert_eq!(old.result(), Some(Ok(Ending::Finished(id(1)))));
     gate.open();
 
     let recovered = late.as_mut().now_or_never().or_else(|| {
@@ -92,7 +92,7 @@ fn a_stop_is_answered_once_it_is_recorded_and_the_job_resumes_from_it() {
     job.publish();
     assert_eq!(peek(&stop), None);
     world.pass(1);
-    assert_eq!((peek(&stop), job.result()), (Some(Ok(id(1))), Some(Ok(Outcome::Stopped(id(1))))));
+    assert_eq!((peek(&stop), job.result()), (Some(Ok(id(1))), Some(Ok(Ending::Stopped(id(1))))));
 
     let next = world.start(world.options());
     assert_eq!((next.plan.history, next.plan.first), (job.plan.history, id(2)));

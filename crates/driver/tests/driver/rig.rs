@@ -13,8 +13,7 @@ use holdpoint_checkpoint_store::Catalog;
 use holdpoint_coordinator::{Barrier, Command, Policy, Report};
 use holdpoint_core::{CheckpointId, ManualClock, StatePart};
 use holdpoint_driver::{
-    Error, Host, Input, Options, Outcome, Output, Plan, Recovery, Reply, RequestError, Task,
-    recover,
+    Ending, Error, Host, Input, Options, Output, Plan, Recovery, Reply, RequestError, Task, recover,
 };
 use holdpoint_storage::testing::{FaultyStorage, SimFileSystem};
 use holdpoint_storage::{FileNames, FileStorage, Format, Storage};
@@ -136,7 +135,7 @@ pub(crate) struct Job<'a> {
     names: FileNames,
     inputs: mpsc::UnboundedSender<Input>,
     outputs: Arc<Mutex<Vec<Output>>>,
-    result: Slot<Result<Outcome, Error>>,
+    result: Slot<Result<Ending, Error>>,
     _alive: RemoteHandle<()>,
 }
 
@@ -214,7 +213,7 @@ impl Job<'_> {
         String::from_utf8(decoded.payload.to_vec()).unwrap()
     }
 
-    pub(crate) fn result(&self) -> Option<Result<Outcome, Error>> {
+    pub(crate) fn result(&self) -> Option<Result<Ending, Error>> {
         peek(&self.result)
     }
 

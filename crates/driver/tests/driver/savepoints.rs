@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use holdpoint_coordinator::Report;
-use holdpoint_driver::{Claim, Input, Note, Outcome, Recovery};
+use holdpoint_driver::{Ending, Input, Note, Recovery, StartMode};
 use holdpoint_storage::testing::{Fault, Gate, Operation};
 
 use crate::rig::{Job, World, id, on_demand, peek};
@@ -15,14 +15,14 @@ fn save(job: &Job, location: &str) {
     assert_eq!(peek(&answer), Some(Ok(job.barrier().id)));
 }
 
-fn start_from<'a>(world: &'a World, location: &str, claim: Claim) -> Job<'a> {
+fn start_from<'a>(world: &'a World, location: &str, claim: StartMode) -> Job<'a> {
     let options = world.bare_options("heir", "/heir").step("totals", "keyed");
     world.start(options.max_retained(NonZeroUsize::MIN).start_from(location, claim))
 }
 
 #[test]
 fn f21_a_start_from_a_savepoint_begins_a_history_once() {
-    for claim in [Claim::Copy, Claim::Take] {
+    for claim in [StartMode::Copy, StartMode::Claim] {
         let world = World::default();
         let job = world.start(world.options());
         save(&job, "/saved");
@@ -33,21 +33,21 @@ fn f21_a_start_from_a_savepoint_begins_a_history_once() {
         assert_ne!(heir.plan.history, job.plan.history);
         assert_eq!((heir.restored(), heir.plan.published), ("1".into(), true));
         assert_eq!(heir.plan.notes, [Note::StartedFrom("/saved".into())]);
-        assert_eq!(heir.plan.claimed.is_some(), claim == Claim::Take);
+        assert_eq!(heir.plan.claimed.is_some(), claim == StartMode::Claim);
 
         let again = start_from(&world, "/saved", claim);
         assert_eq!((again.restored(), again.plan.history), ("1".into(), heir.plan.history));
         assert_eq!(again.plan.notes, [Note::SnapshotIgnored("/saved".into())]);
         again.checkpoint();
         assert_eq!(start_from(&world, "/saved", claim).restored(), "2");
-        let left = if claim == Claim::Copy { before } else { vec![] };
+        let left = if claim == StartMode::Copy { before } else { vec![] };
         assert_eq!(world.places.files("/saved"), left);
     }
 }
 
 #[test]
 fn a_finished_job_s_checkpoint_starts_a_job_that_is_not_finished() {
-    for claim in [Claim::Copy, Claim::Take] {
+    for claim in [StartMode::Copy, StartMode::Claim] {
         let world = World::default();
         let job = world.start(world.options());
         job.report(Report::SourcesEnded { worker: 0 });
@@ -67,8 +67,8 @@ fn a_snapshot_that_is_missing_or_does_not_fit_is_refused_before_anything_is_writ
     let heir = || world.bare_options("heir", "/heir").step("totals", "keyed");
     let settings = BTreeMap::from([("key".to_owned(), "origin".to_owned())]);
     for (options, cause) in [
-        (heir().start_from("/nothing", Claim::Copy), "/nothing: it holds no savepoint"),
-        (heir().settings(settings).start_from("/saved", Claim::Take), "key was not set"),
+        (heir().start_from("/nothing", StartMode::Copy), "/nothing: it holds no savepoint"),
+        (heir().settings(settings).start_from("/saved", StartMode::Claim), "key was not set"),
         (world.bare_options("job", "/saved"), "it is a savepoint"),
     ] {
         let refused: Result<Recovery, _> = world.recover(options);
@@ -93,9 +93,9 @@ fn checkpoints_go_on_during_a_slow_copy_and_do_not_take_its_files() {
 
     gate.open();
     world.settle();
-    assert_eq!((peek(&answer), job.result()), (Some(Ok(id(1))), Some(Ok(Outcome::Canceled))));
+    assert_eq!((peek(&answer), job.result()), (Some(Ok(id(1))), Some(Ok(Ending::Canceled))));
     assert_eq!(world.places.files("/job").len(), 4, "a marker, a manifest and one checkpoint");
-    assert_eq!(start_from(&world, "/saved", Claim::Copy).restored(), "1");
+    assert_eq!(start_from(&world, "/saved", StartMode::Copy).restored(), "1");
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn f22_a_stop_whose_publishing_fails_names_the_savepoint_that_will_publish() {
     for words in ["/saved", "the sink is down", "is complete"] {
         assert!(message.contains(words), "{message}");
     }
-    for next in [start_from(&world, "/saved", Claim::Copy), world.start(world.options())] {
+    for next in [start_from(&world, "/saved", StartMode::Copy), world.start(world.options())] {
         assert_eq!((next.restored(), next.plan.published), ("2".into(), false));
     }
 }

@@ -4,8 +4,8 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use holdpoint::{
-    BoxError, Claim, Either, Ending, ErrorKind, Flow, KeyScope, KeyedOperator, ListState, Output,
-    SourceOptions,
+    BoxError, Either, Ending, ErrorKind, Flow, KeyScope, KeyedOperator, ListState, Output,
+    SourceOptions, StartMode,
 };
 
 use crate::support::*;
@@ -210,8 +210,13 @@ fn mistakes_in_a_job_are_refused_before_anything_is_written() {
     assert!(untimed.contains("`w` has windows, but its source has no event time"), "{untimed}");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     let sound = || job(folder.path(), 1);
-    for wrong in [sound().workers(0), sound().checkpoints(""), sound().start_from("", Claim::Copy)]
-    {
+    for wrong in [
+        sound().workers(0),
+        sound().checkpoints(""),
+        sound().start_from("", StartMode::Copy),
+        sound().checkpoints("gs://bucket"),
+        sound().start_from("file://relative", StartMode::Copy),
+    ] {
         assert_eq!(wrong.build().unwrap_err().kind(), ErrorKind::Usage);
     }
     let error = sound().build().unwrap().handle().savepoint("").unwrap_err();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use holdpoint::{
     AsyncValue, BoxError, ErrorKind, Harness, Hook, HookError, KeyScope, KeyedOperator, Operator,
-    Output, Permanent, Snapshot, Stream, Timer, Timestamp,
+    Output, Permanent, StepSnapshot, Stream, Timer, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -182,7 +182,7 @@ impl Operator<u8> for SavesTwice {
         Ok(())
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         (0..2).try_for_each(|item| snapshot.save("items", [item]))
     }
 }
@@ -232,4 +232,24 @@ fn an_async_step_can_use_tokio_in_a_plain_test_and_in_an_async_one() {
     };
     check();
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async { check() });
+}
+
+#[test]
+fn a_closure_can_free_its_state_and_fail_the_job() {
+    let mut test = Harness::new(|numbers: Stream<u32>| {
+        numbers.key_by(|_| ()).process("sum", |number, sum: &mut u32, out| {
+            *sum += number;
+            out.emit(*sum);
+            match number {
+                2 => out.remove_state(),
+                13 => out.fail("unlucky"),
+                _ => {}
+            }
+        })
+    })
+    .unwrap();
+    [1, 2, 4].into_iter().for_each(|number| test.push(number).unwrap());
+    assert_eq!(test.take_output(), [1, 3, 4]);
+    let error = test.push(13).unwrap_err();
+    assert_eq!(error.to_string(), "step `sum` failed: unlucky");
 }

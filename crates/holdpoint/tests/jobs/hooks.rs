@@ -8,8 +8,8 @@ use std::time::Duration;
 use holdpoint::storage::FileStorage;
 use holdpoint::{
     BoxError, CheckpointId, Ending, Error, Flow, Hook, HookContext, HookError, JobHandle, Operator,
-    Output, Phase, ReadStatus, RestartPolicy, Snapshot, Source, SourceContext, SourceOutput,
-    SourceReader, Stream, Summary,
+    Output, Phase, ReadStatus, RestartPolicy, Source, SourceContext, SourceOutput, SourceReader,
+    StepSnapshot, Stream, Summary,
 };
 use holdpoint_storage::testing::{Fault, FaultyStorage, Gate, Operation};
 
@@ -201,7 +201,7 @@ impl Operator<(u64, u64)> for Counter {
         Ok(())
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         snapshot.save("count", [self.count])?;
         self.hook.hand_over(self.count)
     }
@@ -322,7 +322,7 @@ impl Operator<u64> for Bulky {
         Ok(())
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         snapshot.save("bulk", ["x".repeat(100_000)])
     }
 }

@@ -62,7 +62,7 @@ fn slow_counts(numbers: Stream<u64>, keys: u64, service: &Service) -> Stream<(u6
     numbers.key_by(move |number| number % keys).process_async(
         "count",
         async move |_, count: &mut AsyncValue<u64>, task| {
-            let mut get = pin!(count.get());
+            let mut get = pin!(count.get_or_default());
             let noting_waits = poll_fn(|cx| {
                 let polled = get.as_mut().poll(cx);
                 service.state_waits.with(|waits| *waits += usize::from(polled.is_pending()));
@@ -173,8 +173,8 @@ fn a_removed_value_starts_from_the_default() {
         amounts.key_by(|_| ()).process_async(
             "sum",
             async |amount, sum: &mut AsyncValue<u64>, task| {
-                *sum.get().await? += amount;
-                task.emit(*sum.get().await?);
+                *sum.get_or_default().await? += amount;
+                task.emit(*sum.get_or_default().await?);
                 if amount == 0 {
                     sum.remove();
                 }

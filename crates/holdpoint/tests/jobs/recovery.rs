@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use holdpoint::{BoxError, Ending, ErrorKind, Flow, Operator, Output, Snapshot};
+use holdpoint::{BoxError, Ending, ErrorKind, Flow, Operator, Output, StepSnapshot};
 
 use crate::support::*;
 
@@ -67,7 +67,7 @@ impl Operator<u64> for Hoard {
         Ok(())
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         snapshot.save("numbers", &self.0)
     }
 }

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use holdpoint::{Claim, Ending, ErrorKind, Flow, JobBuilder, JobHandle, RestartPolicy, Summary};
+use holdpoint::{
+    Ending, ErrorKind, Flow, JobBuilder, JobHandle, RestartPolicy, StartMode, Summary,
+};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -35,7 +37,7 @@ impl Counts {
         job(&self.path(name), workers).manual_checkpoints().retain(1)
     }
 
-    fn heir(&self, workers: usize, claim: Claim) -> JobBuilder {
+    fn heir(&self, workers: usize, claim: StartMode) -> JobBuilder {
         self.job("heir", workers).start_from(self.path("saved"), claim)
     }
 
@@ -94,7 +96,7 @@ fn a_savepoint_can_be_moved_and_needs_nothing_of_its_job() {
     fs::rename(counts.path("saved"), counts.path("moved")).unwrap();
 
     counts.input.deal(1000..1500);
-    let heir = counts.job("heir", 5).start_from(counts.path("moved"), Claim::Copy);
+    let heir = counts.job("heir", 5).start_from(counts.path("moved"), StartMode::Copy);
     assert_eq!(counts.finish(heir, 1500).records_read, 500);
 }
 
@@ -118,7 +120,7 @@ fn a_savepoint_that_is_refused_leaves_the_job_running_and_a_cancel_takes_no_chec
 fn f8_a_claimed_savepoint_stays_for_as_long_as_its_files_are_in_use() {
     let counts = Counts::new(MANY_KEYS);
     counts.stop_with_savepoint(1, MANY_KEYS);
-    counts.run(counts.heir(1, Claim::Take), |job| {
+    counts.run(counts.heir(1, StartMode::Claim), |job| {
         for round in 0..3 {
             counts.feed(job, MANY_KEYS + round * 10..MANY_KEYS + (round + 1) * 10);
             job.checkpoint().unwrap();
@@ -128,13 +130,13 @@ fn f8_a_claimed_savepoint_stays_for_as_long_as_its_files_are_in_use() {
     let bytes = |name| contents(&counts.path(name)).values().map(Vec::len).sum::<usize>();
     assert!(bytes("saved") > 10 * bytes("heir"), "the heir's checkpoints lean on the savepoint");
 
-    let rival = counts.job("rival", 1).start_from(counts.path("saved"), Claim::Copy);
+    let rival = counts.job("rival", 1).start_from(counts.path("saved"), StartMode::Copy);
     let error = rival.build().unwrap().run(counts.build()).unwrap_err();
     assert!(error.to_string().contains("has claimed it"), "{error}");
 
     // Every key changes, so the last checkpoint needs no older file.
     counts.input.deal(MANY_KEYS + 30..2 * MANY_KEYS + 30);
-    counts.finish(counts.heir(2, Claim::Take), 2 * MANY_KEYS + 30);
+    counts.finish(counts.heir(2, StartMode::Claim), 2 * MANY_KEYS + 30);
     assert!(!counts.path("saved").exists(), "{:?}", contents(&counts.path("saved")).keys());
 }
 
@@ -144,7 +146,7 @@ fn f9_a_savepoint_that_is_not_claimed_never_changes_and_is_soon_not_needed() {
     counts.stop_with_savepoint(1, MANY_KEYS);
     let before = contents(&counts.path("saved"));
     for round in 0..2 {
-        counts.run(counts.heir(1, Claim::Copy), |job| {
+        counts.run(counts.heir(1, StartMode::Copy), |job| {
             counts.feed(job, MANY_KEYS + round * 10..MANY_KEYS + (round + 1) * 10);
             job.checkpoint().unwrap();
             job.cancel();
@@ -155,7 +157,7 @@ fn f9_a_savepoint_that_is_not_claimed_never_changes_and_is_soon_not_needed() {
     // The same command, though the savepoint that it names is gone.
     fs::remove_dir_all(counts.path("saved")).unwrap();
     counts.input.deal(MANY_KEYS + 20..MANY_KEYS + 5000);
-    let summary = counts.finish(counts.heir(2, Claim::Copy), MANY_KEYS + 5000);
+    let summary = counts.finish(counts.heir(2, StartMode::Copy), MANY_KEYS + 5000);
     assert!(summary.notes[0].contains("checkpoints of its own"), "{summary:?}");
 }
 
@@ -182,14 +184,14 @@ fn a_step_may_be_added_and_one_is_removed_only_if_that_is_allowed() {
         }
     };
 
-    let error = counts.heir(3, Claim::Copy).build().unwrap().run(build(false)).unwrap_err();
+    let error = counts.heir(3, StartMode::Copy).build().unwrap().run(build(false)).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Incompatible);
     assert!(error.to_string().contains("step `count`"), "{error}");
 
-    counts.heir(3, Claim::Copy).build().unwrap().run(build(true)).unwrap();
+    counts.heir(3, StartMode::Copy).build().unwrap().run(build(true)).unwrap();
     assert_eq!((counts.output.sorted(), seen.sorted()), (expected_counts(130, 10), vec![(0, 30)]));
 
-    let forgetful = counts.job("forgetful", 1).start_from(counts.path("saved"), Claim::Copy);
+    let forgetful = counts.job("forgetful", 1).start_from(counts.path("saved"), StartMode::Copy);
     let summary = forgetful.allow_dropped_state(true).build().unwrap().run(build(false)).unwrap();
     assert!(summary.notes.iter().any(|note| note.contains("dropped") && note.contains("`count`")));
     let mut expected = [expected_counts(130, 10), expected_counts(30, 10)].concat();
@@ -209,7 +211,7 @@ fn f21_output_after_a_rewind_neither_overwrites_nor_passes_for_the_old() {
     });
     counts.input.deal(100..110);
     counts.input.end();
-    counts.run(counts.heir(1, Claim::Copy), |_| {});
+    counts.run(counts.heir(1, StartMode::Copy), |_| {});
     let mut expected: Vec<_> = (1..=100).chain(61..=110).map(|count| (0, count)).collect();
     expected.sort_unstable();
     assert_eq!(counts.output.sorted(), expected);
@@ -251,5 +253,5 @@ fn f22_a_stop_whose_publishing_fails_does_not_restart_and_names_the_savepoint() 
         }
     }
     assert!(counts.output.sorted().len() < 200);
-    assert_eq!(counts.finish(counts.heir(3, Claim::Copy), 200).records_read, 0);
+    assert_eq!(counts.finish(counts.heir(3, StartMode::Copy), 200).records_read, 0);
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use holdpoint::{Claim, EventTime, Flow, Stream, Timestamp, Windowed};
+use holdpoint::{EventTime, Flow, StartMode, Stream, Timestamp, Windowed};
 
 use crate::support::*;
 
@@ -183,7 +183,7 @@ fn time_goes_on_for_the_heir_of_a_job_whose_timed_input_had_ended() {
     })
     .unwrap();
 
-    let heir = job(&folder.path().join("heir"), 1).start_from(&saved, Claim::Copy);
+    let heir = job(&folder.path().join("heir"), 1).start_from(&saved, StartMode::Copy);
     heir.build().unwrap().run(build(Log::of(1, [(1, 10), (1, 510)]), Log::of(1, []))).unwrap();
     assert_eq!(output.sorted(), [(1, 0, 100, 1), (1, 500, 600, 1)]);
 }

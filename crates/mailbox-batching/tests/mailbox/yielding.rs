@@ -77,6 +77,19 @@ fn f14_a_callback_can_wait_for_one_that_is_submitted_after_it_began() {
 }
 
 #[test]
+fn a_mail_can_wait_for_a_later_callback() {
+    let mailbox = Mailbox::new();
+    let posted = mailbox.sender().post_with(|seen: &mut Seen, mailbox| {
+        mailbox.yield_now(seen)?;
+        seen.push(1);
+        Ok(())
+    });
+    posted.unwrap();
+    mailbox.runner().submit(|seen| seen.push(2)).unwrap();
+    assert_eq!(run_to_the_end(&mailbox), [2, 1]);
+}
+
+#[test]
 fn f14_many_waiting_pairs_need_a_depth_of_only_two() {
     let mailbox = MailboxBuilder::default().max_depth(limit(2)).build();
     for id in (0..20_000).step_by(2) {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
-use holdpoint_coordinator::{Barrier, Command, Ending, Report};
+use holdpoint_coordinator::{Barrier, Command, EndMode, Report};
 use holdpoint_core::{
     Checkpoint, CheckpointId, Clock, Epoch, HistoryId, ManualClock, StatePart, Timestamp,
 };
@@ -129,7 +129,7 @@ impl<I: 'static, O: 'static> Harness<I, O> {
     pub fn finish(&mut self) -> Result<(), Error> {
         self.running()?.input_has_ended = true;
         self.feed(Element::Mark(Mark::END))?;
-        self.take_checkpoint(Some(Ending::Finish)).map(drop)
+        self.take_checkpoint(Some(EndMode::Finish)).map(drop)
     }
 
     /// All that the steps have emitted since the last call, committed or not.
@@ -221,7 +221,7 @@ impl<I: 'static, O: 'static> Harness<I, O> {
         running.settle()
     }
 
-    fn take_checkpoint(&mut self, ending: Option<Ending>) -> Result<CheckpointId, Error> {
+    fn take_checkpoint(&mut self, ending: Option<EndMode>) -> Result<CheckpointId, Error> {
         self.last_id = self.last_id.next();
         let (id, time) = (self.last_id, self.clock.now());
         let running = self.running()?;

@@ -78,8 +78,8 @@ impl<'a> Attempt<'a> {
         for (name, kind) in &job.outline.steps {
             options = options.step(name, kind.name());
         }
-        if let Some((location, claim)) = &config.start_from {
-            options = options.start_from(location.to_string_lossy(), *claim);
+        if let Some((location, mode)) = &config.start_from {
+            options = options.start_from(location.to_string_lossy(), *mode);
         }
         if let Some(checkpoint) = config.step_back_to {
             options = options.step_back_to(checkpoint);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use holdpoint_coordinator::Policy;
 use holdpoint_core::{CheckpointId, Clock, SystemClock};
-use holdpoint_driver::Claim;
+use holdpoint_driver::StartMode;
 use holdpoint_keyed_state::Backend;
 use holdpoint_storage::Storage;
 
@@ -39,7 +39,7 @@ pub(crate) struct Config {
     pub(crate) workers: usize,
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) backend: Backend,
-    pub(crate) start_from: Option<(OsString, Claim)>,
+    pub(crate) start_from: Option<(OsString, StartMode)>,
     pub(crate) step_back_to: Option<CheckpointId>,
     pub(crate) allow_dropped_state: bool,
     pub(crate) restart: RestartPolicy,
@@ -136,8 +136,8 @@ impl JobBuilder {
 
     /// On the first start, begins from a savepoint or another job's newest checkpoint. Once the job
     /// has checkpoints of its own it resumes from those.
-    pub fn start_from(self, location: impl AsRef<OsStr>, claim: Claim) -> Self {
-        Self(Config { start_from: Some((location.as_ref().into(), claim)), ..self.0 })
+    pub fn start_from(self, location: impl AsRef<OsStr>, mode: StartMode) -> Self {
+        Self(Config { start_from: Some((location.as_ref().into(), mode)), ..self.0 })
     }
 
     /// Resumes from an older retained checkpoint, once, and gives the newer ones up. Output that
@@ -175,11 +175,11 @@ impl JobBuilder {
         require(!config.name.is_empty(), "the job's name is empty")?;
         match &config.location {
             None => require(false, "the job has no checkpoint location")?,
-            Some(Location::Named(name)) => drop(location_text("checkpoint", name)?),
+            Some(Location::Named(name)) => check_location("checkpoint", name)?,
             Some(Location::Opened(_)) => {}
         }
         if let Some((location, _)) = &config.start_from {
-            location_text("savepoint", location)?;
+            check_location("savepoint", location)?;
         }
         require(
             config.interval != Some(Duration::ZERO),
@@ -201,6 +201,11 @@ pub(super) fn location_text(of: &str, location: &OsStr) -> Result<String, Error>
         Some(text) => Ok(text.to_owned()),
         None => Err(Error::usage(format!("the {of} location {location:?} is not UTF-8"))),
     }
+}
+
+fn check_location(of: &str, location: &OsStr) -> Result<(), Error> {
+    let opened = holdpoint_storage::open(&location_text(of, location)?);
+    opened.map(drop).map_err(|error| Error::usage(format!("the {of} location is wrong: {error}")))
 }
 
 impl Config {

@@ -93,7 +93,7 @@ impl Monitor {
 
     pub(super) fn cleaner(&self, backlog: usize, failures: u64) {
         let status = &mut self.state.lock().status;
-        (status.cleaner_backlog, status.cleaner_failures) = (backlog, failures);
+        (status.cleaner_backlog_files, status.cleaner_failures) = (backlog, failures);
     }
 
     pub(super) fn restart(&self, cause: String) {
@@ -130,8 +130,8 @@ impl Monitor {
         for (step, gauges) in status.steps.iter_mut().zip(&state.gauges) {
             gauges.iter().for_each(|gauges| gauges.add_to(step));
         }
-        status.callback_mails = state.mail.iter().map(|mail| mail.0).sum();
-        status.callbacks = state.mail.iter().map(|mail| mail.1).sum();
+        status.mailbox_mails = state.mail.iter().map(|mail| mail.0).sum();
+        status.mailbox_callbacks = state.mail.iter().map(|mail| mail.1).sum();
         status
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 /// An error that cannot pass, such as a damaged checkpoint, being replaced or one marked
 /// [`Permanent`](crate::Permanent), is never retried. Losing another process is no failure: the job
 /// waits for it under any policy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct RestartPolicy {
     first: Duration,
     longest: Duration,

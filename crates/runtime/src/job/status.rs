@@ -2,13 +2,11 @@ use std::time::Duration;
 
 use holdpoint_coordinator::Statistics;
 use holdpoint_core::{CheckpointId, Timestamp};
-use serde::{Deserialize, Serialize};
 
 use crate::{Ending, StepKind};
 
 /// What a job is doing.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Phase {
     /// Reading its checkpoints and restoring state.
@@ -27,7 +25,7 @@ pub enum Phase {
 }
 
 /// Something that stopped the job, for a while or for good.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Incident {
     /// When.
@@ -38,7 +36,7 @@ pub struct Incident {
 
 /// A job at one moment. Checkpoints are the whole job's; all else is this process's. Counts run on
 /// across restarts.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Status {
     /// The job's name.
@@ -64,13 +62,13 @@ pub struct Status {
     /// Totals, and the latest checkpoints.
     pub checkpoints: Statistics,
     /// How many files wait to be deleted.
-    pub cleaner_backlog: usize,
+    pub cleaner_backlog_files: usize,
     /// How many deletes have failed since the last start.
     pub cleaner_failures: u64,
     /// How many mails of callbacks the workers have run since the last start.
-    pub callback_mails: u64,
+    pub mailbox_mails: u64,
     /// How many callbacks those mails held.
-    pub callbacks: u64,
+    pub mailbox_callbacks: u64,
 }
 
 impl Status {
@@ -87,7 +85,7 @@ impl Status {
 }
 
 /// One step, over all of this process's workers.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct StepStatus {
     /// Its name.

@@ -6,7 +6,7 @@ use std::thread::{self, Scope};
 
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender};
 use holdpoint_coordinator::{CheckpointStats, Report};
-use holdpoint_driver::{Driver, Input, Outcome, Output, Reply};
+use holdpoint_driver::{Driver, Input, Output, Reply};
 use pollster::block_on;
 
 use super::attempt::{Attempt, TICK};
@@ -134,7 +134,7 @@ impl Attempt<'_> {
 
 enum News {
     Checkpoint(Box<CheckpointStats>),
-    Ended(Result<Result<Outcome, holdpoint_driver::Error>, Error>),
+    Ended(Result<Result<holdpoint_driver::Ending, holdpoint_driver::Error>, Error>),
 }
 
 fn failed(run: &Run, cause: String) -> Input {
@@ -143,13 +143,13 @@ fn failed(run: &Run, cause: String) -> Input {
 
 /// Weighs how the coordinator ended against the `cause`, if any, for which it was told to.
 fn verdict(
-    result: Result<Result<Outcome, holdpoint_driver::Error>, Error>,
+    result: Result<Result<holdpoint_driver::Ending, holdpoint_driver::Error>, Error>,
     cause: Option<Stopped>,
 ) -> Stopped {
     match (result, cause) {
         (Err(error), _) => error.into(),
-        (Ok(Ok(Outcome::Finished(_))), _) => Stopped::Ended(Ending::Finished),
-        (Ok(Ok(Outcome::Stopped(_))), _) => Stopped::Ended(Ending::Stopped),
+        (Ok(Ok(holdpoint_driver::Ending::Finished(_))), _) => Stopped::Ended(Ending::Finished),
+        (Ok(Ok(holdpoint_driver::Ending::Stopped(_))), _) => Stopped::Ended(Ending::Stopped),
         (Ok(Ok(_)), cause) => cause.unwrap_or(Stopped::Ended(Ending::Canceled)),
         // The worker's own error says more, unless it is only the echo of being replaced.
         (Ok(Err(error)), Some(cause)) if !error.is_replaced() && error.savepoint().is_none() => {

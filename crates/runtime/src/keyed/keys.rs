@@ -5,7 +5,7 @@ use holdpoint_core::{Clock, Timestamp};
 use holdpoint_keyed_state::{KeyCursor, KeyedState, TimeDomain};
 
 use crate::flow::{Next, NodeResult};
-use crate::{Key, KeyedContext, Snapshot, StepContext};
+use crate::{Key, KeyedContext, StepContext, StepSnapshot};
 
 const WATERMARK: &str = "watermark";
 
@@ -86,7 +86,7 @@ impl<K: Key> Keys<K> {
         Ok(Some(keys))
     }
 
-    pub(super) fn snapshot(&mut self, snapshot: &mut Snapshot) -> NodeResult<()> {
+    pub(super) fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> NodeResult<()> {
         // A job that starts from this one's state has more input, so time has not ended for it.
         let watermark = if snapshot.is_for_heirs() { self.last_finite } else { self.watermark };
         snapshot.section(WATERMARK, &watermark)?;

@@ -1,7 +1,7 @@
 use holdpoint_core::{CheckpointId, Timestamp};
 use holdpoint_keyed_state::TimeDomain;
 
-use crate::{BoxError, KeyScope, Output, Snapshot};
+use crate::{BoxError, KeyScope, Output, StepSnapshot};
 
 /// A moment at which a key wants to be called. Setting the same one twice sets it once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,7 +73,7 @@ pub trait KeyedOperator<K, T>: 'static {
     }
 
     /// As [`Operator::snapshot`](crate::Operator::snapshot). Keyed state needs nothing from it.
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         let _ = snapshot;
         Ok(())
     }

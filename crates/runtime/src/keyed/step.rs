@@ -5,7 +5,7 @@ use super::keys::Keys;
 use crate::exchange::Keyed;
 use crate::flow::{Batch, Next, NodeResult, Stamp};
 use crate::step::{Progress, Step};
-use crate::{Key, KeyScope, KeyedContext, KeyedOperator, Output, Snapshot, StepContext, Timer};
+use crate::{Key, KeyScope, KeyedContext, KeyedOperator, Output, StepContext, StepSnapshot, Timer};
 
 /// How many records ahead state is fetched into the processor's cache.
 const PREFETCH_RECORDS: usize = 8;
@@ -121,7 +121,7 @@ impl<K: Key, T, O: KeyedOperator<K, T>> Step<Keyed<K, T>> for KeyedStep<K, O> {
         Ok(Progress::Again)
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> NodeResult<()> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> NodeResult<()> {
         self.keys.snapshot(snapshot)?;
         self.operator.snapshot(snapshot)
     }

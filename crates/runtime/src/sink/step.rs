@@ -10,7 +10,7 @@ use super::{Publisher, Sink, SinkWriter};
 use crate::flow::{Batch, NodeResult};
 use crate::step::{Step, encode_section};
 use crate::worker::Receipt;
-use crate::{BoxError, Hook, Output, Snapshot, StepContext};
+use crate::{BoxError, Hook, Output, StepContext, StepSnapshot};
 
 /// The section that holds what is prepared and not yet published.
 const COMMITS: &str = "commits";
@@ -87,7 +87,7 @@ impl<T: 'static, S: Sink<T>> Step<T> for SinkStep<T, S> {
         self.writer.is_full()
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> NodeResult<()> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> NodeResult<()> {
         self.writer
             .seal(snapshot.checkpoint())?
             .map_or(Ok(()), |sealed| self.prepare.hand_over(sealed))

@@ -19,7 +19,7 @@ pub(crate) use node::SourceNode;
 pub use output::SourceOutput;
 pub(crate) use pace::RateLimit;
 
-use crate::{BoxError, Snapshot, StepContext};
+use crate::{BoxError, StepContext, StepSnapshot};
 
 /// Input that can be read again from a saved position.
 ///
@@ -73,7 +73,7 @@ pub trait SourceReader: 'static {
     ///
     /// # Errors
     /// Any error fails the job.
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         let _ = snapshot;
         Ok(())
     }

@@ -84,7 +84,7 @@ impl StepContext {
         self.waker.clone()
     }
 
-    /// This worker's share of the items [saved](crate::Snapshot::save) under `name`: its own, or
+    /// This worker's share of the items [saved](crate::StepSnapshot::save) under `name`: its own, or
     /// after a rescale an even share of everyone's.
     ///
     /// # Errors
@@ -94,7 +94,7 @@ impl StepContext {
         self.share(&format!("{STATE_PREFIX}{name}"))
     }
 
-    /// The items that all workers [saved](crate::Snapshot::save) under `name`.
+    /// The items that all workers [saved](crate::StepSnapshot::save) under `name`.
     ///
     /// # Errors
     /// If they cannot be read, or are not of type `T`.

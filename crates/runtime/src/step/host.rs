@@ -1,6 +1,6 @@
 use std::time::Instant;
 
-use holdpoint_coordinator::{Barrier, Command, Ending};
+use holdpoint_coordinator::{Barrier, Command, EndMode};
 
 use super::upkeep::Upkeep;
 use super::{Progress, Shell, Step};
@@ -174,7 +174,7 @@ impl<T, O: 'static> Running<T, O> {
     fn barrier(&mut self, barrier: Barrier, scope: &Scope) -> NodeResult<Progress> {
         if !self.ended {
             let mut progress = self.step.drain(&mut self.out)?;
-            if progress == Progress::Done && barrier.ending == Some(Ending::Finish) {
+            if progress == Progress::Done && barrier.ending == Some(EndMode::Finish) {
                 progress = self.step.finish(&mut self.out)?;
             }
             if progress != Progress::Done {

@@ -22,7 +22,7 @@ pub(crate) use operator::OperatorStep;
 pub use output::Output;
 pub(crate) use section::encode_section;
 pub(crate) use shell::Shell;
-pub use snapshot::Snapshot;
+pub use snapshot::StepSnapshot;
 
 use crate::flow::{Batch, Mark, Next, NodeResult};
 use crate::worker::Receipt;
@@ -90,7 +90,7 @@ pub(crate) trait Step<T> {
         Ok(Progress::Done)
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> NodeResult<()>;
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> NodeResult<()>;
 
     /// The worker counts as having published once every [`Receipt::hold`] has been settled.
     fn publish(&mut self, _receipt: &Receipt) {}

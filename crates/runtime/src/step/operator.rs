@@ -2,7 +2,7 @@ use holdpoint_core::CheckpointId;
 
 use super::{Progress, Step};
 use crate::flow::{Batch, NodeResult};
-use crate::{BoxError, Output, Snapshot};
+use crate::{BoxError, Output, StepSnapshot};
 
 /// A step that sees one worker's records and takes part in checkpoints, with state that has no key.
 ///
@@ -28,7 +28,7 @@ pub trait Operator<T>: 'static {
 
     /// The sync phase of a checkpoint. Records wait while it runs, so it should only save small
     /// state and hand slow work to a [`Hook`](crate::Hook).
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         let _ = snapshot;
         Ok(())
     }
@@ -61,7 +61,7 @@ impl<T, O: Operator<T>> Step<T> for OperatorStep<O> {
         self.0.finish(out).map(|()| Progress::Done)
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> NodeResult<()> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> NodeResult<()> {
         self.0.snapshot(snapshot)
     }
 

@@ -10,7 +10,7 @@ use super::hook::HookEnd;
 use crate::flow::NodeResult;
 use crate::job::StepGauges;
 use crate::worker::{Scope, StepResult};
-use crate::{Snapshot, StepContext};
+use crate::{StepContext, StepSnapshot};
 
 /// What every named step has around it: its hooks, its gauges, and its part in each checkpoint.
 pub(crate) struct Shell {
@@ -38,11 +38,11 @@ impl Shell {
         &self,
         barrier: Barrier,
         scope: &Scope,
-        sync_phase: &mut dyn FnMut(&mut Snapshot) -> NodeResult<()>,
+        sync_phase: &mut dyn FnMut(&mut StepSnapshot) -> NodeResult<()>,
     ) -> NodeResult<()> {
         let Some(triggered) = scope.checkpoints.triggered_at(barrier.id) else { return Ok(()) };
         let aligned = Instant::now();
-        let mut snapshot = Snapshot::new(barrier);
+        let mut snapshot = StepSnapshot::new(barrier);
         sync_phase(&mut snapshot)?;
         let at = hooks::Barrier::new(barrier.id, barrier.triggered_at)
             .kind(barrier.kind)
@@ -83,7 +83,6 @@ impl Shell {
     pub(crate) fn notice(&mut self, command: &Command) -> bool {
         let notifiers = self.hooks.iter().map(|hook| &hook.notifier);
         match *command {
-            Command::Trigger(_) => true,
             Command::Committed(id) => {
                 notifiers.for_each(|notifier| _ = notifier.commit(id));
                 self.notices.commit(id)
@@ -92,6 +91,7 @@ impl Shell {
                 notifiers.for_each(|notifier| _ = notifier.abort(id));
                 self.notices.abort(id)
             }
+            _ => true,
         }
     }
 }

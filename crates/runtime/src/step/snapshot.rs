@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use holdpoint_coordinator::{Barrier, Ending};
+use holdpoint_coordinator::{Barrier, EndMode};
 use holdpoint_core::{CheckpointId, CheckpointKind};
 use holdpoint_keyed_state::Upload;
 use serde::Serialize;
@@ -11,14 +11,14 @@ use super::saved::STATE_PREFIX;
 use crate::{BoxError, Error, Permanent};
 
 /// What a step puts into one checkpoint, in its sync phase.
-pub struct Snapshot {
+pub struct StepSnapshot {
     barrier: Barrier,
     pub(super) sections: BTreeMap<String, Vec<u8>>,
     pub(crate) entries: u64,
     pub(crate) upload: Option<Upload>,
 }
 
-impl Snapshot {
+impl StepSnapshot {
     pub(super) fn new(barrier: Barrier) -> Self {
         Self { barrier, sections: BTreeMap::new(), entries: 0, upload: None }
     }
@@ -63,12 +63,14 @@ impl Snapshot {
 
     /// Whether it is what another job would start from: a savepoint, or a finished job's state.
     pub(crate) fn is_for_heirs(&self) -> bool {
-        self.barrier.ending == Some(Ending::Finish) || self.kind() == CheckpointKind::Savepoint
+        self.barrier.ending == Some(EndMode::Finish) || self.kind() == CheckpointKind::Savepoint
     }
 }
 
-impl fmt::Debug for Snapshot {
+impl fmt::Debug for StepSnapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot").field("checkpoint", &self.checkpoint()).finish_non_exhaustive()
+        f.debug_struct("StepSnapshot")
+            .field("checkpoint", &self.checkpoint())
+            .finish_non_exhaustive()
     }
 }

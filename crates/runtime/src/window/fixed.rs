@@ -9,8 +9,8 @@ use holdpoint_core::Timestamp;
 use super::shape::Shape;
 use super::{Common, Emitted, Late, Windowed, check, emit_closed, time_of};
 use crate::{
-    BoxError, Data, Either, Key, KeyScope, KeyedOperator, KeyedStream, MapState, Output, Snapshot,
-    Stream, Timer,
+    BoxError, Data, Either, Key, KeyScope, KeyedOperator, KeyedStream, MapState, Output,
+    StepSnapshot, Stream, Timer,
 };
 
 /// How many windows one record may fall into.
@@ -155,7 +155,7 @@ where
         Ok(())
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         self.common.snapshot(snapshot)
     }
 }

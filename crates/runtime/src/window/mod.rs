@@ -18,7 +18,7 @@ use crate::flow::Stamp;
 use crate::job::StepGauges;
 use crate::{
     BoxError, Either, Error, ErrorKind, Key, KeyScope, KeyedContext, KeyedStream, Output,
-    Permanent, Snapshot,
+    Permanent, StepSnapshot,
 };
 
 /// The value of one key in one window.
@@ -63,7 +63,7 @@ impl Common {
         }
     }
 
-    fn snapshot(&self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         // It is no entry of the user's, so it is not counted as one.
         let entries = snapshot.entries;
         snapshot.save(Self::SHAPE, [&self.shape]).inspect(|()| snapshot.entries = entries)

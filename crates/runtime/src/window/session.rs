@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::shape::Shape;
 use super::{Common, Emitted, Late, MILLISECOND, Windowed, check, emit_closed, time_of};
 use crate::{
-    BoxError, Data, Key, KeyScope, KeyedOperator, KeyedStream, MapState, Output, Snapshot, Stream,
-    Timer,
+    BoxError, Data, Key, KeyScope, KeyedOperator, KeyedStream, MapState, Output, StepSnapshot,
+    Stream, Timer,
 };
 
 /// A keyed stream cut into sessions. One closes when the watermark has passed its end.
@@ -133,7 +133,7 @@ where
         }
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         self.common.snapshot(snapshot)
     }
 }

@@ -78,6 +78,7 @@ impl Scope {
             Command::Aborted(id) => {
                 self.outbox.extend(self.checkpoints.abort(id).map(Control::Report));
             }
+            other => unreachable!("the runtime asks for nothing that brings {other:?}"),
         }
         // A sink that is still full when a checkpoint has ended needs another.
         if self.own_holds > 0 && !matches!(command, Command::Trigger(_)) {

@@ -6,30 +6,20 @@ const [NARROWEST_BAR_PX, WIDEST_BAR_PX] = [6, 26];
 let picked = null;
 const identity = (checkpoint) => `${checkpoint.id}@${checkpoint.triggered_at}`;
 
-// The causes that are no failure are null.
-function failureOf(checkpoint) {
-  const cause = checkpoint.status.aborted;
-  if (!cause || cause === "canceled" || "overtaken" in cause) return null;
-  const { declined, timed_out: late, commit, job_failed: failed } = cause;
-  if (declined) return `Step “${declined.step}” on worker ${declined.worker} declined: ${declined.cause}`;
-  if (late) return `${counted(late.missing, "worker")}, the first being worker ${late.first}, did not answer in ${time(millis(late.after))}`;
-  return commit ? `The commit failed: ${commit}` : failed ?? JSON.stringify(cause);
-}
-
 // Steps overlap, so a checkpoint's time is that of its slowest step, and then the commit.
 function phasesOf(checkpoint) {
-  const own = (step) => millis(step.alignment) + millis(step.sync_phase) + millis(step.async_phase);
+  const own = (step) => step.alignment_ms + step.sync_phase_ms + step.async_phase_ms;
   const slowest = checkpoint.steps.reduce((a, b) => (a && own(a) >= own(b) ? a : b), null);
-  const phases = slowest ? { alignment: slowest.alignment, sync: slowest.sync_phase, async: slowest.async_phase } : {};
-  const parts = Object.entries({ ...phases, commit: checkpoint.commit }).map(([name, duration]) => [name, millis(duration)]);
-  const rest = parts.reduce((left, [, ms]) => left - ms, millis(checkpoint.duration));
+  const phases = slowest ? { alignment: slowest.alignment_ms, sync: slowest.sync_phase_ms, async: slowest.async_phase_ms } : {};
+  const parts = Object.entries({ ...phases, commit: checkpoint.commit_ms });
+  const rest = parts.reduce((left, [, ms]) => left - ms, checkpoint.duration_ms);
   return { slowest, parts: rest >= 1 ? [...parts, ["other", rest]] : parts };
 }
 
 function timeStack(checkpoint, now) {
   if (checkpoint.status === "committed") return phasesOf(checkpoint).parts;
   if (checkpoint.status === "triggered") return [["pending", Math.max(0, now - checkpoint.triggered_at)]];
-  return [[failureOf(checkpoint) ? "failed" : "pending", millis(checkpoint.duration)]];
+  return [[checkpoint.failed ? "failed" : "pending", checkpoint.duration_ms]];
 }
 
 function sizeStack({ status, new_bytes: fresh, total_bytes: total }) {
@@ -69,9 +59,9 @@ function drawChart(id, history, stackOf, format) {
 
 function describe(checkpoint) {
   const name = bold(`${checkpoint.kind === "savepoint" ? "Savepoint" : "Checkpoint"} ${checkpoint.id}`);
-  const took = time(millis(checkpoint.duration));
+  const took = time(checkpoint.duration_ms);
   if (checkpoint.status === "triggered") return [name, " is under way."];
-  if (checkpoint.status !== "committed") return [name, ` was given up after ${took}.\n${failureOf(checkpoint) ?? ""}`];
+  if (checkpoint.status !== "committed") return [name, ` was given up after ${took}.\n${checkpoint.cause}`];
   const { slowest, parts } = phasesOf(checkpoint);
   const split = parts.map(([phase, ms]) => `${phase} ${time(ms)}`).join(" · ");
   const blame = slowest ? [" Slowest step: ", bold(slowest.step), ` on worker ${slowest.slowest_worker}.`] : [];
@@ -85,5 +75,5 @@ function drawCheckpoints({ checkpoints: { history, last_committed: last }, taken
   fill("chosen", ...(chosen ? describe(chosen) : []));
   const size = chosen?.status === "committed" ? [bold(bytes(chosen.total_bytes)), `, of which ${bytes(chosen.new_bytes)} new.`] : [];
   const refused = status.cleaner_failures ? `, ${counted(status.cleaner_failures, "delete")} failed` : "";
-  fill("size", ...size, `\n${counted(status.cleaner_backlog, "file")} to delete${refused}`);
+  fill("size", ...size, `\n${counted(status.cleaner_backlog_files, "file")} to delete${refused}`);
 }

@@ -18,7 +18,6 @@ function fill(id, ...children) {
 
 const bold = (text) => element("b", "", text);
 const quiet = (text) => element("span", "quiet", text);
-const millis = (duration) => duration.secs * 1e3 + duration.nanos / 1e6;
 const digits = (number) => String(Number(number.toPrecision(3)));
 const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;

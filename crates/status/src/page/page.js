@@ -7,11 +7,11 @@ const WINDOW = 5;
 // The latest statuses of one run of the job, oldest first.
 let samples = [];
 
-function phaseOf({ phase, checkpoints }) {
-  if (phase.waiting_for_peers) return [`Waiting for process ${phase.waiting_for_peers.join(", ")}`, "warn"];
-  if (phase.ended) return [{ stopped: "Stopped", canceled: "Canceled" }[phase.ended] ?? "Finished", ""];
+function phaseOf({ phase, ending, missing_processes: missing, checkpoints }) {
+  if (phase === "waiting_for_peers") return [`Waiting for process ${missing.join(", ")}`, "warn"];
+  if (phase === "ended") return [{ stopped: "Stopped", canceled: "Canceled" }[ending] ?? "Finished", ""];
   if (phase === "running") return checkpoints.failed_in_a_row ? ["Checkpoints failing", "bad"] : ["Running", "good"];
-  return { starting: ["Starting", "warn"], restarting: ["Restarting", "bad"], failed: ["Failed", "bad"] }[phase] ?? [String(phase), ""];
+  return { starting: ["Starting", "warn"], restarting: ["Restarting", "bad"], failed: ["Failed", "bad"] }[phase] ?? [phase, ""];
 }
 
 // Each step with its rates. With one sample, they are over the whole run.
@@ -21,9 +21,9 @@ function withRates(status) {
   return status.steps.map((step, at) => {
     const old = before?.steps[at];
     const gain = (read) => Math.max(0, read(step) - (old ? read(old) : 0)) / ms;
-    const share = (name) => Math.min(1, gain((one) => millis(one[name])) / status.workers);
+    const share = (name) => Math.min(1, gain((one) => one[name]) / status.workers);
     const rate = (name) => gain((one) => one[name]) * 1e3;
-    return { ...step, rateIn: rate("records_in"), rateOut: rate("records_out"), load: share("busy"), held: share("backpressured") };
+    return { ...step, rateIn: rate("records_in"), rateOut: rate("records_out"), load: share("busy_ms"), held: share("backpressured_ms") };
   });
 }
 
@@ -46,12 +46,12 @@ function drawTiles({ checkpoints, taken_at: now }, steps) {
   };
   const sum = (items, read) => items.reduce((total, item) => total + read(item), 0);
   const sources = steps.filter((step) => step.kind === "source");
-  const [done, all] = [0, 1].map((at) => sum(sources, (step) => step.progress?.[at] ?? 0));
+  const [done, all] = ["done", "total"].map((name) => sum(sources, (step) => step.progress?.[name] ?? 0));
   const progress = all && `${Math.floor((done / all) * 100)}% of the input`;
   const last = checkpoints.last_committed;
-  const age = last && Math.max(0, now - last.triggered_at - millis(last.duration));
+  const age = last && Math.max(0, now - last.triggered_at - last.duration_ms);
   const good = checkpoints.history.filter((checkpoint) => checkpoint.status === "committed");
-  const times = good.map((checkpoint) => millis(checkpoint.duration)).sort((a, b) => a - b);
+  const times = good.map((checkpoint) => checkpoint.duration_ms).sort((a, b) => a - b);
   fill(
     "tiles",
     tile("Records a second", amount(sum(sources, (step) => step.rateOut)), [`${amount(sum(sources, (step) => step.records_out))} read`, progress]),
@@ -100,10 +100,10 @@ function drawSteps(status, steps) {
 }
 
 function drawFailures({ checkpoints, incidents, restarts }) {
-  const failed = checkpoints.history.filter(failureOf).map((checkpoint) => ({
-    time: checkpoint.triggered_at + millis(checkpoint.duration),
+  const failed = checkpoints.history.filter((checkpoint) => checkpoint.failed).map((checkpoint) => ({
+    time: checkpoint.triggered_at + checkpoint.duration_ms,
     what: `Checkpoint ${checkpoint.id}`,
-    cause: failureOf(checkpoint),
+    cause: checkpoint.cause,
   }));
   const all = [...failed, ...incidents.map((incident) => ({ ...incident, what: "Job stopped" }))];
   const line = (one) => element("li", "", quiet(clock(one.time)), bold(one.what), element("span", "", one.cause));

@@ -41,7 +41,7 @@ fn the_page_shows_the_job_and_keeps_its_words_as_text() {
         r#"<td><b>&lt;script&gt;</b><span class="tag">keyed</span>"#,
         "&lt;img src=x onerror=alert(1)&gt;",
         ">Checkpoints failing<",
-        "Step “&lt;script&gt;” on worker 0 declined",
+        "step `&lt;script&gt;` on worker 0 declined",
         "Slowest step: <b>",
         "3 entries",
         r#"<div class="commit" style="height"#,

@@ -1,9 +1,9 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use holdpoint_runtime::Status;
 use holdpoint_status::{Error, StatusPage};
 use holdpoint_storage::testing::{Fault, Operation};
+use serde_json::{Value, json};
 
 use crate::job::{CAUSE, SCRIPT, Served};
 
@@ -11,15 +11,63 @@ use crate::job::{CAUSE, SCRIPT, Served};
 fn it_serves_the_page_and_the_status() {
     let served = Served::start("totals");
     assert!(served.server.address().ip().is_loopback());
-    let status: Status = serde_json::from_str(&served.get("/status.json?x=1").body).unwrap();
-    assert_eq!((status.steps[1].name.as_str(), status.restarts), (SCRIPT, 1));
-    assert!(status.incidents[0].cause.contains(CAUSE));
+    let status: Value = serde_json::from_str(&served.get("/status.json?x=1").body).unwrap();
+    assert_eq!((&status["steps"][1]["name"], &status["restarts"]), (&json!(SCRIPT), &json!(1)));
+    assert!(status["incidents"][0]["cause"].as_str().unwrap().contains(CAUSE));
 
     let page = served.get("/");
     assert!(page.head.contains("default-src 'none'") && !page.head.contains("unsafe"));
     assert!(!page.body.contains("://"), "it loads nothing from elsewhere");
     let head = served.send("HEAD / HTTP/1.0\r\n\r\n");
     assert_eq!((head.head, head.body.as_str()), (page.head, ""));
+}
+
+/// A release may add keys. These are promised.
+#[test]
+fn the_status_keeps_the_keys_of_the_first_release() {
+    let served = Served::start("totals");
+    served.storage.inject_once(Operation::Put, "state/", Fault::Fail);
+    served.job.checkpoint().unwrap_err();
+    served.wait(|status| status.checkpoints.failed == 1);
+    let status: Value = serde_json::from_str(&served.get("/status.json").body).unwrap();
+    let checkpoints = &status["checkpoints"];
+    let (good, bad) = (&checkpoints["last_committed"], &checkpoints["history"]);
+    let bad = bad.as_array().unwrap().last().unwrap();
+    for (object, keys) in [
+        (
+            &status,
+            "job phase ending missing_processes started_at taken_at workers resumed_from notes \
+             restarts incidents steps checkpoints cleaner_backlog_files cleaner_failures \
+             mailbox_mails mailbox_callbacks",
+        ),
+        (&status["incidents"][0], "time cause"),
+        (
+            &status["steps"][0],
+            "name kind records_in records_out late_records busy_ms backpressured_ms watermark \
+             progress longest_pause_ms",
+        ),
+        (checkpoints, "triggered committed failed failed_in_a_row last_committed history"),
+        (
+            good,
+            "id kind triggered_at status cause failed acknowledged_workers duration_ms commit_ms \
+             new_bytes total_bytes steps",
+        ),
+        (
+            &good["steps"][0],
+            "step alignment_ms sync_phase_ms async_phase_ms slowest_worker entries new_bytes \
+             total_bytes",
+        ),
+    ] {
+        keys.split(' ').for_each(|key| assert!(object.get(key).is_some(), "{key} in {object}"));
+    }
+    assert_eq!([&status["phase"], &status["steps"][0]["kind"]], ["running", "source"]);
+    assert_eq!(
+        [&good["kind"], &good["status"], &bad["status"]],
+        ["checkpoint", "committed", "aborted"]
+    );
+    assert_eq!([&good["failed"], &bad["failed"]], [false, true]);
+    assert!(bad["cause"].as_str().unwrap().contains("declined"), "{bad}");
+    assert!(good["duration_ms"].as_f64() >= good["commit_ms"].as_f64().or(Some(f64::MAX)));
 }
 
 #[test]

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use holdpoint::{
-    BoxError, Hook, Job, Operator, Output, ReadStatus, Snapshot, Source, SourceContext,
-    SourceOutput, SourceReader,
+    BoxError, Hook, Job, Operator, Output, ReadStatus, Source, SourceContext, SourceOutput,
+    SourceReader, StepSnapshot,
 };
 
 use crate::generator::mix;
@@ -95,7 +95,7 @@ impl Operator<u64> for Flusher {
         Ok(())
     }
 
-    fn snapshot(&mut self, _: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, _: &mut StepSnapshot) -> Result<(), BoxError> {
         let records = std::mem::take(&mut self.records);
         if let Some(hook) = &self.hook {
             return hook.hand_over(records);

@@ -85,7 +85,8 @@ pub(in crate::aggregate) fn source<T: 'static>(
             Err(bad) => Err(bad.into()),
         }
     });
-    let source = source.start(options.kafka.kafka_start).skip_gaps(options.kafka.kafka_skip_gaps);
+    let source =
+        source.start(options.kafka.kafka_start.clone()).skip_gaps(options.kafka.kafka_skip_gaps);
     source.until_end(!options.reading.follow)
 }
 

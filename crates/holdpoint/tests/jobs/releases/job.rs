@@ -8,7 +8,7 @@ use std::time::Duration;
 use holdpoint::file::{FileSink, FileSource};
 use holdpoint::{
     BoxError, EventTime, Flow, Hook, KeyScope, KeyedOperator, ListState, MapState, Operator,
-    Output, Snapshot, StateSpec, StepContext, Stream, Timer, Timestamp, ValueState,
+    Output, StateSpec, StepContext, StepSnapshot, Stream, Timer, Timestamp, ValueState,
 };
 use serde::{Deserialize, Serialize};
 
@@ -239,7 +239,7 @@ impl Operator<Event> for Audit {
         Ok(())
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<(), BoxError> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
         snapshot.save("seen", &self.seen)?;
         snapshot.save("padding", &self.padding)?;
         self.hook.hand_over(self.attached.clone())

@@ -2,11 +2,12 @@
 
 mod job;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use holdpoint::inspect::{Checkpoints, StateEntry, StateQuery};
-use holdpoint::{Backend, Claim, Job, JobBuilder};
+use holdpoint::{Backend, Job, JobBuilder, StartMode};
 use tempfile::TempDir;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/version-1");
@@ -57,6 +58,16 @@ fn waiting(location: &Path) -> Vec<StateEntry> {
     entries
 }
 
+/// Each step's sections but for its commits. One that is renamed would restore as empty.
+fn section_names(location: &Path) -> BTreeSet<(String, String)> {
+    let mut names = BTreeSet::new();
+    for step in Checkpoints::open(location).unwrap().inspect(None).unwrap().steps {
+        let sections = step.workers.into_iter().flat_map(|worker| worker.sections.into_keys());
+        names.extend(sections.filter(|it| it != "commits").map(|it| (step.name.clone(), it)));
+    }
+    names
+}
+
 /// The back ends of this build, each with a number of workers. The fixtures were made by two.
 fn setups(
     #[allow(unused_variables, reason = "only a disk needs it")] scratch: &Path,
@@ -69,7 +80,7 @@ fn setups(
     ]
 }
 
-fn finishes_exactly(fixture: &str, claim: Option<Claim>) {
+fn finishes_exactly(fixture: &str, claim: Option<StartMode>) {
     let expected = fs::read_to_string(Path::new(FIXTURES).join("expected.txt")).unwrap();
     let scratch = tempfile::tempdir().unwrap();
     for (workers, backend) in setups(scratch.path()) {
@@ -77,7 +88,7 @@ fn finishes_exactly(fixture: &str, claim: Option<Claim>) {
         let folder = unpacked.path();
         let saved = folder.join(if claim.is_some() { "savepoint" } else { "checkpoints" });
         assert_eq!(Checkpoints::open(&saved).unwrap().verify().unwrap().problems, []);
-        let before = waiting(&saved);
+        let (before, sections) = (waiting(&saved), section_names(&saved));
         assert_eq!(before.len(), 24);
 
         let mut job = builder(folder, workers).state(backend);
@@ -89,6 +100,8 @@ fn finishes_exactly(fixture: &str, claim: Option<Claim>) {
         assert_eq!(summary.unwrap().records_read, 600 - 420);
         assert_eq!(output(folder), expected.lines().collect::<Vec<_>>(), "on {workers} workers");
         assert_eq!(waiting(&folder.join("checkpoints")), before);
+        let kept = section_names(&folder.join("checkpoints"));
+        assert!(sections.is_subset(&kept), "{sections:?} became {kept:?}");
     }
 }
 
@@ -104,12 +117,12 @@ fn a_checkpoint_of_version_1_from_disk_restores() {
 
 #[test]
 fn a_savepoint_of_version_1_restores_as_a_copy() {
-    finishes_exactly("savepoint", Some(Claim::Copy));
+    finishes_exactly("savepoint", Some(StartMode::Copy));
 }
 
 #[test]
 fn a_savepoint_of_version_1_restores_in_place() {
-    finishes_exactly("savepoint", Some(Claim::Take));
+    finishes_exactly("savepoint", Some(StartMode::Claim));
 }
 
 /// Git, or an editor, could lose a part of the fixtures and leave the other tests passing.

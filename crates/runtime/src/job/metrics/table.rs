@@ -61,16 +61,16 @@ const OF_JOB: &[Row<()>] = &[
         |job, ()| count(last(job)?.id.get())),
     ("holdpoint_last_checkpoint_new_bytes", "Bytes written for the last committed checkpoint.",
         |job, ()| count(last(job)?.new_bytes)),
-    ("holdpoint_last_checkpoint_size_bytes", "Bytes that a restore of the last checkpoint reads.",
+    ("holdpoint_last_checkpoint_total_bytes", "Bytes that a restore of the last checkpoint reads.",
         |job, ()| count(last(job)?.total_bytes)),
     ("holdpoint_cleaner_backlog_files", "Files that wait to be deleted.",
-        |job, ()| count(job.cleaner_backlog as u64)),
+        |job, ()| count(job.cleaner_backlog_files as u64)),
     ("holdpoint_cleaner_failures_total", "Deletes that failed.",
         |job, ()| count(job.cleaner_failures)),
     ("holdpoint_mailbox_mails_total", "Mails of callbacks that workers have run.",
-        |job, ()| count(job.callback_mails)),
+        |job, ()| count(job.mailbox_mails)),
     ("holdpoint_mailbox_callbacks_total", "Callbacks in those mails.",
-        |job, ()| count(job.callbacks)),
+        |job, ()| count(job.mailbox_callbacks)),
 ];
 
 #[rustfmt::skip]

@@ -15,8 +15,8 @@ use crate::flow::{Batch, Mark, Next, NodeResult, Stamp};
 use crate::keyed::keys::Keys;
 use crate::step::{Progress, Step};
 use crate::{
-    AsyncKeyedOperator, AsyncOptions, BoxError, Key, KeyTask, KeyedContext, Output, Snapshot,
-    StepContext, Timer,
+    AsyncKeyedOperator, AsyncOptions, BoxError, Key, KeyTask, KeyedContext, Output, StepContext,
+    StepSnapshot, Timer,
 };
 
 /// Runs an [`AsyncKeyedOperator`]. It never parks: tasks run in [`Step::poll`], and their wakers
@@ -247,7 +247,7 @@ impl<K: Key, T: 'static, O: AsyncKeyedOperator<K, T>> Step<Keyed<K, T>> for Asyn
         })
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot) -> NodeResult<()> {
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> NodeResult<()> {
         self.shared.keys.borrow_mut().snapshot(snapshot)
     }
 }

@@ -10,7 +10,7 @@ use crate::{AsyncKeyedOperator, BoxError, Data, Key, KeyTask, ValueState};
 
 /// The state of the key at hand in [`KeyedStream::process_async`](crate::KeyedStream::process_async).
 ///
-/// The value is out of the table from the first `get` until the closure ends. No checkpoint can
+/// The value is out of the table from the first access until the closure ends. No checkpoint can
 /// miss it, since a barrier waits for the closure.
 pub struct AsyncValue<'a, S> {
     place: &'a dyn Place<S>,
@@ -41,10 +41,11 @@ impl<K: Key, O: 'static, S: Data + Default> Place<S> for (ValueState<S>, &KeyTas
 
 impl<S: Default> AsyncValue<'_, S> {
     /// The value to change in place, which starts as the default. It may be held across awaits.
+    /// It counts as a write: the next checkpoint saves it, and its time to live starts anew.
     ///
     /// # Errors
     /// If the disk back end fails.
-    pub async fn get(&mut self) -> Result<&mut S, StateError> {
+    pub async fn get_or_default(&mut self) -> Result<&mut S, StateError> {
         match self.held {
             Held::Untouched => {
                 if let Some(loaded) = self.place.load() {
@@ -59,7 +60,7 @@ impl<S: Default> AsyncValue<'_, S> {
         Ok(value)
     }
 
-    /// Frees this key's state. The next [`get`](Self::get) starts from the default.
+    /// Frees this key's state. The next access starts from the default.
     pub fn remove(&mut self) {
         self.held = Held::Removed;
     }
