@@ -61,7 +61,10 @@ pub(crate) fn option(setting: Setting) -> Option<&'static str> {
     Some(match setting {
         Setting::Format => "pass --format csv or --format jsonl",
         Setting::Encoding => "name its encoding with --encoding",
-        Setting::DecimalMark => "pass --decimal point or --decimal comma",
+        Setting::DecimalMark => {
+            "pass --decimal point or --decimal comma; rows that are already counted keep their \
+             reading, so start afresh if some of them are like 1.234 or 1,234"
+        }
         Setting::TimeFormat => "--time-format takes dmy, mdy, s, ms, us, ns, excel or a pattern",
         Setting::MaxRowBytes => "--max-row-bytes raises the limit",
         Setting::AllowUnseenFields => "if the field is only rare, pass --allow-unseen-fields",

@@ -78,21 +78,22 @@ impl<T, I: Copy> Files<T, I> {
     }
 
     fn restore(&mut self, seat: Seat, saved: Vec<FilePosition>) -> Result<(), InputError> {
-        let saved = FilePosition::merge(saved);
+        let mut saved = FilePosition::merge(saved);
+        // A file that went may be back as a copy, but only one that no other position takes.
+        saved.sort_by_key(|position| position.gone);
         let must_exist = saved.is_empty() || !self.plan.inputs.follow;
         let has_read = saved.iter().any(|it| !it.done.is_empty());
         let taken: HashSet<String> = saved.iter().map(|it| it.input.clone()).collect();
-        let (mut gone, saved): (Vec<_>, Vec<_>) = saved.into_iter().partition(|it| it.gone);
         let known: Vec<Known<'_>> = saved.iter().map(|position| (position, None)).collect();
         let Matching { files, new } = self.list(&known, must_exist)?;
         if !self.plan.options.allow_unseen_fields && !has_read {
             let all: Vec<Listed> = files.iter().flatten().chain(&new).cloned().collect();
             unseen::check(&self.plan, &all)?;
         }
-        let mut all = Vec::new();
+        let (mut all, mut gone) = (Vec::new(), Vec::new());
         for (position, file) in saved.into_iter().zip(files) {
             match file {
-                Some(file) => all.push((position, file)),
+                Some(file) => all.push((FilePosition { gone: false, ..position }, file)),
                 None => gone.push(position),
             }
         }
@@ -125,8 +126,13 @@ impl<T, I: Copy> Files<T, I> {
                 if rules.follow {
                     matching.new.splice(..0, rotation::missed(known, &matching));
                 }
-                if rules.follow && !rules.allow_changed_input {
-                    rotation::refuse_copies(known, &matching, &self.plan.options)?;
+                if !rules.allow_changed_input {
+                    // Inputs that are not followed may hold a copy beside its original from the start.
+                    let originals = known.iter().zip(&matching.files);
+                    let originals = originals.filter(|(_, file)| rules.follow || file.is_none());
+                    let originals =
+                        originals.map(|(known, _)| known.0).chain(self.gone.positions());
+                    rotation::refuse_copies(originals, known, &matching, &self.plan.options)?;
                 }
                 return Ok(matching);
             }

@@ -1,6 +1,7 @@
 //! Decides which file on disk each position belongs to, after renames, rotations and copies.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -52,12 +53,17 @@ pub(super) fn match_files(
     let mut search = Search { free: listing.into_iter().map(Some).collect(), has_moved: false };
     let mut files = vec![None; known.len()];
 
+    // Between two runs the inputs may have been pointed at a copy, which then goes before the original.
+    let may_be_copied =
+        |&(position, seen): &Known<'_>| seen.is_none() && !by_name.contains_key(&position.path);
+
     // Surer signs go first for all positions, so that a weak one cannot take another's file.
-    for (file, &(position, seen)) in files.iter_mut().zip(known) {
+    for (file, known @ &(position, seen)) in files.iter_mut().zip(known) {
         let named = by_name.get(&position.path).filter(|&&at| search.has_id(at, position));
         let place = named.or_else(|| by_id.get(&position.id?));
         *file = match place {
             Some(&at) => search.take(at, position, seen)?,
+            None if may_be_copied(known) => None,
             None => search.outside(position, seen, rules)?,
         };
     }
@@ -66,15 +72,23 @@ pub(super) fn match_files(
             *file = search.take(at, position, None)?;
         }
     }
-    for (file, &(position, seen)) in files.iter_mut().zip(known).filter(|it| it.0.is_none()) {
-        if seen.is_none() && !position.marks.is_empty() && !Path::new(&position.path).exists() {
-            *file = search.copy(position, rules)?;
+    let mut lookalikes = None;
+    for (file, known @ &(position, seen)) in files.iter_mut().zip(known) {
+        if file.is_none() && may_be_copied(known) {
+            let lookalikes = lookalikes.get_or_insert_with(|| Lookalikes::among(&search.free));
+            *file = match search.copy(position, lookalikes, rules)? {
+                None => search.outside(position, seen, rules)?,
+                copy => copy,
+            };
         }
     }
     if search.has_moved {
         return Ok(None);
     }
     for (_, &(position, _)) in files.iter().zip(known).filter(|it| it.0.is_none()) {
+        if position.gone {
+            continue;
+        }
         let is_replaced = by_name.get(&position.path).is_some_and(|&at| search.free[at].is_some());
         give_up(position, is_replaced, rules)?;
     }
@@ -99,6 +113,27 @@ fn give_up(position: &FilePosition, is_replaced: bool, rules: Rules) -> Result<(
     }
     tracing::warn!(path = position.path, "an input changed or is gone; its position is forgotten");
     Ok(())
+}
+
+/// The places of the free files, by what a copy has in common with its original.
+#[derive(Default)]
+struct Lookalikes {
+    by_name: HashMap<OsString, Vec<usize>>,
+    by_size: HashMap<u64, Vec<usize>>,
+}
+
+impl Lookalikes {
+    fn among(free: &[Option<Listed>]) -> Self {
+        let mut all = Self::default();
+        for (at, file) in free.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?))) {
+            all.by_name
+                .entry(file.path.file_name().unwrap_or_default().into())
+                .or_default()
+                .push(at);
+            all.by_size.entry(file.size).or_default().push(at);
+        }
+        all
+    }
 }
 
 struct Search {
@@ -134,7 +169,11 @@ impl Search {
         rules: Rules,
     ) -> Result<Option<Listed>, InputError> {
         let path = seen.map_or(position.path.as_ref(), |seen| seen.path.as_path());
-        match position.id.filter(|_| rules.follow).and_then(|id| Listed::near(path, id)) {
+        match position
+            .id
+            .filter(|_| rules.follow && !position.gone)
+            .and_then(|id| Listed::near(path, id))
+        {
             Some(file) if self.holds(&file, position, seen)? => Ok(Some(file)),
             _ => Ok(None),
         }
@@ -145,20 +184,18 @@ impl Search {
     fn copy(
         &mut self,
         position: &FilePosition,
+        lookalikes: &Lookalikes,
         rules: Rules,
     ) -> Result<Option<Listed>, InputError> {
-        let name = Path::new(&position.path).file_name();
-        for needs_name in [true, rules.follow] {
-            for at in 0..self.free.len() {
-                let fits = |file: &Listed| match needs_name {
-                    true => file.path.file_name() == name,
-                    false => file.size == position.size,
-                };
-                if self.free[at].as_ref().is_some_and(fits)
-                    && let Some(file) = self.take(at, position, None)?
-                {
-                    return Ok(Some(file));
-                }
+        let is_unread = position.marks.is_empty();
+        let named = Path::new(&position.path).file_name().and_then(|it| lookalikes.by_name.get(it));
+        let sized = lookalikes.by_size.get(&position.size).filter(|_| !rules.follow && !is_unread);
+        for &at in named.into_iter().chain(sized).flatten() {
+            // Without bytes to compare, it needs both the name and the size.
+            if self.free[at].as_ref().is_some_and(|file| !is_unread || file.size == position.size)
+                && let Some(file) = self.take(at, position, None)?
+            {
+                return Ok(Some(file));
             }
         }
         Ok(None)

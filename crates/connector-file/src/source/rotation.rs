@@ -64,8 +64,10 @@ fn without_numbers(name: &str) -> String {
     shape.into_iter().collect()
 }
 
-/// Refuses an unread file that is named after one that was read, and starts as that one did.
-pub(super) fn refuse_copies(
+/// Refuses an unread file that is named after one of the `originals`, and starts as that one did or
+/// seems to be that one unpacked.
+pub(super) fn refuse_copies<'a>(
+    originals: impl Iterator<Item = &'a FilePosition>,
     known: &[Known<'_>],
     matching: &Matching,
     options: &ReadOptions,
@@ -78,20 +80,28 @@ pub(super) fn refuse_copies(
     if unread.is_empty() {
         return Ok(());
     }
-    let mut by_stem = HashMap::<&str, Vec<&FilePosition>>::new();
-    for &(position, _) in known.iter().filter(|(position, _)| !position.decoded) {
-        by_stem.entry(stem(&position.path)).or_default().push(position);
+    let (mut by_stem, mut archives) = (HashMap::<&str, Vec<&FilePosition>>::new(), HashMap::new());
+    for position in originals.filter(|position| !position.done.is_empty()) {
+        let unpacked = [".gz", ".zst"].iter().find_map(|end| position.path.strip_suffix(end));
+        match position.decoded {
+            true => archives.extend(unpacked.map(|name| (name, position))),
+            false => by_stem.entry(stem(&position.path)).or_default().push(position),
+        }
     }
     for file in unread {
         let name = name_of(&file.path);
         let stems = name.match_indices(['.', '-']).map(|(at, _)| &name[..at]);
-        let namesakes: Vec<_> = stems.filter_map(|stem| by_stem.get(stem)).flatten().collect();
-        let Some(start) = namesakes.first().and_then(|_| start_of(file, options)) else { continue };
-        if let Some(original) = namesakes.iter().find(|position| position.starts_like(&start)) {
+        let namesakes = stems.filter_map(|stem| by_stem.get(stem)).flatten();
+        // A file that went and is back is no copy of itself.
+        let namesakes: Vec<_> = namesakes.filter(|it| !(it.gone && it.id == file.id)).collect();
+        let start = namesakes.first().and_then(|_| start_of(file, options)).unwrap_or_default();
+        let copied = namesakes.into_iter().find(|position| position.starts_like(&start));
+        // An archive's marks are of its packed bytes, so there the name has to do.
+        if let Some(original) = copied.or_else(|| archives.get(&*name)) {
             let original = Path::new(&original.path).file_name().unwrap_or_default().display();
             let cause = format!(
-                "it is a copy of {original}, which was already read; follow a pattern that leaves \
-                 such copies out"
+                "it is a copy of {original}, which was already read; name inputs that leave such \
+                 copies out"
             );
             return Err(Refusal::new(cause).without(Setting::AllowChangedInput).of(&file.path));
         }

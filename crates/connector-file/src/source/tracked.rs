@@ -140,7 +140,11 @@ impl<I> Tracked<I> {
             self.share = Share::WHOLE;
             self.measure();
         }
-        self.check_encoding(cursor.window.encoding(), plan)?;
+        let encoding = cursor.window.encoding();
+        if self.position.is_complete() && self.position.encoding() != encoding.name() {
+            return Ok(None);
+        }
+        self.check_encoding(encoding, plan)?;
         Ok(Some(cursor))
     }
 

@@ -151,6 +151,20 @@ fn f27_a_copy_that_rotation_leaves_is_not_read_again() {
 }
 
 #[test]
+fn f27_a_copy_is_known_also_after_its_original_has_gone() {
+    let folder = Folder::new();
+    folder.write("log.1", rows("a", 0..2));
+    let mut reader = follow(folder.root(), &[]).unwrap();
+    assert_eq!(reader.rest().unwrap().len(), 2);
+    for (from, to) in [("log.1", ".away"), (".away", "log.1"), ("log.1", ".away")] {
+        folder.rename(from, to);
+        assert_eq!(reader.poll().unwrap(), NONE);
+    }
+    folder.write("log.2.gz", gzip(rows("a", 0..2)));
+    assert_says(reader.poll().unwrap_err(), "it is a copy of log.1,");
+}
+
+#[test]
 fn f27_a_reused_inode_is_not_taken_for_the_old_file() {
     // Rewriting and renaming keeps the inode for certain, which deleting does only by chance.
     let found = after_change("", 2, |folder| {

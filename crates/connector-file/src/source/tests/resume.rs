@@ -54,6 +54,18 @@ fn the_encoding_can_change_only_while_all_that_was_read_is_ascii() {
 }
 
 #[test]
+fn a_file_that_was_read_to_its_end_does_not_mind_another_encoding_until_it_grows() {
+    let folder = Folder::new();
+    folder.write("in.csv", "k,v\nZürich,1\n");
+    let source = with_encoding(folder.root(), Some("windows-1251")).follow(true);
+    let mut reader = Reader::open(source, &after(folder.root(), 1)).unwrap();
+    folder.rename("in.csv", "old.csv");
+    assert_eq!(reader.poll().unwrap(), [""; 0]);
+    folder.append("old.csv", "b,2\n");
+    assert_says(reader.poll().unwrap_err(), "a part of it was read as UTF-8");
+}
+
+#[test]
 fn a_worker_that_has_not_seen_the_new_encoding_does_not_bring_the_old_one_back() {
     let folder = Folder::new();
     let path = folder.write("in.csv", b"k,v\na,1\nZ\xFCrich,2\nb,3\n");
@@ -106,6 +118,56 @@ fn inputs_that_were_moved_or_copied_are_not_read_again() {
         folder.write(&format!("copy/{name}"), text);
     }
     assert_eq!(resume(&folder.path("copy"), &saved).unwrap(), ["b=2"]);
+}
+
+#[test]
+fn a_copy_stands_in_for_an_original_that_is_still_there() {
+    for follow in [false, true] {
+        let folder = Folder::new();
+        for (name, text) in [("a", "k,v\na,1\n"), ("b", "k,v\nb,1\n"), ("c", "k,v\nc,1\n")] {
+            folder.write(&format!("old/{name}.csv"), text);
+            folder.write(&format!("copy/{name}.csv"), text);
+        }
+        let source = |place| pairs(folder.path(place)).follow(follow);
+        let mut reader = Reader::open(source("old"), &[]).unwrap();
+        assert_eq!(reader.take(2).unwrap(), ["a=1", "b=1"]);
+        let mut resumed = Reader::open(source("copy"), &reader.0.positions()).unwrap();
+        assert_eq!(resumed.rest().unwrap(), ["c=1"], "{follow}");
+    }
+}
+
+#[test]
+fn a_file_that_was_gone_for_a_run_is_known_again_as_a_copy() {
+    for place in ["in", "elsewhere"] {
+        let folder = Folder::new();
+        let source = |place| pairs(folder.path(place)).follow(true);
+        folder.write("in/a.csv", "k,v\na,1\n");
+        let saved = after(&folder.path("in"), 1);
+        folder.rename("in", "lost");
+        let meanwhile = Reader::open(source("in"), &saved).unwrap().0.positions();
+        folder.write(&format!("{place}/a.csv"), "k,v\na,1\na,2\n");
+        let mut resumed = Reader::open(source(place), &meanwhile).unwrap();
+        assert_eq!(resumed.rest().unwrap(), ["a=2"]);
+        assert!(matches!(&resumed.0.positions()[..], [only] if !only.gone));
+    }
+}
+
+#[test]
+fn a_file_that_was_packed_or_unpacked_after_it_was_read_is_refused() {
+    let (plain, packed) = (("a.csv", b"k,v\na,1\n".to_vec()), ("a.csv.gz", gzip("k,v\na,1\n")));
+    for (before, now) in [(&plain, &packed), (&packed, &plain)] {
+        let folder = Folder::new();
+        folder.write(before.0, &before.1);
+        folder.write("b.csv", "k,v\nb,1\nb,2\n");
+        let saved = after(folder.root(), 2);
+        fs::remove_file(folder.path(before.0)).unwrap();
+        let meanwhile = Reader::open(pairs(folder.root()), &saved).unwrap().0.positions();
+        folder.write(now.0, &now.1);
+        for saved in [saved, meanwhile] {
+            let error = resume(folder.root(), &saved).unwrap_err();
+            assert_says(error, &format!("it is a copy of {},", before.0));
+        }
+    }
 }
 
 #[test]
