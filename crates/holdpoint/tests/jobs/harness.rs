@@ -119,6 +119,13 @@ fn a_changed_type_or_window_is_refused_by_name() {
         error.contains("saved with windows of 60s") && error.contains("has windows of 120s"),
         "{error}"
     );
+
+    let mut test = Harness::new(windows(MINUTE)).unwrap();
+    test.checkpoint().unwrap();
+    let error = test.upgrade(|keys| {
+        keys.key_by(|key| *key).tumbling(MINUTE).emit_updates().fold("w", |(): &mut (), _| {}).0
+    });
+    assert!(error.unwrap_err().to_string().contains("that emit updates"));
 }
 
 struct Forward(Hook<u8>);

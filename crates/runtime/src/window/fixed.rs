@@ -39,7 +39,8 @@ impl<K: Key, T: 'static> KeyedStream<K, T> {
 }
 
 impl<K: Key, T: 'static> Windows<K, T> {
-    /// Emits a window's running value after each of its records, and nothing when it closes.
+    /// Emits a window's running value after each of its records, and nothing when it closes. Like
+    /// the size, this cannot change between runs.
     pub fn emit_updates(self) -> Self {
         Self { updates: true, ..self }
     }
@@ -61,7 +62,7 @@ impl<K: Key, T: 'static> Windows<K, T> {
             stream.0.flow.refuse(mistake);
         }
         let emitted = stream.operator(name, move |context| {
-            let common = Common::open(context, Shape::fixed(size, slide))?;
+            let common = Common::open(context, Shape::fixed(size, slide, updates))?;
             let windows = context.map("windows")?;
             let slides = Slides { slide, last: Timestamp::MIN..Timestamp::MIN };
             Ok(Fold { common, windows, size, slides, updates, function, record: PhantomData })

@@ -7,13 +7,21 @@ use serde::{Deserialize, Serialize};
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Shape {
-    Fixed { size_ms: u64, slide_ms: u64 },
-    Sessions { gap_ms: u64 },
+    Fixed {
+        size_ms: u64,
+        slide_ms: u64,
+        /// Turning this on later would close the open windows without ever emitting them.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        updates: bool,
+    },
+    Sessions {
+        gap_ms: u64,
+    },
 }
 
 impl Shape {
-    pub(super) fn fixed(size: Duration, slide: Duration) -> Self {
-        Self::Fixed { size_ms: millis(size), slide_ms: millis(slide) }
+    pub(super) fn fixed(size: Duration, slide: Duration, updates: bool) -> Self {
+        Self::Fixed { size_ms: millis(size), slide_ms: millis(slide), updates }
     }
 
     pub(super) fn sessions(gap: Duration) -> Self {
@@ -29,8 +37,9 @@ impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let span = Duration::from_millis;
         match *self {
-            Self::Fixed { size_ms, slide_ms } => {
-                write!(f, "windows of {:?} every {:?}", span(size_ms), span(slide_ms))
+            Self::Fixed { size_ms, slide_ms, updates } => {
+                let emitting = if updates { " that emit updates" } else { "" };
+                write!(f, "windows of {:?} every {:?}{emitting}", span(size_ms), span(slide_ms))
             }
             Self::Sessions { gap_ms } => write!(f, "sessions with a gap of {:?}", span(gap_ms)),
         }
