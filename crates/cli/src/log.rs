@@ -28,7 +28,10 @@ impl LogOptions {
         // An HTTP client's own tracing would bury the job's.
         let others = level.min(LevelFilter::WARN);
         let filter = Targets::new().with_target("holdpoint", level).with_default(others);
-        let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Event);
+        let lines = tracing_subscriber::fmt::layer()
+            .with_ansi(false)
+            .with_target(false)
+            .with_writer(|| Event);
         tracing_subscriber::registry().with(lines).with(filter).init();
     }
 }

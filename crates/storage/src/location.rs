@@ -9,12 +9,13 @@ use crate::{FileStorage, Storage, StorageError};
 /// # Errors
 /// [`StorageError::Refused`] if the location is malformed, or its scheme is not built in.
 pub fn open(location: &str) -> Result<Arc<dyn Storage>, StorageError> {
-    let refuse = |cause: &str| Err(StorageError::refused(location, cause));
     let is_scheme = |text: &str| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'+');
     let Some((scheme, rest)) = location.split_once("://").filter(|(text, _)| is_scheme(text))
     else {
         return Ok(Arc::new(FileStorage::new(location)?));
     };
+    // The rest of a URL may hold a password.
+    let refuse = |cause: &str| Err(StorageError::refused(format!("{scheme}://"), cause));
     match scheme.to_ascii_lowercase().as_str() {
         "file" => match percent_decode(rest.strip_prefix("localhost").unwrap_or(rest)) {
             Some(path) if path.starts_with('/') => Ok(Arc::new(FileStorage::new(path)?)),

@@ -164,6 +164,7 @@ pub(crate) fn run(tool: Tool, mut command: clap::Command) -> anyhow::Result<()> 
             place.show(&place.ask(call)?, tables::orphans)
         }
         Tool::Savepoint { place, destination } => {
+            holdpoint::storage::open(&destination).map_err(|error| Usage(error.to_string()))?;
             let saved = place.ask(|checkpoints| checkpoints.savepoint(&destination))?;
             place.show(&saved, |out, saved| {
                 let (id, size) = (saved.id, size(saved.total_bytes));

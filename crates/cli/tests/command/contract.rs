@@ -138,7 +138,9 @@ fn wrong_usage_exits_with_2_and_writes_nothing() {
         assert!(!scene.path("out").exists(), "{options}");
     }
     scene.run("aggregate --input in.csv --key k --output -").assert(2, &["standard output"]);
-    scene.run("verify ftp://127.0.0.1/c").assert(2, &["an s3:// URL"]);
+    for tool in ["verify", "savepoint c"] {
+        scene.run(&format!("{tool} ftp://user:secret@127.0.0.1/c")).assert(2, &["use ftp://: "]);
+    }
 }
 
 #[test]

@@ -221,4 +221,6 @@ fn mistakes_in_a_job_are_refused_before_anything_is_written() {
     }
     let error = sound().build().unwrap().handle().savepoint("").unwrap_err();
     assert_eq!(error.to_string(), "the savepoint location is empty");
+    let error = sound().build().unwrap().handle().savepoint("s3a://key:secret@bucket").unwrap_err();
+    assert!(error.kind() == ErrorKind::Usage && !error.to_string().contains("secret"), "{error}");
 }

@@ -175,11 +175,11 @@ impl JobBuilder {
         require(!config.name.is_empty(), "the job's name is empty")?;
         match &config.location {
             None => require(false, "the job has no checkpoint location")?,
-            Some(Location::Named(name)) => check_location("checkpoint", name)?,
+            Some(Location::Named(name)) => drop(location_text("checkpoint", name)?),
             Some(Location::Opened(_)) => {}
         }
         if let Some((location, _)) = &config.start_from {
-            check_location("savepoint", location)?;
+            location_text("savepoint", location)?;
         }
         require(
             config.interval != Some(Duration::ZERO),
@@ -194,18 +194,17 @@ impl JobBuilder {
     }
 }
 
-/// A location is a path or a URL, and is kept in checkpoints as text.
+/// A location is a path or a URL that this build can open, and is kept in checkpoints as text.
 pub(super) fn location_text(of: &str, location: &OsStr) -> Result<String, Error> {
+    let wrong = |how: String| Err(Error::usage(format!("the {of} location {how}")));
     match location.to_str() {
-        Some("") => Err(Error::usage(format!("the {of} location is empty"))),
-        Some(text) => Ok(text.to_owned()),
-        None => Err(Error::usage(format!("the {of} location {location:?} is not UTF-8"))),
+        Some("") => wrong("is empty".to_owned()),
+        Some(text) => match holdpoint_storage::open(text) {
+            Ok(_) => Ok(text.to_owned()),
+            Err(error) => wrong(format!("is wrong: {error}")),
+        },
+        None => wrong(format!("{location:?} is not UTF-8")),
     }
-}
-
-fn check_location(of: &str, location: &OsStr) -> Result<(), Error> {
-    let opened = holdpoint_storage::open(&location_text(of, location)?);
-    opened.map(drop).map_err(|error| Error::usage(format!("the {of} location is wrong: {error}")))
 }
 
 impl Config {
