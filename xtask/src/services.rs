@@ -39,8 +39,9 @@ fn whole_workspace() -> Vec<Command> {
         // Every `#[ignore]`d test is one that needs a server.
         cargo("test --workspace --features kafka --tests -- --ignored"),
         // These need none, but `cargo test --workspace` leaves their feature off. They are selected by
-        // name, since selecting packages would build their dependencies again.
-        cargo("test --workspace --features kafka -- kafka"),
+        // name, since selecting packages would build their dependencies again. Without
+        // `--show-output`, rustdoc would compile all examples together before it selects any.
+        cargo("test --workspace --features kafka -- kafka --show-output"),
     ]
 }
 
