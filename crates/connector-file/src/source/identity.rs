@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
 
 use super::position::FilePosition;
 use crate::error::Refusal;
-use crate::input::{Listed, name_of};
+use crate::input::{Listed, MARK_BYTES, name_of};
 use crate::{InputError, Setting};
 
 /// A position, and its file as it was last seen in this run.
@@ -115,6 +115,16 @@ fn give_up(position: &FilePosition, is_replaced: bool, rules: Rules) -> Result<(
     Ok(())
 }
 
+/// Whether both files can be read, and agree as far as both go in their first bytes.
+fn start_alike(one: &Path, other: &Path) -> bool {
+    let start = |path| {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MARK_BYTES as u64).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let (Ok(one), Ok(other)) = (start(one), start(other)) else { return false };
+    one.starts_with(&other) || other.starts_with(&one)
+}
+
 /// The places of the free files, by what a copy has in common with its original.
 #[derive(Default)]
 struct Lookalikes {
@@ -191,8 +201,10 @@ impl Search {
         let named = Path::new(&position.path).file_name().and_then(|it| lookalikes.by_name.get(it));
         let sized = lookalikes.by_size.get(&position.size).filter(|_| !rules.follow && !is_unread);
         for &at in named.into_iter().chain(sized).flatten() {
-            // Without bytes to compare, it needs both the name and the size.
-            if self.free[at].as_ref().is_some_and(|file| !is_unread || file.size == position.size)
+            // An unread file has no marks, so it is compared with the original.
+            let fits =
+                |file: &Listed| !is_unread || start_alike(position.path.as_ref(), &file.path);
+            if self.free[at].as_ref().is_some_and(fits)
                 && let Some(file) = self.take(at, position, None)?
             {
                 return Ok(Some(file));

@@ -3,6 +3,7 @@
 mod csv;
 mod follow;
 mod json;
+mod moves;
 mod properties;
 mod releases;
 mod resume;
