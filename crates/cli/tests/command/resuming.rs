@@ -31,7 +31,7 @@ fn any_stop_is_resumed_from_its_checkpoint_on_any_number_of_workers() {
         let ended = scene.run(&format!("{JOB} --workers {workers}"));
         ended.assert(0, &["resumed from checkpoint"]);
         if signal != Signal::SIGKILL {
-            assert!(ended.said.replace(',', "").contains(&format!("finished: {left} rows")));
+            ended.assert(0, &[&format!("finished: {},{:03} rows", left / 1000, left % 1000)]);
         }
         assert_eq!(scene.lines("part-"), updates(ROWS));
     }
