@@ -38,7 +38,6 @@ mod options;
 mod row;
 mod sink;
 mod source;
-mod url;
 mod value;
 mod word;
 

@@ -38,7 +38,7 @@ pub use error::StorageError;
 pub use filesystem::{DirEntry, FileStorage, FileSystem, OsFileSystem, WritableFile};
 pub use frame::{Block, BlockEncoder, BlockReader, BlockWriter, Decoded, Format, copy, verify};
 pub use holdpoint_core::{CheckpointId, Epoch, FileHandle};
-pub use location::open;
+pub use location::{open, split_url};
 pub use memory::MemoryStorage;
 pub use mounted::Mounted;
 pub use name::{FileName, FileNames};

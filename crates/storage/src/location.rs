@@ -9,12 +9,9 @@ use crate::{FileStorage, Storage, StorageError};
 /// # Errors
 /// [`StorageError::Refused`] if the location is malformed, or its scheme is not built in.
 pub fn open(location: &str) -> Result<Arc<dyn Storage>, StorageError> {
-    let is_scheme = |text: &str| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'+');
-    let Some((scheme, rest)) = location.split_once("://").filter(|(text, _)| is_scheme(text))
-    else {
+    let Some((scheme, rest)) = split_url(location) else {
         return Ok(Arc::new(FileStorage::new(location)?));
     };
-    // The rest of a URL may hold a password.
     let refuse = |cause: &str| Err(StorageError::refused(format!("{scheme}://"), cause));
     match scheme.to_ascii_lowercase().as_str() {
         "file" => match percent_decode(rest.strip_prefix("localhost").unwrap_or(rest)) {
@@ -27,6 +24,14 @@ pub fn open(location: &str) -> Result<Arc<dyn Storage>, StorageError> {
         "s3" => refuse("this program was built without holdpoint's feature `s3`"),
         _ => refuse("a location is a path, a file:// URL or an s3:// URL"),
     }
+}
+
+/// The scheme and the rest, if `text` is meant as a URL. Show only the scheme: the rest can hold a
+/// password.
+#[doc(hidden)]
+pub fn split_url(text: &str) -> Option<(&str, &str)> {
+    let is_scheme = |text: &str| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'+');
+    text.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
 }
 
 fn percent_decode(text: &str) -> Option<String> {

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use holdpoint_storage::split_url;
 use serde::{Deserialize, Serialize};
 
 use crate::InputError;
@@ -133,7 +134,7 @@ impl Walk {
         if matches!(text, "-" | "/dev/stdin" | "/dev/fd/0" | "/proc/self/fd/0") {
             return refuse("standard input");
         }
-        if let Some(scheme) = crate::url::scheme(pattern) {
+        if let Some((scheme, _)) = split_url(text) {
             let cause = "a file source reads local paths, not URLs";
             return Err(Refusal::new(cause).of(Path::new(&format!("{scheme}://"))));
         }

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use holdpoint_core::{Epoch, HistoryId};
-use holdpoint_storage::{FileSystem, OsFileSystem};
+use holdpoint_storage::{FileSystem, OsFileSystem, split_url};
 
 use super::{FilePublisher, StagingWriter};
 
@@ -121,7 +121,7 @@ impl OutputFolder {
         if let Some(part) = [&self.prefix, &self.extension].into_iter().find(|it| !is_name(it)) {
             return Err(OutputError::Name { text: part.clone() });
         }
-        if let Some(scheme) = crate::url::scheme(&self.path) {
+        if let Some((scheme, _)) = self.path.to_str().and_then(split_url) {
             return Err(OutputError::Url { scheme: scheme.to_owned() });
         }
         let make = "make the output folder";

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
-use super::position::FilePosition;
+use super::position::{FilePosition, read_at};
 use crate::error::Refusal;
 use crate::input::{Listed, MARK_BYTES, name_of};
 use crate::{InputError, Setting};
@@ -117,10 +117,7 @@ fn give_up(position: &FilePosition, is_replaced: bool, rules: Rules) -> Result<(
 
 /// Whether both files can be read, and agree as far as both go in their first bytes.
 fn start_alike(one: &Path, other: &Path) -> bool {
-    let start = |path| {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(MARK_BYTES as u64).read_to_end(&mut bytes).map(|_| bytes)
-    };
+    let start = |path| read_at(&File::open(path)?, 0, MARK_BYTES as u64);
     let (Ok(one), Ok(other)) = (start(one), start(other)) else { return false };
     one.starts_with(&other) || other.starts_with(&one)
 }

@@ -153,7 +153,7 @@ impl Mark {
 }
 
 /// Leaves the file's own position as it was, since a decoder may share it.
-fn read_at(mut file: &File, start: u64, length: u64) -> io::Result<Vec<u8>> {
+pub(super) fn read_at(mut file: &File, start: u64, length: u64) -> io::Result<Vec<u8>> {
     let (before, mut bytes) = (file.stream_position()?, Vec::with_capacity(length as usize));
     file.seek(SeekFrom::Start(start))?;
     file.take(length).read_to_end(&mut bytes)?;

@@ -16,11 +16,6 @@ impl Done {
         self.0.is_empty()
     }
 
-    /// The offset after the last that is done.
-    pub(super) fn end(&self) -> u64 {
-        self.0.last().map_or(0, |range| range.1)
-    }
-
     pub(super) fn add(&mut self, Range { mut start, mut end }: Range<u64>) {
         if start >= end {
             return;

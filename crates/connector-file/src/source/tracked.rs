@@ -141,17 +141,20 @@ impl<I> Tracked<I> {
             self.measure();
         }
         let encoding = cursor.window.encoding();
-        if self.position.is_complete() && self.position.encoding() != encoding.name() {
-            return Ok(None);
+        if self.position.encoding() != encoding.name() {
+            if self.position.is_complete() {
+                return Ok(None);
+            }
+            self.check_new_encoding(encoding, plan)?;
         }
-        self.check_encoding(encoding, plan)?;
         Ok(Some(cursor))
     }
 
     /// Offsets count converted bytes, so under another encoding only those within ASCII still hold.
-    fn check_encoding<T>(&self, now: &'static Encoding, plan: &Plan<T>) -> Result<(), Problem> {
-        let (before, end) = (self.position.encoding(), self.position.done.end());
-        if before == now.name() || end == 0 {
+    fn check_new_encoding<T>(&self, now: &'static Encoding, plan: &Plan<T>) -> Result<(), Problem> {
+        let (before, end) =
+            (self.position.encoding(), self.position.done.row_start_up_to(u64::MAX));
+        if end == 0 {
             return Ok(());
         }
         let file = identity::open(&self.file)?.ok_or(Problem::Changed)?;

@@ -88,7 +88,7 @@ impl Inputs {
         let ceiling = Timestamp::MAX - Duration::from_millis(1);
         let mut highest = self.selected.map_or(Timestamp::MIN, |index| self.all[index].highest);
         let mut any_timed = false;
-        let lateness_millis = i64::try_from(lateness.as_millis()).unwrap_or(i64::MAX);
+        let lateness_millis = (Timestamp::default() + lateness).as_millis();
         stamps.extend(times.map(|time| {
             let Some(time) = time else { return Stamp::NONE };
             (highest, any_timed) = (highest.max(time).min(ceiling), true);
