@@ -8,7 +8,7 @@ use crate::cargo::{self, cargo};
 
 /// The packages of each layer, lowest first, without their `holdpoint-` prefix.
 const LAYERS: &[&[&str]] = &[
-    &["core", "mailbox-batching"],
+    &["core", "mailbox-batching", "codec"],
     &["storage", "shared-state-registry", "cleaner", "operator-async-snapshot", "async-state"],
     &["checkpoint-store", "keyed-state"],
     &["coordinator", "inspect"],

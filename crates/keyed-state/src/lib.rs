@@ -36,10 +36,8 @@
 
 mod backend;
 mod checkpoint;
-mod codec;
 mod disk;
 mod error;
-mod hash;
 mod kinds;
 mod load;
 #[cfg(test)]
@@ -53,12 +51,11 @@ mod table;
 pub use backend::Backend;
 #[cfg(feature = "disk")]
 pub use backend::DiskOptions;
-pub use codec::{CodecError, Value, decode, encode};
 pub use error::StateError;
-pub use hash::key_hash;
+#[doc(inline)]
+pub use holdpoint_codec::{CodecError, Value, decode, encode, key_hash, owner};
 pub use kinds::{ListState, MapState, TimeDomain, Timer, ValueState};
 pub use load::{Load, Loaded};
 pub use saved::{SavedEntries, SavedEntry, Upload};
-pub use span::owner;
 pub use spec::{Data, Key, StateKind, StateSpec};
 pub use state::{KeyCursor, KeyedState};

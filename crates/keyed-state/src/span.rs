@@ -1,19 +1,8 @@
+use holdpoint_codec::position;
 use serde::{Deserialize, Serialize};
 
 /// How many positions there are.
 const POSITIONS: u64 = 1 << 32;
-
-/// The part of a hash that orders keys among workers, shards and blocks.
-#[inline]
-pub(crate) fn position(hash: u64) -> u64 {
-    hash >> 32
-}
-
-/// The worker, out of `workers`, whose range holds `hash`.
-#[inline]
-pub fn owner(hash: u64, workers: u32) -> u32 {
-    ((position(hash) * u64::from(workers)) >> 32) as u32
-}
 
 /// The positions from `start` up to but without `end`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::CodecError;
-use crate::codec::Decoder;
+use holdpoint_codec::Decoder;
 
 /// A type that can be kept in state.
 #[diagnostic::on_unimplemented(

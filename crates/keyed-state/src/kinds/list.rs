@@ -1,9 +1,9 @@
 use std::marker::PhantomData;
 
-use crate::codec::{Decoder, Encoder, tag};
 use crate::error::Result;
 use crate::table::{Cell, Items, expect, read_item};
 use crate::{CodecError, Data, Key, KeyedState, StateKind, StateSpec};
+use holdpoint_codec::{Decoder, Encoder, tag};
 
 struct ListCell<V> {
     items: Vec<V>,

@@ -1,8 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::codec::{Decoder, Encoder, tag};
 use crate::table::{Cell, Items, expect, read_item};
 use crate::{CodecError, Data, Key};
+use holdpoint_codec::{Decoder, Encoder, tag};
 
 /// A map with more items than this is saved in patches.
 const SMALL_ITEMS: usize = if cfg!(test) { 2 } else { 16 };

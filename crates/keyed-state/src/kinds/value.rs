@@ -1,9 +1,9 @@
 use std::marker::PhantomData;
 
-use crate::codec::{Decoder, Encoder};
 use crate::error::Result;
 use crate::table::{Cell, Items, read_item};
 use crate::{CodecError, Data, Key, KeyedState, StateKind, StateSpec};
+use holdpoint_codec::{Decoder, Encoder};
 
 struct ValueCell<V>(V);
 

@@ -6,12 +6,12 @@ use holdpoint_core::{StatePart, Timestamp};
 use holdpoint_storage::{Storage, StorageError};
 
 use super::{OpenBlock, SavedPart};
-use crate::codec::{Decoder, put_unsigned, tag};
 use crate::error::Result;
-use crate::hash::{float_word, saved_key_hash};
 use crate::span::Span;
 use crate::table::read_expiry;
 use crate::{CodecError, StateKind, Value};
+use holdpoint_codec::{Decoder, tag};
+use holdpoint_codec::{saved_key_hash, saved_key_identity};
 
 /// About how many bytes of records are merged in memory at once.
 const WINDOW_BYTES: u64 = if cfg!(test) { 256 } else { 2 << 20 };
@@ -115,61 +115,12 @@ impl SavedEntries {
     }
 }
 
-/// Bytes that are equal when the keys are, whichever dictionaries they were written with.
-fn identity(key: &Value) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    identify(key, &mut bytes);
-    bytes
-}
-
-fn identify(value: &Value, out: &mut Vec<u8>) {
-    fn put(out: &mut Vec<u8>, tag: u8, length: usize, bytes: &[u8]) {
-        out.push(tag);
-        put_unsigned(out, length as u64);
-        out.extend_from_slice(bytes);
-    }
-    match value {
-        Value::Unit => out.push(tag::UNIT),
-        Value::Bool(value) => out.push(if *value { tag::TRUE } else { tag::FALSE }),
-        Value::Unsigned(number) => put(out, tag::U128, 0, &number.to_be_bytes()),
-        Value::Negative(number) => put(out, tag::I128, 0, &number.to_be_bytes()),
-        Value::F32(number) => identify(&Value::F64((*number).into()), out),
-        Value::F64(number) => put(out, tag::F64, 0, &float_word(*number).to_be_bytes()),
-        Value::Text(text) => put(out, tag::TEXT, text.len(), text.as_bytes()),
-        Value::Bytes(bytes) => put(out, tag::BYTES, bytes.len(), bytes),
-        Value::Option(inner) => {
-            put(out, tag::SOME, inner.iter().len(), &[]);
-            inner.iter().for_each(|inner| identify(inner, out));
-        }
-        Value::Sequence(items) => {
-            put(out, tag::SEQUENCE, items.len(), &[]);
-            items.iter().for_each(|item| identify(item, out));
-        }
-        Value::Map(pairs) => {
-            put(out, tag::MAP, pairs.len(), &[]);
-            pairs.iter().flat_map(|(key, item)| [key, item]).for_each(|item| identify(item, out));
-        }
-        Value::Struct(fields) => {
-            put(out, tag::STRUCT, fields.len(), &[]);
-            for (name, field) in fields {
-                put(out, tag::TEXT, name.len(), name.as_bytes());
-                identify(field, out);
-            }
-        }
-        Value::Variant(name, inner) => {
-            let tag = if inner.is_some() { tag::VARIANT } else { tag::UNIT_VARIANT };
-            put(out, tag, name.len(), name.as_bytes());
-            inner.iter().for_each(|inner| identify(inner, out));
-        }
-    }
-}
-
 fn merge(window: &mut Window, kind: StateKind, block: &OpenBlock<'_>) -> Result<(), CodecError> {
     let decoder = &mut Decoder::new(&block.records, &block.dictionary);
     while !decoder.input.is_empty() {
         let key = Value::read(decoder)?;
         let hash = saved_key_hash(&key);
-        let place = block.is_live(hash).then(|| (hash, identity(&key)));
+        let place = block.is_live(hash).then(|| (hash, saved_key_identity(&key)));
         let before = place.as_ref().and_then(|place| window.remove(place));
         if !decoder.input.eat(tag::REMOVED) {
             let expires_ms = read_expiry(decoder)?;
@@ -210,7 +161,7 @@ impl Content {
                 crate::table::expect(decoder, tag::MAP)?;
                 while !decoder.input.eat(tag::END) {
                     let key = Value::read(decoder)?;
-                    let id = identity(&key);
+                    let id = saved_key_identity(&key);
                     let order = items.remove(&id).map_or(count, |(order, ..)| order);
                     count += 1;
                     if !(is_patch && decoder.input.eat(tag::REMOVED)) {

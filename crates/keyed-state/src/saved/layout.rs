@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::RawBlock;
 use super::floors::Floors;
 use crate::StateKind;
-use crate::codec::Dictionary;
 use crate::span::Span;
+use holdpoint_codec::Dictionary;
 
 pub(super) const FILE_FORMAT: Format = Format::new(*b"KEYS", 1);
 pub(super) const SECTION_VERSION: u16 = 1;

@@ -14,8 +14,8 @@ use super::layout::{
     BlockInfo, FILE_FORMAT, KEYED, KeyedSection, SECTION_VERSION, StateSection, decode_index,
     from_cbor, unpack,
 };
-use crate::codec::Dictionary;
 use crate::span::Span;
+use holdpoint_codec::Dictionary;
 
 type Result<T> = std::result::Result<T, StorageError>;
 

@@ -8,11 +8,11 @@ use super::cell::write_head;
 use super::shard::{Entry, Owed, Shard, flag};
 use super::spool::Spool;
 use super::{Cell, Place, Table};
-use crate::codec::{Encoder, Shapes};
 use crate::error::Result;
 use crate::saved::{CapturedState, Outbox, RawBlock};
 use crate::span::Span;
 use crate::{CodecError, Key, StateError};
+use holdpoint_codec::{Encoder, Shapes};
 
 /// A block is handed over once it is this large.
 const BLOCK_BYTES: usize = if cfg!(test) { 128 } else { 256 << 10 };

@@ -1,6 +1,6 @@
-use crate::codec::{Decoder, Encoder, tag};
 use crate::spec::Migration;
 use crate::{CodecError, Data, Key};
+use holdpoint_codec::{Decoder, Encoder, tag};
 
 /// What one state holds for one key.
 pub(crate) trait Cell: Sized + Send + 'static {

@@ -12,12 +12,12 @@ use super::cell::write_head;
 use super::shard::{Entry, Extra, flag};
 use super::spool::Spool;
 use super::{Cell, Place, Table, read_expiry};
-use crate::codec::{Decoder, Encoder};
 use crate::disk::{Disk, Row, row_key, row_position};
 use crate::error::Result;
-use crate::hash::mix;
 use crate::span::Span;
 use crate::{CodecError, Key, key_hash};
+use holdpoint_codec::mix;
+use holdpoint_codec::{Decoder, Encoder};
 
 /// Records leave their shard for the disk once there are this many bytes of them.
 const SPILL_BYTES: usize = if cfg!(test) { 32 } else { 32 << 10 };

@@ -29,12 +29,12 @@ use rotation::Rotation;
 use shard::{Entry, Extent, Extra, Shard, flag};
 use spool::Spool;
 
-use crate::codec::{Encoder, Shapes, tag};
 use crate::disk::Disk;
 use crate::error::{Label, Result};
 use crate::span::Share;
 use crate::spec::Migration;
 use crate::{Key, StateError, StateKind, StateSpec, key_hash};
+use holdpoint_codec::{Encoder, Shapes, tag};
 
 /// What all tables of one step on one worker have in common.
 #[derive(Clone, Debug)]

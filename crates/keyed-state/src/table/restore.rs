@@ -5,11 +5,11 @@ use holdpoint_storage::StorageError;
 
 use super::shard::{Entry, Extra, flag};
 use super::{Cell, Table, read_expiry};
-use crate::codec::{Decoder, tag};
 use crate::error::Result;
-use crate::hash::saved_key_hash;
 use crate::saved::{OpenBlock, Resumed};
 use crate::{CodecError, Key, StateKind, Value, key_hash};
+use holdpoint_codec::saved_key_hash;
+use holdpoint_codec::{Decoder, tag};
 
 /// How many records are read, and their slots prefetched, before the first is applied.
 const BATCH: usize = 32;
@@ -103,7 +103,7 @@ impl<K: Key, C: Cell> Table<K, C> {
             }
         }
         // A dropped field must not come back from old files if a later type has its name again.
-        self.rewrite_all |= decoder.ignored_data;
+        self.rewrite_all |= decoder.has_skipped();
         self.apply(&mut batch)
     }
 

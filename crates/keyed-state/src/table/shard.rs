@@ -2,8 +2,8 @@ use std::hint::select_unpredictable;
 use std::num::NonZeroU64;
 
 use super::bits::Bits;
-use crate::hash::mix;
 use crate::span::Span;
+use holdpoint_codec::mix;
 
 /// The low byte of an entry's hash gives way to these.
 pub(super) mod flag {

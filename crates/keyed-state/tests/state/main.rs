@@ -1,10 +1,10 @@
 //! Keyed state through its public API, at its real sizes of shards, blocks and files.
 
-mod codec;
 mod costs;
 mod damage;
 #[cfg(feature = "disk")]
 mod disk;
+mod entries;
 mod evolution;
 mod expiry;
 mod forged;

@@ -2,7 +2,10 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use super::{CodecError, Decoder, Token, decode_with, tag};
+use crate::decoder::{Decoder, Token};
+use crate::error::CodecError;
+use crate::standalone::decode_with;
+use crate::tag;
 
 /// A saved key or value, read without its Rust type.
 ///
@@ -48,7 +51,8 @@ impl Value {
         decode_with(bytes, Self::read)
     }
 
-    pub(crate) fn read(decoder: &mut Decoder<'_>) -> Result<Self, CodecError> {
+    #[doc(hidden)]
+    pub fn read(decoder: &mut Decoder<'_>) -> Result<Self, CodecError> {
         let inner = |decoder: &mut Decoder<'_>| decoder.nested(Self::read);
         Ok(match decoder.token()? {
             Token::Unsigned(value) => Self::Unsigned(value.into()),

@@ -2,7 +2,10 @@
 
 use serde::{Serialize, ser};
 
-use crate::{CodecError, Value};
+use crate::error::CodecError;
+use crate::scalar::put_unsigned;
+use crate::tag;
+use crate::value::Value;
 
 /// The hash that decides which worker owns a key, and where the key is kept.
 ///
@@ -17,14 +20,76 @@ pub fn key_hash<K: Serialize + ?Sized>(key: &K) -> u64 {
 }
 
 /// What [`key_hash`] gave for the key that was saved as `key`.
-pub(crate) fn saved_key_hash(key: &Value) -> u64 {
+pub fn saved_key_hash(key: &Value) -> u64 {
     let mut hasher = Hasher(0);
     hasher.value(key);
     hasher.0
 }
 
+/// The part of a hash that orders keys among workers, shards and blocks.
 #[inline]
-pub(crate) fn mix(word: u64) -> u64 {
+pub fn position(hash: u64) -> u64 {
+    hash >> 32
+}
+
+/// The worker, out of `workers`, whose range holds `hash`.
+#[inline]
+pub fn owner(hash: u64, workers: u32) -> u32 {
+    ((position(hash) * u64::from(workers)) >> 32) as u32
+}
+
+/// Bytes that are equal when the keys are, whichever dictionaries they were written with.
+pub fn saved_key_identity(key: &Value) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    identify(key, &mut bytes);
+    bytes
+}
+
+fn identify(value: &Value, out: &mut Vec<u8>) {
+    fn put(out: &mut Vec<u8>, tag: u8, length: usize, bytes: &[u8]) {
+        out.push(tag);
+        put_unsigned(out, length as u64);
+        out.extend_from_slice(bytes);
+    }
+    match value {
+        Value::Unit => out.push(tag::UNIT),
+        Value::Bool(value) => out.push(if *value { tag::TRUE } else { tag::FALSE }),
+        Value::Unsigned(number) => put(out, tag::U128, 0, &number.to_be_bytes()),
+        Value::Negative(number) => put(out, tag::I128, 0, &number.to_be_bytes()),
+        Value::F32(number) => identify(&Value::F64((*number).into()), out),
+        Value::F64(number) => put(out, tag::F64, 0, &float_word(*number).to_be_bytes()),
+        Value::Text(text) => put(out, tag::TEXT, text.len(), text.as_bytes()),
+        Value::Bytes(bytes) => put(out, tag::BYTES, bytes.len(), bytes),
+        Value::Option(inner) => {
+            put(out, tag::SOME, inner.iter().len(), &[]);
+            inner.iter().for_each(|inner| identify(inner, out));
+        }
+        Value::Sequence(items) => {
+            put(out, tag::SEQUENCE, items.len(), &[]);
+            items.iter().for_each(|item| identify(item, out));
+        }
+        Value::Map(pairs) => {
+            put(out, tag::MAP, pairs.len(), &[]);
+            pairs.iter().flat_map(|(key, item)| [key, item]).for_each(|item| identify(item, out));
+        }
+        Value::Struct(fields) => {
+            put(out, tag::STRUCT, fields.len(), &[]);
+            for (name, field) in fields {
+                put(out, tag::TEXT, name.len(), name.as_bytes());
+                identify(field, out);
+            }
+        }
+        Value::Variant(name, inner) => {
+            let tag = if inner.is_some() { tag::VARIANT } else { tag::UNIT_VARIANT };
+            put(out, tag, name.len(), name.as_bytes());
+            inner.iter().for_each(|inner| identify(inner, out));
+        }
+    }
+}
+
+/// One step of SplitMix64.
+#[inline]
+pub fn mix(word: u64) -> u64 {
     let word = word.wrapping_add(0x9E37_79B9_7F4A_7C15);
     let word = (word ^ (word >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     let word = (word ^ (word >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
@@ -89,7 +154,7 @@ impl Hasher {
 }
 
 /// Wrappers that make floats `Eq` take all NaNs as one key, and both zeros as another.
-pub(crate) fn float_word(value: f64) -> u64 {
+fn float_word(value: f64) -> u64 {
     if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() }
 }
 

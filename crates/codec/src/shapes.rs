@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::encoder::{put_text, put_unsigned};
-use super::{CodecError, Input, check_name};
+use crate::error::{CodecError, check_name};
+use crate::scalar::{Input, put_text, put_unsigned};
 
 /// Numbered lists of names: the fields of a struct, or the one name of a variant.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Dictionary {
+pub struct Dictionary {
     names: Vec<Arc<str>>,
     /// For each shape, where its names start and end.
     spans: Vec<(usize, usize)>,
@@ -14,7 +14,8 @@ pub(crate) struct Dictionary {
 }
 
 impl Dictionary {
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, CodecError> {
+    /// Reads what [`encoded`](Self::encoded) gave.
+    pub fn decode(bytes: &[u8]) -> Result<Self, CodecError> {
         let (mut input, mut dictionary) = (Input::new(bytes), Self::default());
         while !input.is_empty() {
             let start = dictionary.names.len();
@@ -29,7 +30,8 @@ impl Dictionary {
         Ok(dictionary)
     }
 
-    pub(crate) fn encoded(&self) -> &[u8] {
+    /// Its stored form.
+    pub fn encoded(&self) -> &[u8] {
         &self.encoded
     }
 
@@ -46,7 +48,7 @@ const GUESSES: usize = 64;
 
 /// The writer's side of a [`Dictionary`]. It only grows, so a later one reads all earlier bytes.
 #[derive(Debug)]
-pub(crate) struct Shapes {
+pub struct Shapes {
     dictionary: Dictionary,
     /// The dictionary's names, as the addresses that serde passes.
     names: Vec<&'static str>,
@@ -72,34 +74,35 @@ fn guess_index(name: &'static str) -> usize {
 }
 
 impl Shapes {
-    pub(crate) fn dictionary(&self) -> &Dictionary {
+    /// What a reader needs for all that was written so far.
+    pub fn dictionary(&self) -> &Dictionary {
         &self.dictionary
     }
 
     /// The likely shape of the type `name`, and the span of its names.
     #[inline]
-    pub(super) fn guess(&self, name: &'static str) -> Option<(usize, (usize, usize))> {
+    pub(crate) fn guess(&self, name: &'static str) -> Option<(usize, (usize, usize))> {
         let shape = self.guesses[guess_index(name)] as usize;
         self.dictionary.spans.get(shape).map(|&span| (shape, span))
     }
 
     /// Whether it is the very same string, as it nearly always is when the text is equal.
     #[inline]
-    pub(super) fn is_same_name(&self, index: usize, name: &'static str) -> bool {
+    pub(crate) fn is_same_name(&self, index: usize, name: &'static str) -> bool {
         self.names.get(index).is_some_and(|&known| std::ptr::eq(known, name))
     }
 
     #[inline]
-    pub(super) fn is_name(&self, index: usize, name: &'static str) -> bool {
+    pub(crate) fn is_name(&self, index: usize, name: &'static str) -> bool {
         self.names.get(index).is_some_and(|&known| std::ptr::eq(known, name) || known == name)
     }
 
-    pub(super) fn names(&self, start: usize, end: usize) -> &[&'static str] {
+    pub(crate) fn names(&self, start: usize, end: usize) -> &[&'static str] {
         &self.names[start..end]
     }
 
     #[inline]
-    pub(super) fn variant(&mut self, name: &'static str) -> usize {
+    pub(crate) fn variant(&mut self, name: &'static str) -> usize {
         match self.guess(name) {
             Some((shape, (start, end))) if end == start + 1 && self.is_name(start, name) => shape,
             _ => self.number(name, &[name]),
@@ -108,7 +111,7 @@ impl Shapes {
 
     /// The number of the shape with these `fields`, which becomes the guess for `name`.
     #[cold]
-    pub(super) fn number(&mut self, name: &'static str, fields: &[&'static str]) -> usize {
+    pub(crate) fn number(&mut self, name: &'static str, fields: &[&'static str]) -> usize {
         let shape = self.numbers.get(fields).copied().unwrap_or_else(|| self.add(fields));
         self.guesses[guess_index(name)] = shape as u32;
         shape

@@ -1,14 +1,11 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use futures::executor::block_on;
-use holdpoint_keyed_state::{SavedEntries, decode, encode, key_hash, owner};
+use holdpoint_codec::{decode, encode, key_hash, owner};
 use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-
-use crate::rig::{Rig, set, values};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Shape {
@@ -43,14 +40,14 @@ enum Bare {
 struct Flat {
     id: u8,
     #[serde(flatten)]
-    rest: HashMap<String, Option<u8>>,
+    rest: BTreeMap<String, Option<u8>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Nothing;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Everything {
+pub(crate) struct Everything {
     integers: (u8, i16, u64, i64, u128, i128),
     floats: (f32, f64),
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -75,7 +72,7 @@ fn any_shape() -> impl Strategy<Value = Shape> {
 }
 
 prop_compose! {
-    fn any_everything()(
+    pub(crate) fn any_everything()(
         (wide, shift) in (any::<i128>(), 0..128_u32),
         floats in (-1e30..1e30_f32, -1e300..1e300_f64),
         (skipped, options, bytes) in any::<(Option<bool>, Vec<Option<Option<()>>>, Vec<u8>)>(),
@@ -95,13 +92,13 @@ prop_compose! {
     }
 }
 
-fn encoded(value: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encoded(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode(value, &mut bytes).unwrap();
     bytes
 }
 
-fn config(cases: u32) -> ProptestConfig {
+pub(crate) fn config(cases: u32) -> ProptestConfig {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
     ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
 }
@@ -216,19 +213,4 @@ fn workers_own_equal_shares_of_consecutive_keys() {
     (0..70_000_u64).for_each(|key| counts[owner(key_hash(&key), 7) as usize] += 1);
     assert!(counts.iter().all(|count| (9_600..10_400).contains(count)), "{counts:?}");
     assert_eq!((owner(0, 7), owner(u64::MAX, 7)), (0, 6));
-}
-
-#[test]
-fn tools_read_keys_and_values_as_json_would_show_them() {
-    proptest!(config(20), |(key in any_shape(), wide: i128, option: Option<u128>, shapes in proptest::collection::vec(any_shape(), 0..4))| {
-        let (rig, (mut state, all)) = (Rig::new(), values("all"));
-        let (key, value) = ((key, wide, option), (shapes, Duration::from_millis(1500), 0.1_f32));
-        set(&mut state, all, key.clone(), value.clone());
-        let part = rig.checkpoint(&mut state);
-        let entry = block_on(SavedEntries::new(rig.storage.clone(), &part).next()).unwrap().unwrap();
-        prop_assert_eq!(serde_json::to_string(&(&entry.key, &entry.value)).unwrap(), serde_json::to_string(&(&key, &value)).unwrap());
-
-        let (mut state, all) = rig.restore(&part, "all").unwrap();
-        prop_assert_eq!(all.get(&mut state, key_hash(&key), &key).unwrap(), Some(&value));
-    });
 }

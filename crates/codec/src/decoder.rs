@@ -3,84 +3,12 @@ use std::sync::Arc;
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Unexpected, Visitor};
 
-use super::{CodecError, Dictionary, MAX_DEPTH, tag};
+use crate::error::{CodecError, MAX_DEPTH};
+use crate::scalar::Input;
+use crate::shapes::Dictionary;
+use crate::tag;
 
 type Read<T> = Result<T, CodecError>;
-
-/// Bytes that have yet to be read.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Input<'a>(&'a [u8]);
-
-impl<'a> Input<'a> {
-    pub(crate) fn new(bytes: &'a [u8]) -> Self {
-        Self(bytes)
-    }
-
-    #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Takes the next byte if it is `tag`.
-    #[inline]
-    pub(crate) fn eat(&mut self, tag: u8) -> bool {
-        let found = self.0.first() == Some(&tag);
-        if found {
-            self.0 = &self.0[1..];
-        }
-        found
-    }
-
-    #[inline]
-    fn array<const N: usize>(&mut self) -> Read<[u8; N]> {
-        let (bytes, rest) = self.0.split_first_chunk().ok_or_else(CodecError::cut)?;
-        self.0 = rest;
-        Ok(*bytes)
-    }
-
-    #[inline]
-    fn bytes(&mut self, length: u64) -> Read<&'a [u8]> {
-        let split = usize::try_from(length).ok().and_then(|at| self.0.split_at_checked(at));
-        let (bytes, rest) = split.ok_or_else(CodecError::cut)?;
-        self.0 = rest;
-        Ok(bytes)
-    }
-
-    /// A number of 1 to 8 bytes.
-    #[inline]
-    fn magnitude(&mut self, length: u8) -> Read<u64> {
-        let word = self.0.first_chunk().copied();
-        let bytes = self.bytes(length.into())?;
-        Ok(match word {
-            Some(word) => u64::from_le_bytes(word) & (u64::MAX >> (64 - 8 * u32::from(length))),
-            None => bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)),
-        })
-    }
-
-    #[inline]
-    fn next_is_unsigned(&self) -> bool {
-        self.0.first().is_some_and(|&first| first < tag::NEGATIVE)
-    }
-
-    #[inline]
-    pub(crate) fn unsigned(&mut self) -> Read<u64> {
-        match self.array()? {
-            [small @ ..=tag::SMALL_MAX] => Ok(small.into()),
-            [first @ tag::UNSIGNED..tag::NEGATIVE] => self.magnitude(first - tag::UNSIGNED + 1),
-            _ => Err(CodecError::new("expected a length or a number")),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn text(&mut self) -> Read<&'a str> {
-        let length = match self.array()? {
-            [first @ tag::SHORT_TEXT..tag::SHORT_STRUCT] => (first - tag::SHORT_TEXT).into(),
-            [tag::TEXT] => self.unsigned()?,
-            _ => return Err(CodecError::new("expected text")),
-        };
-        str::from_utf8(self.bytes(length)?).map_err(CodecError::new)
-    }
-}
 
 /// A whole scalar, or the start of a value that has parts.
 #[derive(Clone, Copy, Debug)]
@@ -106,21 +34,33 @@ pub(crate) enum Token<'a> {
 
 /// Reads values from bytes that may be damaged or hostile.
 #[derive(Debug)]
-pub(crate) struct Decoder<'a> {
-    pub(crate) input: Input<'a>,
-    dictionary: &'a Dictionary,
+pub struct Decoder<'a> {
+    /// What is left.
+    pub input: Input<'a>,
+    pub(crate) dictionary: &'a Dictionary,
     depth: u32,
-    /// Whether the bytes held something that the type has no place for, such as a dropped field.
-    pub(crate) ignored_data: bool,
+    /// For each value that the type had no place for, how many bytes were left at its start.
+    pub(crate) skipped: Vec<usize>,
+    /// Whether serde took a value into a buffer of its own, as it does for flattened, internally
+    /// tagged and untagged types. What the type then skips does not show here.
+    pub(crate) has_buffered: bool,
 }
 
 impl<'a> Decoder<'a> {
-    pub(crate) fn new(bytes: &'a [u8], dictionary: &'a Dictionary) -> Self {
-        Self { input: Input(bytes), dictionary, depth: 0, ignored_data: false }
+    /// Reads `bytes`, which were written with `dictionary`.
+    #[inline]
+    pub fn new(bytes: &'a [u8], dictionary: &'a Dictionary) -> Self {
+        Self { input: Input(bytes), dictionary, depth: 0, skipped: Vec::new(), has_buffered: false }
     }
 
+    /// Whether the bytes held something that the type has no place for.
+    pub fn has_skipped(&self) -> bool {
+        !self.skipped.is_empty()
+    }
+
+    /// Reads the next value.
     #[inline]
-    pub(crate) fn take<T: DeserializeOwned>(&mut self) -> Read<T> {
+    pub fn take<T: DeserializeOwned>(&mut self) -> Read<T> {
         T::deserialize(self)
     }
 
@@ -136,10 +76,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Reads items up to the end mark.
-    pub(crate) fn until_end<T>(
-        &mut self,
-        mut read: impl FnMut(&mut Self) -> Read<T>,
-    ) -> Read<Vec<T>> {
+    pub fn until_end<T>(&mut self, mut read: impl FnMut(&mut Self) -> Read<T>) -> Read<Vec<T>> {
         let mut items = Vec::new();
         while !self.input.eat(tag::END) {
             items.push(read(self)?);
@@ -194,6 +131,11 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    fn visit_next<V: Visitor<'a>>(&mut self, visitor: V) -> Read<V::Value> {
+        let token = self.token()?;
+        self.visit(token, visitor)
+    }
+
     fn visit<V: Visitor<'a>>(&mut self, token: Token<'a>, visitor: V) -> Read<V::Value> {
         match token {
             Token::Unsigned(value) => visitor.visit_u64(value),
@@ -242,8 +184,17 @@ macro_rules! integers {
             if self.input.next_is_unsigned() {
                 visitor.visit_u64(self.input.unsigned()?)
             } else {
-                self.deserialize_any(visitor)
+                self.visit_next(visitor)
             }
+        }
+    )*};
+}
+
+macro_rules! as_written {
+    ($($method:ident($($argument:ty),*))*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'a>>(self, $(_: $argument,)* visitor: V) -> Read<V::Value> {
+            self.visit_next(visitor)
         }
     )*};
 }
@@ -253,15 +204,27 @@ impl<'a> de::Deserializer<'a> for &mut Decoder<'a> {
 
     integers!(deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128);
     integers!(deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128);
-    serde::forward_to_deserialize_any! {
-        <V: Visitor<'a>>
-        bool char str string bytes byte_buf option unit unit_struct seq tuple tuple_struct map
-        identifier
+    as_written! {
+        deserialize_bool() deserialize_char() deserialize_str() deserialize_string()
+        deserialize_bytes() deserialize_byte_buf() deserialize_option() deserialize_unit()
+        deserialize_unit_struct(&str) deserialize_seq() deserialize_tuple(usize)
+        deserialize_tuple_struct(&str, usize) deserialize_map()
     }
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Read<V::Value> {
         let token = self.token()?;
+        self.has_buffered |= matches!(
+            token,
+            Token::Some | Token::Sequence | Token::Map | Token::Struct(_) | Token::Variant(_)
+        );
         self.visit(token, visitor)
+    }
+
+    // A struct's names are in the dictionary, so a name here is the key of a map. That is how a
+    // struct with a flattened field is written.
+    fn deserialize_identifier<V: Visitor<'a>>(self, visitor: V) -> Read<V::Value> {
+        self.has_buffered = true;
+        self.visit_next(visitor)
     }
 
     // Serde's floats would take any number and round it in silence.
@@ -295,7 +258,7 @@ impl<'a> de::Deserializer<'a> for &mut Decoder<'a> {
                 self.input.0 = rest;
                 self.fields(self.dictionary.shape((first - tag::SHORT_STRUCT).into())?, visitor)
             }
-            _ => self.deserialize_any(visitor),
+            _ => self.visit_next(visitor),
         }
     }
 
@@ -308,8 +271,11 @@ impl<'a> de::Deserializer<'a> for &mut Decoder<'a> {
     }
 
     fn deserialize_ignored_any<V: Visitor<'a>>(self, visitor: V) -> Read<V::Value> {
-        self.ignored_data = true;
-        self.deserialize_any(visitor)
+        let (earlier, start) = (self.skipped.len(), self.input.0.len());
+        let value = self.visit_next(visitor);
+        self.skipped.truncate(earlier);
+        self.skipped.push(start);
+        value
     }
 }
 
@@ -413,7 +379,7 @@ impl<'a> de::VariantAccess<'a> for Variant<'_, 'a> {
     }
 
     fn tuple_variant<V: Visitor<'a>>(self, _: usize, visitor: V) -> Read<V::Value> {
-        self.content(|decoder| de::Deserializer::deserialize_any(decoder, visitor))
+        self.content(|decoder| decoder.visit_next(visitor))
     }
 
     fn struct_variant<V: Visitor<'a>>(self, _: &[&str], visitor: V) -> Read<V::Value> {

@@ -1,42 +1,14 @@
 use serde::{Serialize, ser};
 
-use super::{CodecError, MAX_DEPTH, Shapes, check_name, tag};
+use crate::error::{CodecError, MAX_DEPTH, check_name};
+use crate::scalar::{put_magnitude, put_text, put_unsigned};
+use crate::shapes::Shapes;
+use crate::tag;
 
 type Done = Result<(), CodecError>;
 
 /// What an allocator is taken to add to each allocation.
 const ALLOCATION_BYTES: usize = 24;
-
-#[inline]
-fn put_magnitude(out: &mut Vec<u8>, first_tag: u8, number: u64) {
-    let length = (71 - (number | 1).leading_zeros() as usize) / 8;
-    // One store of a fixed size, then the unused high bytes are taken back.
-    let mut bytes = [first_tag + length as u8 - 1; 9];
-    bytes[1..].copy_from_slice(&number.to_le_bytes());
-    let end = out.len() + 1 + length;
-    out.extend_from_slice(&bytes);
-    out.truncate(end);
-}
-
-#[inline]
-pub(crate) fn put_unsigned(out: &mut Vec<u8>, number: u64) {
-    if number <= u64::from(tag::SMALL_MAX) {
-        out.push(number as u8);
-    } else {
-        put_magnitude(out, tag::UNSIGNED, number);
-    }
-}
-
-#[inline]
-pub(super) fn put_text(out: &mut Vec<u8>, text: &str) {
-    if text.len() < tag::SHORT_TEXTS {
-        out.push(tag::SHORT_TEXT + text.len() as u8);
-    } else {
-        out.push(tag::TEXT);
-        put_unsigned(out, text.len() as u64);
-    }
-    out.extend_from_slice(text.as_bytes());
-}
 
 #[inline]
 fn put_struct_head(out: &mut Vec<u8>, shape: usize) {
@@ -50,27 +22,30 @@ fn put_struct_head(out: &mut Vec<u8>, shape: usize) {
 
 /// Appends values to a buffer.
 #[derive(Debug)]
-pub(crate) struct Encoder<'a> {
+pub struct Encoder<'a> {
     out: &'a mut Vec<u8>,
     shapes: &'a mut Shapes,
     depth: u32,
     /// An estimate of the heap memory that the values so far own.
-    pub(crate) heap_bytes: usize,
+    pub heap_bytes: usize,
 }
 
 impl<'a> Encoder<'a> {
+    /// Appends to `out`, and adds the names that it meets to `shapes`.
     #[inline]
-    pub(crate) fn new(out: &'a mut Vec<u8>, shapes: &'a mut Shapes) -> Self {
+    pub fn new(out: &'a mut Vec<u8>, shapes: &'a mut Shapes) -> Self {
         Self { out, shapes, depth: 0, heap_bytes: 0 }
     }
 
+    /// Appends a value. After an error a part of it may have been written.
     #[inline]
-    pub(crate) fn put<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+    pub fn put<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
         value.serialize(self)
     }
 
+    /// Appends one of the [tags](crate::tag).
     #[inline]
-    pub(crate) fn tag(&mut self, tag: u8) {
+    pub fn tag(&mut self, tag: u8) {
         self.out.push(tag);
     }
 
@@ -358,9 +333,9 @@ impl ser::SerializeMap for &mut Encoder<'_> {
 }
 
 /// Writes a struct. Its shape comes first but is known only at its end, so it is guessed, checked
-/// field by field, and mended if the guess was wrong.
+/// field by field, and corrected if the guess was wrong.
 #[derive(Debug)]
-pub(crate) struct Fields<'e, 'a> {
+pub struct Fields<'e, 'a> {
     encoder: &'e mut Encoder<'a>,
     name: &'static str,
     /// Where the guessed shape's number was written.
@@ -415,7 +390,7 @@ impl<'e, 'a> Fields<'e, 'a> {
     }
 
     #[cold]
-    fn mend(mut self) {
+    fn correct_shape(mut self) {
         let fields = std::mem::take(self.give_up_guess());
         let mut head = Vec::new();
         put_struct_head(&mut head, self.encoder.shapes.number(self.name, &fields));
@@ -449,7 +424,7 @@ macro_rules! fields {
             fn end(self) -> Done {
                 self.encoder.depth -= $levels;
                 if self.seen.is_some() || self.next != self.end {
-                    self.mend();
+                    self.correct_shape();
                 }
                 Ok(())
             }

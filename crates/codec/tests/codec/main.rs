@@ -1,0 +1,4 @@
+//! The encoding, the hash and the search for unread fields, through the crate's API.
+
+mod encoding;
+mod unread;
