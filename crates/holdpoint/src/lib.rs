@@ -38,14 +38,14 @@ pub use holdpoint_runtime::DiskOptions;
 #[doc(inline)]
 pub use holdpoint_runtime::{
     AbortCause, AsyncKeyedOperator, AsyncOptions, AsyncValue, Backend, BoxError, Cancellation,
-    CheckpointId, CheckpointKind, CheckpointStats, CheckpointStatus, Data, Either, Ending, Epoch,
-    Error, ErrorKind, EventTime, Flow, Harness, HistoryId, Hook, HookContext, HookError, Incident,
-    InputId, Job, JobBuilder, JobHandle, Key, KeyScope, KeyTask, KeyedContext, KeyedOperator,
-    KeyedOutput, KeyedStream, Late, ListState, MapState, Operator, Output, Permanent, Phase,
-    Processes, Publisher, ReadStatus, RestartPolicy, Sessions, Sink, SinkWriter, Source,
-    SourceContext, SourceOptions, SourceOutput, SourceReader, StartMode, StateError, StateSpec,
-    Statistics, Status, StepContext, StepKind, StepSnapshot, StepStats, StepStatus, Stream,
-    Summary, Timer, Timestamp, ValueState, Windowed, Windows,
+    CheckpointId, CheckpointKind, CheckpointStats, CheckpointStatus, Data, DeadLetterSource,
+    Either, Ending, Epoch, Error, ErrorKind, EventTime, Flow, Harness, HistoryId, Hook,
+    HookContext, HookError, Incident, InputId, Job, JobBuilder, JobHandle, Key, KeyScope, KeyTask,
+    KeyedContext, KeyedOperator, KeyedOutput, KeyedStream, Late, ListState, MapState, Operator,
+    Output, Permanent, Phase, Processes, Publisher, ReadStatus, RestartPolicy, Sessions, Sink,
+    SinkWriter, Source, SourceContext, SourceOptions, SourceOutput, SourceReader, StartMode,
+    StateError, StateSpec, Statistics, Status, StepContext, StepKind, StepSnapshot, StepStats,
+    StepStatus, Stream, Summary, Timer, Timestamp, ValueState, Windowed, Windows,
 };
 
 /// Files as a job's input and output.

@@ -9,6 +9,7 @@
 
 mod cbor;
 mod cluster;
+mod dead_letters;
 mod error;
 mod exchange;
 mod flow;
@@ -23,6 +24,7 @@ mod window;
 mod worker;
 
 pub use cluster::Processes;
+pub use dead_letters::DeadLetterSource;
 pub use error::{BoxError, Error, ErrorKind, Permanent};
 pub use flow::{Either, Flow, StepKind, Stream};
 pub use harness::Harness;
