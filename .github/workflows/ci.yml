@@ -14,6 +14,9 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+        # `cargo xtask api` reads the listing in each release's commit.
+        with:
+          fetch-depth: 0
       # The release with which docs/api is made.
       - uses: dtolnay/rust-toolchain@master
         with:

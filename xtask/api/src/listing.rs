@@ -1,39 +1,57 @@
 //! Turns rustdoc's JSON into lines, such that a change that breaks programs loses a line.
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::Listings;
+use crate::names::{Names, UNNAMEABLE};
 use crate::rustdoc::Library;
+use crate::{Listings, exports};
 
 /// Traits that the compiler implements, and of which nothing is promised.
 const UNPROMISED: &[&str] = &["Freeze", "StructuralPartialEq", "Unpin", "UnwindSafe"];
 
-pub(crate) fn of(libraries: &[Library]) -> Result<Listings> {
+/// Describes each item once, in the listing of its home. Its other paths get a line `pub use`.
+pub(crate) fn of(libraries: &[Library], names: &Names) -> Result<Listings> {
     let mut listings = Listings::new();
-    for library in libraries {
-        let lines = lines(library).with_context(|| library.json.display().to_string())?;
-        listings.insert(library.package.clone(), lines);
+    for library in libraries.iter().filter(|library| !library.is_internal) {
+        let features = library.features.iter().map(|name| format!("feature {name}"));
+        let listed = names.exports[&library.package].iter().filter(|export| export.is_listed);
+        let paths = listed.filter_map(|export| {
+            let path = &export.path;
+            let is_home = names.home(&export.definition).is_some_and(|home| home.path == *path);
+            let word = if export.is_module && !export.is_foreign_module { "mod" } else { "use" };
+            (export.is_module || !is_home).then(|| format!("pub {word} {path}"))
+        });
+        listings.insert(library.package.clone(), features.chain(paths).collect());
     }
-    let modules = listings.values().flatten().filter_map(|line| line.strip_prefix("pub mod "));
-    let modules = modules.map(str::to_owned).collect();
+    for library in libraries {
+        describe(library, names, &mut listings).with_context(|| library.package.clone())?;
+    }
     for lines in listings.values_mut() {
         let mut seen = BTreeSet::new();
-        lines.iter_mut().for_each(|line| *line = without_private_modules(line, &modules));
         lines.retain(|line| seen.insert(line.clone()));
     }
     Ok(listings)
 }
 
-fn lines(library: &Library) -> Result<Vec<String>> {
-    let json: Value = serde_json::from_slice(&fs::read(&library.json)?)?;
-    let index = &json["index"];
-    let api = public_api::Builder::from_rustdoc_json(&library.json).omit_blanket_impls(true);
-    let mut lines: Vec<_> = library.features.iter().map(|name| format!("feature {name}")).collect();
-    for listed in api.build()?.items() {
+fn describe(library: &Library, names: &Names, listings: &mut Listings) -> Result<()> {
+    let index = &library.json["index"];
+    let api = public_api::Builder::from_rustdoc_json(&library.file).omit_blanket_impls(true);
+    let api = api.build()?;
+    let is_module = |id: u32| index[id.to_string()]["inner"]["module"].is_object();
+    let parents = api.items().filter_map(|it| Some((it.id().0, it.parent_id()?.0)));
+    let parents: BTreeMap<_, _> = parents.filter(|(_, parent)| !is_module(*parent)).collect();
+    let is_private_impl = |line: &str| {
+        let head = line.split(" where ").next().unwrap_or(line);
+        head.starts_with("impl") && head.contains(UNNAMEABLE)
+    };
+    let lines: Vec<_> = api.items().map(|it| (it, names.of_rustdoc(&it.to_string()))).collect();
+    let private = lines.iter().filter(|(_, line)| is_private_impl(line));
+    let private: BTreeSet<_> = private.map(|(listed, _)| listed.id().0).collect();
+
+    for (listed, line) in lines {
         let item = &index[listed.id().0.to_string()];
         let parent = listed.parent_id().map_or(&Value::Null, |id| &index[id.0.to_string()]);
         let implemented =
@@ -41,11 +59,23 @@ fn lines(library: &Library) -> Result<Vec<String>> {
         let is_unpromised = |name: String| UNPROMISED.iter().any(|it| name.ends_with(it));
         let is_implied = implemented(parent).is_some() && item["inner"]["function"].is_object();
         let is_negative = item["inner"]["impl"]["is_negative"] == true;
-        if !(is_implied || is_negative || implemented(item).is_some_and(is_unpromised)) {
-            lines.push(format!("{listed}{}", closed_set(item, index).unwrap_or_default()));
+        let lineage = || std::iter::successors(Some(listed.id().0), |id| parents.get(id).copied());
+        if is_implied
+            || is_negative
+            || is_module(listed.id().0)
+            || implemented(item).is_some_and(is_unpromised)
+            || lineage().any(|id| private.contains(&id))
+        {
+            continue;
+        }
+        let owner = lineage().last().and_then(|id| exports::definition(library, &id.into()));
+        if let Some(home) = owner.and_then(|owner| names.home(&owner)) {
+            let line = line.replace(UNNAMEABLE, &home.package.replace('-', "_"));
+            let line = line + &closed_set(item, index).unwrap_or_default();
+            listings.entry(home.package.clone()).or_default().push(line);
         }
     }
-    Ok(lines)
+    Ok(())
 }
 
 /// The members that a program may have to name in full, so that one more would break it.
@@ -70,36 +100,4 @@ fn closed_set(item: &Value, index: &Value) -> Option<String> {
     let names: BTreeSet<_> = members.filter_map(|member| member["name"].as_str()).collect();
     let label = if kind == "trait" { "requires" } else { "exactly" };
     Some(format!(" // {label} [{}]", Vec::from_iter(names).join(", ")))
-}
-
-/// Rustdoc names a type by the module that defines it, which is free to change if it is private.
-fn without_private_modules(line: &str, public: &BTreeSet<String>) -> String {
-    let is_in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
-    let shorten = |word: &str| {
-        let segments: Vec<_> = word.split("::").collect();
-        let first_type = segments.iter().position(|it| it.starts_with(char::is_uppercase));
-        let Some(at) = first_type.filter(|_| word.starts_with("holdpoint")) else {
-            return word.to_owned();
-        };
-        let kept = (1..=at).take_while(|&end| public.contains(&segments[..end].join("::"))).count();
-        [&segments[..kept], &segments[at..]].concat().join("::")
-    };
-    line.split_inclusive(|c| !is_in_path(c)).map(shorten).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_private_modules_leave_a_path() {
-        let public = ["holdpoint_a", "holdpoint_a::testing"].map(str::to_owned).into();
-        assert_eq!(
-            without_private_modules(
-                "fn holdpoint_a::f(&holdpoint_a::testing::disk::Disk) -> core::x::Y<holdpoint_a::b::C::D>",
-                &public
-            ),
-            "fn holdpoint_a::f(&holdpoint_a::testing::Disk) -> core::x::Y<holdpoint_a::C::D>"
-        );
-    }
 }

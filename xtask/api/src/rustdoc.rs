@@ -1,21 +1,50 @@
 //! Has rustdoc describe the published libraries as JSON.
 
-use std::env;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+
+use crate::exports;
 
 /// Rustdoc's JSON is unstable, and so are the paths in it of the standard library's types. A
 /// listing therefore holds for one release of Rust.
 const RUST: &str = "1.95";
 const STANDING_IN: &str = "XTASK_API_IS_RUSTDOC";
 
+/// With these words at its root, a crate promises nothing and has no listing of its own.
+const INTERNAL: &str = "this crate is internal";
+
 pub(crate) struct Library {
     pub(crate) package: String,
+    /// As it is written in paths.
+    pub(crate) name: String,
     pub(crate) features: Vec<String>,
-    pub(crate) json: PathBuf,
+    pub(crate) is_internal: bool,
+    pub(crate) file: PathBuf,
+    pub(crate) json: Value,
+    pub(crate) definitions: BTreeMap<String, Value>,
+}
+
+impl Library {
+    pub(crate) fn read(package: &str, features: Vec<String>, file: PathBuf) -> Result<Self> {
+        let bytes = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        let json: Value = serde_json::from_slice(&bytes)?;
+        let root = &json["index"][json["root"].to_string()];
+        let words: Vec<_> = root["docs"].as_str().unwrap_or_default().split_whitespace().collect();
+        Ok(Self {
+            package: package.to_owned(),
+            name: root["name"].as_str().context("a crate has no name")?.to_owned(),
+            features,
+            is_internal: words.join(" ").to_lowercase().contains(INTERNAL),
+            definitions: exports::definitions(&json),
+            file,
+            json,
+        })
+    }
 }
 
 /// Acts as rustdoc, if cargo has called this program for that.
@@ -30,7 +59,7 @@ pub(crate) fn stand_in() -> Option<Result<ExitCode>> {
     Some(code.context("cannot run rustdoc"))
 }
 
-fn output(command: &mut Command) -> Result<String> {
+pub(crate) fn output(command: &mut Command) -> Result<String> {
     let program = command.get_program().display().to_string();
     let output = command.stderr(Stdio::inherit()).output().context(program.clone())?;
     ensure!(output.status.success(), "{program} failed ({})", output.status);
@@ -69,11 +98,9 @@ pub(crate) fn document(root: &Path) -> Result<Vec<Library>> {
         let name = targets.iter().find(|target| target["kind"][0] == "lib")?["name"].as_str()?;
         let defaults = package["features"]["default"].as_array().into_iter().flatten();
         let defaults = defaults.filter_map(|name| Some(format!("{}, by default", name.as_str()?)));
-        Some(Library {
-            package: package["name"].as_str()?.to_owned(),
-            features: package["features"].as_object()?.keys().cloned().chain(defaults).collect(),
-            json: Path::new(target).join(format!("doc/{name}.json")),
-        })
+        let features = package["features"].as_object()?.keys().cloned().chain(defaults).collect();
+        let file = Path::new(target).join(format!("doc/{name}.json"));
+        Some(Library::read(package["name"].as_str()?, features, file))
     };
-    Ok(metadata["packages"].as_array().into_iter().flatten().filter_map(library).collect())
+    metadata["packages"].as_array().into_iter().flatten().filter_map(library).collect()
 }
