@@ -12,7 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["storage", "shared-state-registry", "cleaner", "operator-async-snapshot", "async-state"],
     &["checkpoint-store", "keyed-state"],
     &["coordinator", "inspect"],
-    &["driver"],
+    &["driver", "mesh"],
     &["runtime"],
     &["connector-file", "connector-kafka", "status"],
     &["holdpoint"],

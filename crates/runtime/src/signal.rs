@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -7,7 +8,17 @@ use parking_lot::{Condvar, Mutex};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Signal(Arc<(Mutex<bool>, Condvar)>);
 
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.raise();
+    }
+}
+
 impl Signal {
+    pub(crate) fn waker(&self) -> Waker {
+        Arc::new(self.clone()).into()
+    }
+
     pub(crate) fn raise(&self) {
         *self.0.0.lock() = true;
         self.0.1.notify_one();

@@ -8,16 +8,16 @@ use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::sync::{Arc, mpsc};
 
+use holdpoint_mesh::DataSender;
 use parking_lot::Mutex;
 use timely::communication::allocator::zero_copy::stream::Stream;
 use timely::communication::networking::MessageHeader;
 
 use super::Link;
-use super::link::Wire;
 
 #[derive(Clone)]
 pub(crate) struct EngineStream {
-    wire: Arc<Wire>,
+    outgoing: DataSender,
     incoming: Arc<Mutex<Incoming>>,
 }
 
@@ -31,9 +31,9 @@ struct Incoming {
 
 impl EngineStream {
     pub(crate) fn new(link: &mut Link) -> Self {
-        let (wire, frames) = link.engine_ends();
+        let (outgoing, frames) = link.data_ends().expect("a link serves one run of the engine");
         let incoming = Incoming { frames, buffer: Vec::new(), ready: 0..0, ended: false };
-        Self { wire, incoming: Arc::new(Mutex::new(incoming)) }
+        Self { outgoing, incoming: Arc::new(Mutex::new(incoming)) }
     }
 }
 
@@ -76,7 +76,7 @@ impl Read for EngineStream {
 
 impl Write for EngineStream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.wire.write_data(bytes);
+        self.outgoing.send(bytes);
         Ok(bytes.len())
     }
 

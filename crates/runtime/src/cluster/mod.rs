@@ -1,9 +1,6 @@
 //! One job in several processes: finding each other, and staying in touch.
 
 mod engine_stream;
-mod handshake;
-mod link;
-mod mesh;
 mod peers;
 
 use std::fmt;
@@ -12,12 +9,11 @@ use std::time::Duration;
 use holdpoint_coordinator::CheckpointStats;
 use holdpoint_core::Epoch;
 use holdpoint_driver::Plan;
+use holdpoint_mesh::{MeshError, Settings};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use engine_stream::EngineStream;
-pub(crate) use handshake::Hello;
-pub(crate) use link::Link;
-pub(crate) use mesh::Mesh;
+pub(crate) use holdpoint_mesh::{Link, Mesh};
 pub(crate) use peers::{Peers, Stopped};
 
 use crate::{Ending, Error, ErrorKind};
@@ -25,78 +21,58 @@ use crate::{Ending, Error, ErrorKind};
 /// The processes that run one job together: see [`JobBuilder::processes`](crate::JobBuilder::processes).
 #[derive(Clone)]
 pub struct Processes {
-    pub(crate) hosts: Vec<String>,
-    pub(crate) index: usize,
-    listen_on: Option<String>,
-    secret: String,
-    timeout: Duration,
+    pub(crate) settings: Settings,
 }
 
 impl Processes {
     /// `hosts` gives the `HOST:PORT` of every process, in the same order for all, and `index` says
     /// which is this one. Process 0 coordinates.
     pub fn new(hosts: impl IntoIterator<Item = impl Into<String>>, index: usize) -> Self {
-        let hosts = hosts.into_iter().map(Into::into).collect();
-        let timeout = Duration::from_secs(5);
-        Self { hosts, index, listen_on: None, secret: String::new(), timeout }
+        Self { settings: Settings::new(hosts.into_iter().map(Into::into).collect(), index) }
     }
 
     /// The `HOST:PORT` to listen on, if not this process's entry in `hosts`: behind a container's
     /// port mapping, a tunnel or a proxy.
     #[must_use]
     pub fn listen_on(self, address: impl Into<String>) -> Self {
-        Self { listen_on: Some(address.into()), ..self }
+        Self { settings: Settings { listen_on: Some(address.into()), ..self.settings } }
     }
 
-    /// The secret that processes prove to each other when they connect. It is needed to listen
-    /// anywhere but on loopback. It is never sent, and it does not encrypt what follows.
+    /// The secret from which the keys are made that encrypt and authenticate all that processes
+    /// send each other. It is needed to listen anywhere but on loopback, and is never sent. Make it
+    /// long and random, since a weak one can be guessed from a recorded handshake.
     #[must_use]
     pub fn secret(self, secret: impl Into<String>) -> Self {
-        Self { secret: secret.into(), ..self }
+        Self { settings: Settings { secret: secret.into(), ..self.settings } }
     }
 
     /// How long a peer may be silent before it counts as lost: 5 seconds by default, 50
     /// milliseconds at the least, and the same in every process.
     #[must_use]
     pub fn peer_timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
-    }
-
-    pub(crate) fn timeout(&self) -> Duration {
-        self.timeout
+        Self { settings: Settings { timeout, ..self.settings } }
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let (count, index) = (self.hosts.len(), self.index);
-        if index >= count {
-            return Err(Error::usage(format!("there is no process {index} among {count} hosts")));
-        }
-        if self.timeout < Duration::from_millis(50) {
-            return Err(Error::usage("the peer timeout must be at least 50 milliseconds"));
-        }
-        for host in self.hosts.iter().chain(&self.listen_on) {
-            let port = host.rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
-            if port.is_none_or(|port| port == 0) {
-                return Err(Error::usage(format!(
-                    "the host `{host}` is not of the form HOST:PORT"
-                )));
-            }
-        }
-        for (place, host) in self.hosts.iter().enumerate() {
-            if self.hosts[..place].contains(host) {
-                return Err(Error::usage(format!("the host `{host}` is listed twice")));
-            }
-        }
-        Ok(())
+        self.settings.check().map_err(mesh_error)
     }
+}
+
+pub(crate) fn mesh_error(error: MeshError) -> Error {
+    let kind = match error {
+        MeshError::Usage(_) => ErrorKind::Usage,
+        MeshError::System { .. } => ErrorKind::System,
+        MeshError::Refused(_) => ErrorKind::Incompatible,
+    };
+    Error::new(kind, error.to_string())
 }
 
 /// Leaves the secret out.
 impl fmt::Debug for Processes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Processes")
-            .field("hosts", &self.hosts)
-            .field("index", &self.index)
+            .field("hosts", &self.settings.hosts)
+            .field("index", &self.settings.index)
             .finish_non_exhaustive()
     }
 }

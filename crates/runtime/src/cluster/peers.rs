@@ -2,7 +2,7 @@ use holdpoint_driver::Plan;
 
 use super::{EngineStream, Link, Message};
 use crate::signal::Signal;
-use crate::{Ending, Error};
+use crate::{Ending, Error, cbor};
 
 /// Why a run is over.
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ impl Peers {
         interrupted: impl Fn() -> Result<(), Stopped>,
     ) -> Result<Plan, Stopped> {
         let out_of_turn =
-            |link: &Link| Stopped::PeerLost(format!("process {} is in another run", link.peer));
+            |link: &Link| Stopped::PeerLost(format!("process {} is in another run", link.peer()));
         let next = |link: &Link| loop {
             if let Some(message) = receive(link)? {
                 return Ok::<_, Stopped>(message);
@@ -64,9 +64,9 @@ impl Peers {
             return Ok(plan);
         }
         let (leader, others) = (&self.links[0], &self.links[1..]);
-        leader.send(&Message::Ready);
+        send(leader, &Message::Ready);
         let Message::Plan(plan) = next(leader)? else { return Err(out_of_turn(leader)) };
-        others.iter().for_each(|link| link.send(&Message::Running(plan.epoch)));
+        others.iter().for_each(|link| send(link, &Message::Running(plan.epoch)));
         for link in others {
             if !matches!(next(link)?, Message::Running(epoch) if epoch == plan.epoch) {
                 return Err(out_of_turn(link));
@@ -91,13 +91,13 @@ impl Peers {
     }
 
     pub(crate) fn tell_leader(&self, message: &Message) {
-        self.links[0].send(message);
+        send(&self.links[0], message);
     }
 
     pub(crate) fn broadcast(&self, message: impl FnOnce() -> Message) {
         if !self.links.is_empty() {
             let message = message();
-            self.links.iter().for_each(|link| link.send(&message));
+            self.links.iter().for_each(|link| send(link, &message));
         }
     }
 
@@ -115,13 +115,18 @@ impl Peers {
     }
 }
 
+fn send(link: &Link, message: &Message) {
+    link.send(&cbor::encode(message).expect("messages are plain data"));
+}
+
 fn receive(link: &Link) -> Result<Option<Message>, Stopped> {
-    match link.receive() {
-        Err(cause) => Err(Stopped::PeerLost(format!("lost process {}: {cause}", link.peer))),
+    let decode = |bytes: Vec<u8>| cbor::decode(&bytes).map_err(|cause| cause.to_string());
+    match link.receive().and_then(|bytes| bytes.map(decode).transpose()) {
+        Err(cause) => Err(Stopped::PeerLost(format!("lost process {}: {cause}", link.peer()))),
         Ok(Some(Message::Ended(ending))) => Err(Stopped::Ended(ending)),
         Ok(Some(Message::Failed(kind, message))) => {
             let error = Error::new(kind, message).permanent_if(true);
-            Err(error.within(&format!("process {}", link.peer)).into())
+            Err(error.within(&format!("process {}", link.peer())).into())
         }
         Ok(message) => Ok(message),
     }

@@ -1,5 +1,6 @@
 //! One run of a job, from recovery to the moment that it ends, fails or loses a peer.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use pollster::block_on;
 
 use super::builder::Location;
 use super::{Prepared, engine};
-use crate::cluster::{Mesh, Peers, Stopped};
+use crate::cluster::{Mesh, Peers, Stopped, mesh_error};
 use crate::flow::Graph;
 use crate::worker::{Executor, Run, Threads, Worker};
 use crate::{Ending, Error, ErrorKind, Flow, Phase};
@@ -123,11 +124,21 @@ impl<'a> Attempt<'a> {
     /// Waits for the other processes. They may never come if they saw the job finish.
     fn gather(&self, mesh: &Mesh) -> Result<Vec<crate::cluster::Link>, Stopped> {
         let mut looked: Option<Instant> = None;
+        let (config, mut links) = (&self.job.config, BTreeMap::new());
+        let count = config.processes.as_ref().map_or(1, |processes| processes.settings.hosts.len());
         loop {
-            match mesh.gather()? {
-                Ok(links) => return Ok(links),
-                Err(missing) => self.job.monitor.set_phase(Phase::WaitingForPeers(missing)),
+            while let Some(link) = mesh.take_link().map_err(mesh_error)? {
+                links.insert(link.peer(), link);
             }
+            links.retain(|_, link| !link.is_lost());
+            let peers = (0..count).filter(|&peer| peer != config.process());
+            let missing: Vec<_> = peers.filter(|peer| !links.contains_key(peer)).collect();
+            mesh.dial(&missing);
+            if missing.is_empty() {
+                mesh.met();
+                return Ok(links.into_values().collect());
+            }
+            self.job.monitor.set_phase(Phase::WaitingForPeers(missing));
             self.interrupted()?;
             if looked.is_none_or(|looked| looked.elapsed() >= TICK) {
                 match block_on(holdpoint_driver::has_finished(&self.options)) {

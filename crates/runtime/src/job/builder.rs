@@ -209,12 +209,13 @@ pub(super) fn location_text(of: &str, location: &OsStr) -> Result<String, Error>
 
 impl Config {
     pub(crate) fn total_workers(&self) -> NonZeroU32 {
-        let processes = self.processes.as_ref().map_or(1, |processes| processes.hosts.len());
+        let processes =
+            self.processes.as_ref().map_or(1, |processes| processes.settings.hosts.len());
         NonZeroU32::new((self.workers * processes) as u32).expect("checked when the job was built")
     }
 
     pub(crate) fn process(&self) -> usize {
-        self.processes.as_ref().map_or(0, |processes| processes.index)
+        self.processes.as_ref().map_or(0, |processes| processes.settings.index)
     }
 
     pub(crate) fn local_workers(&self) -> Range<usize> {

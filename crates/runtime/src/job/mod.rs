@@ -29,7 +29,7 @@ pub use summary::{Ending, Summary};
 
 use self::claims::Claims;
 use self::handle::Requests;
-use crate::cluster::{Hello, Mesh, Stopped};
+use crate::cluster::{Mesh, Stopped, mesh_error};
 use crate::flow::{Graph, Outline};
 use crate::signal::Signal;
 use crate::worker::Reactor;
@@ -114,8 +114,7 @@ impl Drop for Job {
 impl Prepared {
     fn supervise(&self, build: &(dyn Fn(&Flow) + Sync)) -> Result<Ending, Error> {
         let mesh = self.config.processes.clone().map(|processes| {
-            let hello = Hello { process: processes.index, facts: self.facts() };
-            Mesh::open(processes, hello, self.signal.clone())
+            Mesh::open(processes.settings, self.facts(), self.signal.waker()).map_err(mesh_error)
         });
         let (mesh, mut failures) = (mesh.transpose()?, 0);
         loop {
@@ -148,7 +147,7 @@ impl Prepared {
     /// What must be the same in every process.
     fn facts(&self) -> BTreeMap<String, String> {
         let config = &self.config;
-        let processes = config.processes.as_ref();
+        let processes = config.processes.as_ref().map(|processes| &processes.settings);
         let steps = self.outline.steps.iter().map(|(name, kind)| format!("{kind} {name}"));
         let facts = [
             ("the holdpoint version", env!("CARGO_PKG_VERSION").to_owned()),
@@ -156,7 +155,7 @@ impl Prepared {
             ("the list of hosts", processes.map(|all| all.hosts.join(",")).unwrap_or_default()),
             (
                 "the peer timeout",
-                processes.map(|all| format!("{:?}", all.timeout())).unwrap_or_default(),
+                processes.map(|all| format!("{:?}", all.timeout)).unwrap_or_default(),
             ),
             ("the number of workers", config.workers.to_string()),
             ("the list of steps", steps.collect::<Vec<_>>().join(", ")),

@@ -1,18 +1,17 @@
 //! Finds the other processes: each dials those with a lower index, and listens for the rest.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io;
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
+use std::task::Waker;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::handshake::{self, HandshakeError, Role};
-use super::{Hello, Link, Processes};
-use crate::signal::Signal;
-use crate::{Error, ErrorKind};
+use crate::handshake::{self, HandshakeError, Hello, Role};
+use crate::{Link, MeshError, Settings};
 
 const REDIAL: Duration = Duration::from_millis(50);
 const REDIAL_AFTER_REFUSAL: Duration = Duration::from_secs(1);
@@ -21,65 +20,103 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Callers beyond this many, on top of the peers, push out the one that has been at it longest.
 const MAX_HANDSHAKES: usize = 64;
 
-/// Lives as long as the job runs, across restarts.
-pub(crate) struct Mesh {
+/// Anyone who reaches the port can cause a warning, so they must not be able to fill the log.
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
+
+/// Makes links to all other processes, and new ones after they are lost. It lives as long as the
+/// job runs, across restarts.
+pub struct Mesh {
     shared: Arc<Shared>,
     listening: Option<(SocketAddr, JoinHandle<()>)>,
 }
 
 struct Shared {
-    processes: Processes,
+    settings: Settings,
     hello: Hello,
-    signal: Signal,
+    waker: Waker,
     state: Mutex<State>,
     closing: Condvar,
 }
 
-#[derive(Default)]
 struct State {
-    /// Links that no run has used yet.
+    /// Links that have not been taken yet.
     fresh: BTreeMap<usize, Link>,
-    dialling: bool,
-    /// Once the processes have met, a peer that differs is the newcomer, and it is the one to go.
+    /// The peers to dial.
+    wanted: Vec<usize>,
     has_met: bool,
-    refusal: Option<Error>,
+    refusal: Option<String>,
+    /// When a caller that proved nothing was last warned of.
+    warned_at: Option<Instant>,
     closed: bool,
 }
 
 impl Mesh {
-    pub(crate) fn open(processes: Processes, hello: Hello, signal: Signal) -> Result<Self, Error> {
-        let listener = listen(&processes)?;
-        let spawn_error = |cause| Error::system("start the threads that reach peers", &cause);
+    /// Starts to listen. A peer whose `facts` differ is refused, with the name of the first that
+    /// does. `waker` is woken whenever the mesh or one of its links may have news.
+    ///
+    /// # Errors
+    /// If the settings are wrong, or the port cannot be had.
+    pub fn open(
+        settings: Settings,
+        facts: BTreeMap<String, String>,
+        waker: Waker,
+    ) -> Result<Self, MeshError> {
+        settings.check()?;
+        let listener = listen(&settings)?;
+        let spawn_error =
+            |cause| MeshError::System { doing: "start the threads that reach peers".into(), cause };
         let address = listener.local_addr().map_err(spawn_error)?;
-        let state = Mutex::default();
-        let shared = Arc::new(Shared { processes, hello, signal, state, closing: Condvar::new() });
+        let state = Mutex::new(State {
+            fresh: BTreeMap::new(),
+            wanted: Vec::new(),
+            has_met: false,
+            refusal: None,
+            warned_at: None,
+            closed: false,
+        });
+        let hello = Hello { process: settings.index, facts };
+        let shared = Arc::new(Shared { settings, hello, waker, state, closing: Condvar::new() });
         let accepting = Arc::clone(&shared);
         let thread = spawn("accept", move || accepting.accept(&listener)).map_err(spawn_error)?;
         let mesh = Self { shared, listening: Some((address, thread)) };
-        for peer in 0..mesh.shared.processes.index {
+        for peer in 0..mesh.shared.settings.index {
             let shared = Arc::clone(&mesh.shared);
             spawn("dial", move || shared.dial(peer)).map_err(spawn_error)?;
         }
         Ok(mesh)
     }
 
-    /// A link to every peer in order, or the peers that are still missing. The signal is raised
-    /// when the answer may have changed.
-    pub(crate) fn gather(&self) -> Result<Result<Vec<Link>, Vec<usize>>, Error> {
-        let processes = &self.shared.processes;
+    /// Says which peers this process lacks. Those with a lower index are dialled until their link
+    /// has been taken; the others call by themselves.
+    pub fn dial(&self, wanted: &[usize]) {
+        self.shared.state.lock().wanted = wanted.to_vec();
+    }
+
+    /// A new link, if there is one. It replaces any earlier link to the same peer.
+    ///
+    /// # Errors
+    /// [`MeshError::Refused`] if this process differs from a peer, before [`met`](Self::met).
+    pub fn take_link(&self) -> Result<Option<Link>, MeshError> {
         let mut state = self.shared.state.lock();
         if let Some(refusal) = state.refusal.take() {
-            return Err(refusal);
+            return Err(MeshError::Refused(refusal));
         }
         state.fresh.retain(|_, link| !link.is_lost());
-        let peers = (0..processes.hosts.len()).filter(|&peer| peer != processes.index);
-        let missing: Vec<_> = peers.filter(|peer| !state.fresh.contains_key(peer)).collect();
-        state.dialling = !missing.is_empty();
-        if state.dialling {
-            return Ok(Err(missing));
-        }
-        state.has_met = true;
-        Ok(Ok(std::mem::take(&mut state.fresh).into_values().collect()))
+        let Some((peer, link)) = state.fresh.pop_first() else { return Ok(None) };
+        state.wanted.retain(|&wanted| wanted != peer);
+        Ok(Some(link))
+    }
+
+    /// Says that all processes have met. From now on a peer that differs is the newcomer, and is
+    /// turned away with a warning.
+    pub fn met(&self) {
+        self.shared.state.lock().has_met = true;
+    }
+}
+
+impl fmt::Debug for Mesh {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Mesh").field(&self.shared.settings).finish()
     }
 }
 
@@ -100,12 +137,12 @@ impl Drop for Mesh {
     }
 }
 
-fn listen(processes: &Processes) -> Result<TcpListener, Error> {
-    let host = processes.listen_on.as_ref().unwrap_or(&processes.hosts[processes.index]);
-    let failed = |cause| Error::system(&format!("listen on {host}"), &cause);
+fn listen(settings: &Settings) -> Result<TcpListener, MeshError> {
+    let host = settings.listen_on.as_ref().unwrap_or(&settings.hosts[settings.index]);
+    let failed = |cause| MeshError::System { doing: format!("listen on {host}"), cause };
     let addresses: Vec<_> = host.to_socket_addrs().map_err(failed)?.collect();
-    if processes.secret.is_empty() && addresses.iter().any(|address| !address.ip().is_loopback()) {
-        return Err(Error::usage(format!(
+    if settings.secret.is_empty() && addresses.iter().any(|address| !address.ip().is_loopback()) {
+        return Err(MeshError::Usage(format!(
             "{host} can be reached from other machines, so the job needs a secret"
         )));
     }
@@ -124,7 +161,7 @@ impl Shared {
                 return;
             }
             shaking.retain(|(thread, _)| !thread.is_finished());
-            if shaking.len() >= MAX_HANDSHAKES + self.processes.hosts.len()
+            if shaking.len() >= MAX_HANDSHAKES + self.settings.hosts.len()
                 && let Some((_, oldest)) = shaking.pop_front()
             {
                 let _ = oldest.shutdown(Shutdown::Both);
@@ -146,23 +183,40 @@ impl Shared {
 
     fn greet(&self, socket: TcpStream) {
         let caller = socket.peer_addr().map_or_else(|_| "a caller".into(), |at| at.to_string());
-        let later = self.processes.index + 1..self.processes.hosts.len();
+        let later = self.settings.index + 1..self.settings.hosts.len();
         let handle = socket.try_clone();
         match self.connect(socket, Role::Listener, later) {
             Ok(()) => return,
             Err(cause @ HandshakeError::Different(_)) => self.refuse(&caller, &cause),
-            Err(cause) => tracing::debug!(caller, %cause, "turned a caller away"),
+            Err(HandshakeError::Broken(cause)) => {
+                tracing::debug!(caller, %cause, "turned a caller away");
+            }
+            Err(cause) => self.warn_of(&caller, &cause),
         }
         let _ = handle.and_then(|handle| handle.shutdown(Shutdown::Write));
     }
 
+    /// A caller that has not proved the secret may be a stranger, so it cannot end the job. But it may
+    /// also be the peer that this process waits for, and the secret here may be the wrong one.
+    fn warn_of(&self, caller: &str, cause: &HandshakeError) {
+        let mut state = self.state.lock();
+        if state.warned_at.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS) {
+            state.warned_at = Some(Instant::now());
+            drop(state);
+            tracing::warn!(
+                "turned away the caller at {caller}: {cause}. If it belongs to this job, the two \
+                 cannot meet until one of them is changed"
+            );
+        }
+    }
+
     fn dial(&self, peer: usize) {
-        let host = &self.processes.hosts[peer];
+        let host = &self.settings.hosts[peer];
         let mut delay = Duration::ZERO;
         while self.pause(delay) {
             delay = REDIAL;
             let state = self.state.lock();
-            if !state.dialling || state.fresh.contains_key(&peer) {
+            if !state.wanted.contains(&peer) || state.fresh.contains_key(&peer) {
                 continue;
             }
             drop(state);
@@ -188,15 +242,16 @@ impl Shared {
         role: Role,
         expected: std::ops::Range<usize>,
     ) -> Result<(), HandshakeError> {
-        let peer = handshake::shake(&socket, role, self.processes.secret.as_bytes(), &self.hello)?;
+        let connection = handshake::shake(socket, role, &self.settings.secret, &self.hello)?;
+        let peer = connection.peer;
         if !expected.contains(&peer) {
             return Err(HandshakeError::Different(format!("it says that it is process {peer}")));
         }
-        let link = Link::start(peer, socket, self.processes.timeout, self.signal.clone())?;
+        let link = Link::start(connection, self.settings.timeout, self.waker.clone())?;
         let mut state = self.state.lock();
         let unused = if state.closed { Some(link) } else { state.fresh.insert(peer, link) };
         drop(state);
-        self.signal.raise();
+        self.waker.wake_by_ref();
         drop(unused);
         Ok(())
     }
@@ -206,8 +261,9 @@ impl Shared {
         tracing::warn!("{message}");
         let mut state = self.state.lock();
         if !state.has_met {
-            state.refusal = Some(Error::new(ErrorKind::Incompatible, message));
-            self.signal.raise();
+            state.refusal = Some(message);
+            drop(state);
+            self.waker.wake_by_ref();
         }
     }
 
