@@ -1,4 +1,8 @@
-//! Checks that each crate depends only on lower layers, and that the stand-alone crates stay light.
+//! Checks that each crate depends only on lower layers, is small and has no circles inside, and that
+//! the stand-alone crates stay light.
+
+mod shape;
+mod source;
 
 use std::path::Path;
 
@@ -65,6 +69,14 @@ fn violations(root: &Path) -> Result<Vec<String>> {
                     .push(format!("{name} (layer {own}) depends on {used}, which is not below it"));
             } else if is_ours && short_name(name) == "cli" && used != "holdpoint" {
                 found.push(format!("{name} depends on {used}, but may use only the facade"));
+            }
+        }
+        for target in package["targets"].as_array().into_iter().flatten() {
+            if target["kind"][0] == "lib" || target["kind"][0] == "bin" {
+                let root = target["src_path"].as_str().context("a target has no source")?;
+                for violation in shape::violations(name, Path::new(root))? {
+                    eprintln!("warning: {violation}");
+                }
             }
         }
         if STAND_ALONE.contains(&short_name(name)) {
