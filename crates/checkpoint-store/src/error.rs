@@ -15,6 +15,19 @@ pub enum StoreError {
         /// The epoch that has ended.
         epoch: Epoch,
     },
+    /// The location was moved, deleted or unmounted under this leader. Stop, and publish nothing.
+    /// Opening it as it is now would start from nothing.
+    #[error(
+        "the checkpoints in {location} were moved or deleted under this run, whose marker \
+         epochs/{epoch} is gone; put them back, and start the job again"
+    )]
+    #[non_exhaustive]
+    Gone {
+        /// The location.
+        location: String,
+        /// The epoch whose marker is missing.
+        epoch: Epoch,
+    },
     /// A commit may or may not be durable. Stop and delete nothing; opening the store again tells.
     #[error("cannot tell whether a commit is durable: {cause}")]
     #[non_exhaustive]
@@ -100,13 +113,18 @@ impl StoreError {
 
     /// Whether the store that gave this error takes no more checkpoints.
     pub fn is_stop(&self) -> bool {
-        use StoreError::{Deactivated, Fenced, OutcomeUnknown, ShutDown};
-        matches!(self, Fenced { .. } | OutcomeUnknown { .. } | ShutDown | Deactivated)
+        use StoreError::{Deactivated, Fenced, Gone, OutcomeUnknown, ShutDown};
+        matches!(self, Fenced { .. } | Gone { .. } | OutcomeUnknown { .. } | ShutDown | Deactivated)
     }
 
     /// A [`Fenced`](Self::Fenced) error.
     pub fn fenced(epoch: Epoch) -> Self {
         Self::Fenced { epoch }
+    }
+
+    /// A [`Gone`](Self::Gone) error.
+    pub fn gone(location: impl Into<String>, epoch: Epoch) -> Self {
+        Self::Gone { location: location.into(), epoch }
     }
 
     /// An [`OutcomeUnknown`](Self::OutcomeUnknown) error.

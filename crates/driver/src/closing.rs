@@ -27,7 +27,7 @@ pub(crate) async fn close(
         Err(_) => JobStatus::Failed,
     };
     let result = match ended {
-        Err(error) if error.is_replaced() => Err(error),
+        Err(error) if error.is_fenced() => Err(error),
         Ok(Ending::Finished(_) | Ending::Stopped(_)) => {
             let mut closed = store.shut_down(status, &cleaner).await;
             for millis in RETRIES {
@@ -40,7 +40,7 @@ pub(crate) async fn close(
         }
         // Nothing was promised, so a last commit that fails changes nothing.
         _ => match store.shut_down(status, &cleaner).await.map_err(Error::from) {
-            Err(error) if error.is_replaced() && ended.is_err() => Err(error),
+            Err(error) if error.is_fenced() && ended.is_err() => Err(error),
             _ => ended,
         },
     };
@@ -54,14 +54,14 @@ pub(crate) async fn close(
 /// A replaced run fails in many ways, as its successor sweeps its files. This names the reason,
 /// without which it would restart and replace its successor in turn.
 pub(crate) async fn explain(store: &DurableStore, error: Error) -> Error {
-    if error.is_replaced() {
+    if error.is_fenced() {
         return error;
     }
     let is_missing =
         matches!(&error, Error::Store(StoreError::Storage(cause)) if cause.is_not_found());
     match store.check_fence().await.map_err(Error::from) {
         // Unless this run is known to lead, a missing file is no proof of damage.
-        Err(reason) if reason.is_replaced() || is_missing => reason,
+        Err(reason) if reason.is_fenced() || is_missing => reason,
         _ => error,
     }
 }

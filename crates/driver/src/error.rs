@@ -74,6 +74,12 @@ impl Error {
         matches!(self.root(), Self::Replaced { .. })
     }
 
+    /// Whether this run has lost its checkpoints for good: to another run, or because they were
+    /// moved away. That explains whatever else has failed.
+    pub fn is_fenced(&self) -> bool {
+        self.is_replaced() || matches!(self.root(), Self::Store(StoreError::Gone { .. }))
+    }
+
     /// Whether a file that a checkpoint needs is damaged or missing.
     pub fn is_damaged(&self) -> bool {
         use StorageError::{Damaged, NotFound};

@@ -118,9 +118,8 @@ impl<O: FnMut(Output)> Run<O> {
             Event::Committed(result) => self.committed(now, result),
             Event::FenceChecked(result) => {
                 self.checking_fence = false;
-                if let Some(replaced) = result.map_err(Error::from).err().filter(Error::is_replaced)
-                {
-                    self.store_stopped = Some(replaced);
+                if let Some(fenced) = result.map_err(Error::from).err().filter(Error::is_fenced) {
+                    self.store_stopped = Some(fenced);
                     self.coordinator.handle_cancel(now);
                 }
             }

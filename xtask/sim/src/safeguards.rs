@@ -23,7 +23,7 @@ const SAFEGUARDS: [(&str, &[Edit]); 6] = [
         "the fence check after commit",
         &[Edit {
             file: "crates/checkpoint-store/src/durable/journal.rs",
-            old: "match fence::is_replaced(storage, self.epoch).await {",
+            old: "match fence::is_replaced(storage, self.term.epoch).await {",
             new: "match Ok(false) {",
         }],
     ),

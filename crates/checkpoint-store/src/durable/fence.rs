@@ -130,16 +130,46 @@ pub(crate) async fn is_replaced(storage: &dyn Storage, epoch: Epoch) -> Result<b
     Ok(if_there(storage.get(&layout::epoch_path(epoch.next())).await)?.is_some())
 }
 
-/// A replaced leader's requests fail in many ways, as its successor sweeps. This names the reason.
-pub(crate) async fn explain(storage: &dyn Storage, epoch: Epoch, error: StoreError) -> StoreError {
-    if error.is_stop() {
-        return error;
+/// One leader's hold on a location: the epoch that it claimed, and the nonce in that marker.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Term {
+    pub(super) epoch: Epoch,
+    pub(super) nonce: u64,
+}
+
+impl Term {
+    /// Fails unless this leader's own marker is there.
+    ///
+    /// A location that was deleted or moved away has no next marker either, and the run that
+    /// starts on it afterwards counts its epochs from 1 again. Only the nonce tells them apart.
+    pub(super) async fn check_marker(self, storage: &dyn Storage) -> Result<(), StoreError> {
+        let Self { epoch, nonce } = self;
+        match if_there(claimant(storage, epoch).await)? {
+            Some(found) if found == nonce => Ok(()),
+            Some(_) => Err(StoreError::Fenced { epoch }),
+            None => Err(StoreError::gone(storage.location(), epoch)),
+        }
     }
-    let is_missing = matches!(&error, StoreError::Storage(cause) if cause.is_not_found());
-    match is_replaced(storage, epoch).await {
-        Ok(true) => StoreError::Fenced { epoch },
-        // Unless we are known to lead, a missing file is no proof of damage.
-        Err(unsure) if is_missing => unsure.into(),
-        _ => error,
+
+    /// Fails unless this is still the leader.
+    pub(super) async fn check(self, storage: &dyn Storage) -> Result<(), StoreError> {
+        if is_replaced(storage, self.epoch).await? {
+            return Err(StoreError::Fenced { epoch: self.epoch });
+        }
+        self.check_marker(storage).await
+    }
+
+    /// A replaced leader's requests fail in many ways, as its successor sweeps. This names the
+    /// reason.
+    pub(super) async fn explain(self, storage: &dyn Storage, error: StoreError) -> StoreError {
+        if error.is_stop() {
+            return error;
+        }
+        let is_missing = matches!(&error, StoreError::Storage(cause) if cause.is_not_found());
+        match self.check(storage).await {
+            // Unless we are known to lead, a missing file is no proof of damage.
+            Err(reason) if reason.is_stop() || is_missing => reason,
+            _ => error,
+        }
     }
 }

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use holdpoint_core::{Checkpoint, Epoch, FileHandle};
+use holdpoint_core::{Checkpoint, FileHandle};
 use holdpoint_storage::Storage;
 use parking_lot::Mutex;
 
-use super::fence::{self, Retries};
+use super::fence::{self, Retries, Term};
 use crate::layout::{ManifestName, Written};
 use crate::list::{Change, Journal, State};
 use crate::manifest::Mounts;
@@ -15,7 +15,7 @@ use crate::{StoreError, StoreOptions};
 /// Records the list in a new manifest at each commit.
 #[derive(Debug)]
 pub(super) struct Manifests {
-    pub(super) epoch: Epoch,
+    pub(super) term: Term,
     pub(super) storage: Arc<dyn Storage>,
     pub(super) mounts: Arc<Mutex<Mounts>>,
     options: StoreOptions,
@@ -24,9 +24,9 @@ pub(super) struct Manifests {
 }
 
 impl Manifests {
-    pub(super) fn new(epoch: Epoch, mounts: Mounts, options: StoreOptions) -> Self {
+    pub(super) fn new(term: Term, mounts: Mounts, options: StoreOptions) -> Self {
         let (storage, mounts) = (mounts.own.clone(), Arc::new(Mutex::new(mounts)));
-        Self { epoch, storage, mounts, options, confirmed: Mutex::default() }
+        Self { term, storage, mounts, options, confirmed: Mutex::default() }
     }
 
     pub(super) fn confirmed(&self) -> ManifestName {
@@ -43,10 +43,25 @@ impl Manifests {
         // Creating it proves nothing yet: a successor may have read the list before it appeared.
         let mut retries = Retries::new(&self.options);
         loop {
-            match fence::is_replaced(storage, self.epoch).await {
-                Ok(false) if is_ours => return Ok(()),
-                Ok(_) => return Err(StoreError::Fenced { epoch: self.epoch }),
+            match fence::is_replaced(storage, self.term.epoch).await {
+                Ok(false) => break,
+                Ok(true) => return Err(StoreError::Fenced { epoch: self.term.epoch }),
                 Err(error) => retries.after(error).await?,
+            }
+        }
+        // Nor does it count unless this is the location that we claimed.
+        loop {
+            match self.term.check_marker(storage).await {
+                Ok(()) if is_ours => return Ok(()),
+                Ok(()) => return Err(StoreError::Fenced { epoch: self.term.epoch }),
+                Err(StoreError::Storage(error)) => retries.after(error).await?,
+                Err(error) => {
+                    if is_ours {
+                        // Left among another run's manifests, it would pass for their newest.
+                        storage.delete(&[path]).await;
+                    }
+                    return Err(error);
+                }
             }
         }
     }
@@ -66,12 +81,18 @@ impl Journal for Manifests {
         &self,
         checkpoint: &Arc<Checkpoint>,
     ) -> Result<Option<FileHandle>, StoreError> {
+        // Another run with the same epoch would use the same name, and a put replaces. If
+        // storage does not say, the commit itself asks again.
+        match self.term.check_marker(&*self.storage).await {
+            Err(error) if error.is_stop() => return Err(error),
+            _ => {}
+        }
         let bytes = Metadata { published: false, checkpoint: checkpoint.clone() }.encode();
-        let path = Written { epoch: self.epoch, checkpoint: checkpoint.id }.metadata_path();
+        let path = Written { epoch: self.term.epoch, checkpoint: checkpoint.id }.metadata_path();
         let file = FileHandle::new(path, bytes.len() as u64);
         match self.storage.put(file.path(), bytes).await {
             Ok(()) => Ok(Some(file)),
-            Err(error) => Err(fence::explain(&*self.storage, self.epoch, error.into()).await),
+            Err(error) => Err(self.term.explain(&*self.storage, error.into()).await),
         }
     }
 
@@ -82,10 +103,10 @@ impl Journal for Manifests {
     ) -> Result<Vec<String>, StoreError> {
         let previous = *self.confirmed.lock();
         let sequence = previous.map_or(0, |name| name.sequence + 1);
-        let name = ManifestName { epoch: self.epoch, sequence };
-        let bytes = state.lock().manifest(change, self.epoch).encode();
+        let name = ManifestName { epoch: self.term.epoch, sequence };
+        let bytes = state.lock().manifest(change, self.term.epoch).encode();
         if let Err(error) = self.commit(name, bytes).await {
-            return Err(fence::explain(&*self.storage, self.epoch, error).await);
+            return Err(self.term.explain(&*self.storage, error).await);
         }
         *self.confirmed.lock() = Some(name);
         Ok(previous.iter().map(ManifestName::to_string).collect())

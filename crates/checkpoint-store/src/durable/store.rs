@@ -4,6 +4,7 @@ use holdpoint_cleaner::CleanerBuilder;
 use holdpoint_core::{Checkpoint, CheckpointId, Epoch, HistoryId, JobStatus};
 use holdpoint_storage::{FileNames, Storage};
 
+use super::fence::Term;
 use super::journal::Manifests;
 use super::{fence, recovery};
 use crate::deletion::Deleter;
@@ -43,13 +44,14 @@ impl DurableStore {
         recovery::check_location(&*storage).await?;
         let nonce = options.draw_nonce();
         let epoch = fence::claim_epoch(&*storage, nonce, &options).await?;
+        let term = Term { epoch, nonce };
         let (state, mounts) =
             match recovery::recover(&storage, epoch, HistoryId::new(nonce), &options).await {
                 Ok(recovered) => recovered,
-                Err(error) => return Err(fence::explain(&*storage, epoch, error).await),
+                Err(error) => return Err(term.explain(&*storage, error).await),
             };
         let list =
-            CheckpointList::new(Manifests::new(epoch, mounts, options.clone()), options, state);
+            CheckpointList::new(Manifests::new(term, mounts, options.clone()), options, state);
         // Until the list is ours, an earlier leader's late manifest could outrank the one we read.
         list.adopt().await?;
         Ok(Self { list: Arc::new(list), import_names: FileNames::new(epoch, u32::MAX) })
@@ -73,7 +75,7 @@ impl DurableStore {
 
     /// This leader's term.
     pub fn epoch(&self) -> Epoch {
-        self.list.journal.epoch
+        self.list.journal.term.epoch
     }
 
     /// How far the job has come, with what was noted since the last commit.
@@ -138,13 +140,10 @@ impl DurableStore {
     /// Asks whether this is still the leader. Every commit does so too.
     ///
     /// # Errors
-    /// [`StoreError::Fenced`] if it is not; [`StoreError::Storage`] if storage does not say.
+    /// [`StoreError::Fenced`] if it is not; [`StoreError::Gone`] if the location was moved or
+    /// deleted; [`StoreError::Storage`] if storage does not say.
     pub async fn check_fence(&self) -> Result<(), StoreError> {
-        let epoch = self.epoch();
-        if fence::is_replaced(&*self.list.journal.storage, epoch).await? {
-            return Err(StoreError::Fenced { epoch });
-        }
-        Ok(())
+        self.list.journal.term.check(&*self.list.journal.storage).await
     }
 
     /// Keeps the files of a retained checkpoint, even once it is subsumed, while the pin lives.
@@ -192,7 +191,7 @@ impl PinnedCheckpoint {
     pub async fn export(&self, to: &dyn Storage) -> Result<Arc<Checkpoint>, StoreError> {
         let journal = &self.store.list.journal;
         match self.snapshot().export(to).await {
-            Err(error) => Err(fence::explain(&*journal.storage, journal.epoch, error).await),
+            Err(error) => Err(journal.term.explain(&*journal.storage, error).await),
             exported => exported,
         }
     }

@@ -15,13 +15,16 @@ impl DurableStore {
     /// beside uploads and commits, and even after this leader has been replaced.
     ///
     /// # Errors
-    /// [`StoreError::Storage`] if the location cannot be listed.
+    /// [`StoreError::Storage`] if the location cannot be listed; [`StoreError::Gone`] or
+    /// [`StoreError::Fenced`] if it is no longer the one that this leader opened.
     pub async fn sweep(&self, cleaner: &Cleaner) -> Result<usize, StoreError> {
         let journal = &self.list.journal;
         let listed = layout::list(&*journal.storage, &JOB_FOLDERS).await?;
+        // In a location that was made anew, another run's live files have our orphans' names.
+        journal.term.check_marker(&*journal.storage).await?;
         let (orphans, mount) = {
             let state = self.list.state.lock();
-            let settled_below = state.settled_below(journal.epoch);
+            let settled_below = state.settled_below(journal.term.epoch);
             let horizon = Horizon { manifest: journal.confirmed(), settled_below };
             let is_orphan = |path: &str| horizon.is_orphan(path, |path| state.needs(path));
             let paths = listed.iter().map(|file| file.path());

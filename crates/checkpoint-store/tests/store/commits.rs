@@ -227,3 +227,44 @@ fn an_unclear_answer_to_any_create_does_not_fail_a_start() {
         assert_eq!(Leader::open_through(faults, options(1)).unwrap().store.epoch().get(), 1);
     }
 }
+
+fn wipe(storage: &Arc<dyn Storage>) {
+    assert!(run(storage.delete(&paths(storage))).iter().all(Result::is_ok));
+}
+
+#[test]
+fn a_leader_whose_location_was_deleted_commits_nothing() {
+    let storage = memory("job");
+    let mut leader = Leader::start(&storage, options(1));
+    leader.commit([1]);
+    wipe(&storage);
+    let error = leader.add(checkpoint(2, &[], &[])).unwrap_err();
+    assert!(matches!(error, StoreError::Gone { .. }) && error.is_stop(), "{error}");
+    assert!(matches!(run(leader.store.check_fence()), Err(StoreError::Gone { .. })));
+    assert_eq!(paths(&storage), [""; 0]);
+}
+
+#[test]
+fn a_leader_leaves_a_new_run_with_the_same_epoch_alone() {
+    for is_committing in [false, true] {
+        let (storage, gate) = (memory("job"), Gate::default());
+        let mut old = Leader::start(&storage, options(1));
+        old.commit([1, 2, 3]);
+        old.faults.inject_once(Operation::Create, "manifests", gate.hold());
+        let mut adding = old.adding(checkpoint(4, &[], &[]));
+        if is_committing {
+            assert!(advance(&mut adding).is_none());
+        }
+        wipe(&storage);
+        let mut new = Leader::start(&storage, options(1));
+        assert_eq!(new.store.epoch(), old.store.epoch());
+        new.commit([1]);
+
+        gate.open();
+        assert!(matches!(run(adding), Err(StoreError::Fenced { .. })));
+        assert!(run(old.store.sweep(&old.cleaner)).is_err());
+        old.clean();
+        assert_tidy(&storage);
+        assert_eq!(Leader::start(&storage, options(1)).states(), ["p1 s1"]);
+    }
+}

@@ -152,9 +152,7 @@ fn verdict(
         (Ok(Ok(holdpoint_driver::Ending::Stopped(_))), _) => Stopped::Ended(Ending::Stopped),
         (Ok(Ok(_)), cause) => cause.unwrap_or(Stopped::Ended(Ending::Canceled)),
         // The worker's own error says more, unless it is only the echo of being replaced.
-        (Ok(Err(error)), Some(cause)) if !error.is_replaced() && error.savepoint().is_none() => {
-            cause
-        }
+        (Ok(Err(error)), Some(cause)) if !error.is_fenced() && error.savepoint().is_none() => cause,
         (Ok(Err(error)), _) => Error::driver(&error).into(),
     }
 }
