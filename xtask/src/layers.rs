@@ -14,8 +14,8 @@ use crate::cargo::{self, cargo};
 const LAYERS: &[&[&str]] = &[
     &["core", "mailbox-batching", "codec"],
     &["storage", "shared-state-registry", "cleaner", "operator-async-snapshot", "async-state"],
-    &["checkpoint-store", "keyed-state"],
-    &["coordinator", "inspect"],
+    &["checkpoint-store", "state-files"],
+    &["keyed-state", "coordinator", "inspect"],
     &["driver", "mesh"],
     &["runtime"],
     &["connector-file", "connector-kafka", "status"],

@@ -53,11 +53,6 @@ impl<'a> Decoder<'a> {
         Self { input: Input(bytes), dictionary, depth: 0, skipped: Vec::new(), has_buffered: false }
     }
 
-    /// Whether the bytes held something that the type has no place for.
-    pub fn has_skipped(&self) -> bool {
-        !self.skipped.is_empty()
-    }
-
     /// Reads the next value.
     #[inline]
     pub fn take<T: DeserializeOwned>(&mut self) -> Read<T> {

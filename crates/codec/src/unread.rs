@@ -61,6 +61,21 @@ impl UnreadFields {
         self.names.is_empty()
     }
 
+    /// What to log when the fields are dropped.
+    pub fn warning(&self) -> String {
+        format!("{}; the values are dropped", self.advice())
+    }
+
+    /// What to say when a strict restore refuses them.
+    pub fn refusal(&self) -> String {
+        format!("{}; to drop the values, restore once without strict state", self.advice())
+    }
+
+    fn advice(&self) -> String {
+        let fields = if self.names.len() == 1 { "field" } else { "fields" };
+        format!("nothing reads the saved {fields} {self} (a renamed field needs a serde `alias`)")
+    }
+
     /// As [`decode`](crate::decode). It does not see into flattened, internally tagged or untagged
     /// types.
     pub fn decode<T: DeserializeOwned>(&mut self, bytes: &[u8]) -> Read<T> {

@@ -1,8 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::executor::block_on;
+use holdpoint_codec::Value;
 use holdpoint_core::{CheckpointId, FileHandle, StatePart};
-use holdpoint_keyed_state::Value;
 use serde::Serialize;
 
 use crate::checkpoints::Chosen;

@@ -1,6 +1,5 @@
 use holdpoint_checkpoint_store::StoreError;
 use holdpoint_core::CheckpointId;
-use holdpoint_keyed_state::StateError;
 use holdpoint_storage::StorageError;
 
 /// Why checkpoints could not be read, sorted by what to do next.
@@ -58,13 +57,6 @@ impl Error {
     pub(crate) fn store(error: StoreError) -> Self {
         match error {
             StoreError::Storage(error) => Self::Storage(error),
-            other => Self::Unusable { reason: other.to_string() },
-        }
-    }
-
-    pub(crate) fn state(error: StateError) -> Self {
-        match error {
-            StateError::Storage(error) => Self::Storage(error),
             other => Self::Unusable { reason: other.to_string() },
         }
     }

@@ -1,7 +1,7 @@
 //! Reads the sections of a state part without their types.
 
+use holdpoint_codec::Value;
 use holdpoint_core::{Section, StatePart};
-use holdpoint_keyed_state::Value;
 use holdpoint_storage::{Format, Storage};
 
 use crate::Error;

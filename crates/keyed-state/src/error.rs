@@ -2,9 +2,8 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use holdpoint_codec::CodecError;
 use holdpoint_storage::StorageError;
-
-use crate::CodecError;
 
 /// Why keyed state could not be used, saved or restored.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -83,12 +82,12 @@ pub(crate) type Result<T, E = StateError> = std::result::Result<T, E>;
 
 /// Names one state in errors.
 #[derive(Clone, Debug)]
-pub(crate) struct Label {
+pub(crate) struct StateName {
     pub(crate) step: Arc<str>,
     pub(crate) state: Arc<str>,
 }
 
-impl Label {
+impl StateName {
     #[cold]
     pub(crate) fn unsavable(&self, cause: CodecError) -> StateError {
         StateError::Unsavable {

@@ -35,27 +35,36 @@
 //! ```
 
 mod backend;
+mod barriers;
+mod cells;
 mod checkpoint;
 mod disk;
+mod entries;
 mod error;
 mod kinds;
 mod load;
 #[cfg(test)]
 mod model;
-mod saved;
-mod span;
+mod restore;
 mod spec;
 mod state;
 mod table;
+mod timer_queue;
+mod upload;
+mod upload_queue;
 
 pub use backend::Backend;
 #[cfg(feature = "disk")]
 pub use backend::DiskOptions;
+pub use entries::SavedEntries;
 pub use error::StateError;
 #[doc(inline)]
 pub use holdpoint_codec::{CodecError, Value, decode, encode, key_hash, owner};
-pub use kinds::{ListState, MapState, TimeDomain, Timer, ValueState};
+#[doc(inline)]
+pub use holdpoint_state_files::{SavedEntry, StateKind};
+pub use kinds::{ListState, MapState, Timer, ValueState};
 pub use load::{Load, Loaded};
-pub use saved::{SavedEntries, SavedEntry, Upload};
-pub use spec::{Data, Key, StateKind, StateSpec};
+pub use spec::{Data, Key, StateSpec};
 pub use state::{KeyCursor, KeyedState};
+pub use timer_queue::TimeDomain;
+pub use upload::Upload;

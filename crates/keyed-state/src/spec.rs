@@ -2,11 +2,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use holdpoint_codec::{CodecError, Decoder};
+use holdpoint_state_files::{StateKind, StateSection};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-
-use crate::CodecError;
-use holdpoint_codec::Decoder;
 
 /// A type that can be kept in state.
 #[diagnostic::on_unimplemented(
@@ -27,32 +26,6 @@ pub trait Key: Data + Eq + Clone {}
 
 #[diagnostic::do_not_recommend]
 impl<T: Data + Eq + Clone> Key for T {}
-
-/// What a state holds for each key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum StateKind {
-    /// One value.
-    Value,
-    /// A list of values.
-    List,
-    /// An ordered map.
-    Map,
-    /// The times of its timers.
-    Timers,
-}
-
-impl fmt::Display for StateKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Value => "value",
-            Self::List => "list",
-            Self::Map => "map",
-            Self::Timers => "timers",
-        })
-    }
-}
 
 pub(crate) type Migration<V> = Box<dyn Fn(&mut Decoder<'_>) -> Result<V, CodecError> + Send>;
 
@@ -126,5 +99,29 @@ impl<V> fmt::Debug for StateSpec<V> {
             .field("time_to_live", &self.time_to_live)
             .field("version", &self.version)
             .finish_non_exhaustive()
+    }
+}
+
+/// What a declared state accepts from a checkpoint.
+pub(crate) struct Declaration<V> {
+    pub(crate) kind: StateKind,
+    pub(crate) version: u32,
+    pub(crate) migrations: BTreeMap<u32, Migration<V>>,
+}
+
+impl<V> Declaration<V> {
+    /// The error says why `saved` does not fit.
+    pub(crate) fn accepts(&self, saved: &StateSection) -> Result<(), String> {
+        let (kind, version) = (saved.kind, saved.version);
+        if kind != self.kind {
+            return Err(format!("it was saved as {kind} state, not as {} state", self.kind));
+        }
+        if version != self.version && !self.migrations.contains_key(&version) {
+            return Err(format!(
+                "it was saved at version {version}, and version {} has no migration from that",
+                self.version
+            ));
+        }
+        Ok(())
     }
 }

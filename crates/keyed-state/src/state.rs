@@ -2,13 +2,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use holdpoint_core::Timestamp;
+use holdpoint_state_files::{Span, StateKind, WorkerRange};
 
-use crate::checkpoint::Checkpoints;
-use crate::error::Result;
-use crate::kinds::TimerQueue;
-use crate::span::{Share, Span};
-use crate::table::{Cell, Erased, Site, Table};
-use crate::{Backend, Key, StateError, StateKind, StateSpec, TimeDomain};
+use crate::backend::Backend;
+use crate::barriers::Barriers;
+use crate::cells::{Cell, TimersCell};
+use crate::error::{Result, StateError};
+use crate::spec::{Key, StateSpec};
+use crate::table::{DynTable, Table, TableContext};
+use crate::timer_queue::{TimeDomain, TimerQueue};
 
 const MAX_STATES: usize = 4096;
 /// One access evicts at most this many entries, which is far more than it adds.
@@ -27,12 +29,13 @@ const EVICTIONS_PER_ACCESS: usize = 64;
 /// After any of them, drop the state and restore it from a checkpoint.
 pub struct KeyedState<K> {
     /// Those of the timers, then those that were declared.
-    pub(crate) tables: Vec<Erased<K>>,
+    pub(crate) tables: Vec<DynTable<K>>,
     pub(crate) timers: [TimerQueue<K>; 2],
-    pub(crate) site: Site,
+    pub(crate) context: TableContext,
     pub(crate) now: Timestamp,
-    pub(crate) checkpoints: Checkpoints,
+    pub(crate) barriers: Barriers,
     pub(crate) may_drop_state: bool,
+    pub(crate) is_strict: bool,
 }
 
 /// How far [`KeyedState::next_keys`] has come. The default is the start.
@@ -54,24 +57,27 @@ impl<K: Key> KeyedState<K> {
                 format_args!("there is no worker {worker} among {workers}"),
             ));
         }
-        Self::at(Site {
+        Self::with_context(TableContext {
             step: step.into(),
-            share: Share { worker, workers },
+            range: WorkerRange { worker, workers },
             disk: backend.open()?.map(Arc::new),
         })
     }
 
-    pub(crate) fn at(site: Site) -> Result<Self> {
+    pub(crate) fn with_context(context: TableContext) -> Result<Self> {
         let mut state = Self {
             tables: Vec::new(),
             timers: TimeDomain::ALL
-                .map(|domain| TimerQueue::new(&site.step, domain, site.disk.as_ref())),
-            site,
+                .map(|domain| TimerQueue::new(&context.step, domain, context.disk.as_ref())),
+            context,
             now: Timestamp::default(),
-            checkpoints: Checkpoints::default(),
+            barriers: Barriers::new(),
             may_drop_state: false,
+            is_strict: false,
         };
-        state.declare_timers()?;
+        for domain in TimeDomain::ALL {
+            state.declare::<TimersCell>(StateKind::Timers, StateSpec::new(domain.state_name()))?;
+        }
         Ok(state)
     }
 
@@ -80,8 +86,8 @@ impl<K: Key> KeyedState<K> {
         kind: StateKind,
         spec: StateSpec<C::Item>,
     ) -> Result<usize> {
-        let (step, index) = (&self.site.step, self.tables.len());
-        if self.tables.iter().any(|table| table.name() == spec.name) {
+        let (step, index) = (&self.context.step, self.tables.len());
+        if self.tables.iter().any(|table| *table.name().state == *spec.name) {
             return Err(StateError::invalid(
                 step,
                 format_args!("the name `{}` is taken", spec.name),
@@ -99,9 +105,9 @@ impl<K: Key> KeyedState<K> {
                 format_args!("it declares more than {MAX_STATES} states"),
             ));
         }
-        let generation = self.checkpoints.generation;
-        self.tables.push(Erased::new(Table::<K, C>::new(
-            &self.site,
+        let generation = self.barriers.generation;
+        self.tables.push(DynTable::new(Table::<K, C>::new(
+            &self.context,
             index as u16,
             generation,
             kind,
@@ -121,15 +127,15 @@ impl<K: Key> KeyedState<K> {
         if self.is_over_budget() {
             self.evict(EVICTIONS_PER_ACCESS)?;
         }
-        match self.tables.get_mut(index).and_then(Erased::typed_mut) {
+        match self.tables.get_mut(index).and_then(DynTable::typed_mut) {
             Some(table) => Ok((table, self.now)),
-            None => Err(foreign_handle(&self.site.step)),
+            None => Err(foreign_handle(&self.context.step)),
         }
     }
 
     #[inline]
     fn is_over_budget(&self) -> bool {
-        self.site.disk.as_ref().is_some_and(|disk| disk.is_over_budget())
+        self.context.disk.as_ref().is_some_and(|disk| disk.is_over_budget())
     }
 
     /// Evicts from the largest table until the cache is within its size, at most `limit` times.
@@ -177,7 +183,7 @@ impl<K: Key> KeyedState<K> {
     /// # Errors
     /// Those of an access.
     pub fn next_keys(&mut self, cursor: &mut KeyCursor, out: &mut Vec<(u64, K)>) -> Result<bool> {
-        let all = self.site.share.span();
+        let all = self.context.range.span();
         let mut span = Span { start: cursor.position.max(all.start), end: all.end };
         if span.is_empty() {
             return Ok(false);
@@ -191,8 +197,8 @@ impl<K: Key> KeyedState<K> {
         keys.sort_unstable_by_key(|&(hash, _)| hash);
         let first = out.len();
         for (hash, key) in keys {
-            let mut twins = out[first..].iter().rev().take_while(|(other, _)| *other == hash);
-            if !twins.any(|(_, other)| *other == key) {
+            let mut same_hash = out[first..].iter().rev().take_while(|(other, _)| *other == hash);
+            if !same_hash.any(|(_, other)| *other == key) {
                 out.push((hash, key));
             }
         }
@@ -209,8 +215,8 @@ fn foreign_handle(step: &str) -> StateError {
 impl<K> fmt::Debug for KeyedState<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeyedState")
-            .field("step", &self.site.step)
-            .field("worker", &self.site.share.worker)
+            .field("step", &self.context.step)
+            .field("worker", &self.context.range.worker)
             .finish_non_exhaustive()
     }
 }

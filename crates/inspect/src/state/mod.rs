@@ -7,8 +7,9 @@ use std::iter::FusedIterator;
 use std::sync::Arc;
 
 use futures::executor::block_on;
+use holdpoint_codec::Value;
 use holdpoint_core::{CheckpointId, StatePart, Timestamp};
-use holdpoint_keyed_state::{SavedEntries, Value};
+use holdpoint_state_files::{EntryReader, Sizes};
 use holdpoint_storage::Storage;
 use serde::Serialize;
 
@@ -104,7 +105,7 @@ pub struct StateEntries {
     storage: Arc<dyn Storage>,
     parts: VecDeque<StatePart>,
     items: VecDeque<StateEntry>,
-    keyed: Option<(String, SavedEntries)>,
+    keyed: Option<(String, EntryReader)>,
     _copy: Option<LocalCopy>,
 }
 
@@ -157,7 +158,7 @@ impl StateEntries {
                 return Ok(Some(item));
             }
             if let Some((step, entries)) = &mut self.keyed {
-                while let Some(entry) = entries.next().await.map_err(Error::state)? {
+                while let Some(entry) = entries.next().await? {
                     if self.query.wants(&entry.key) {
                         return Ok(Some(StateEntry {
                             step: step.clone(),
@@ -176,7 +177,7 @@ impl StateEntries {
                 self.read_lists(&part).await?;
             }
             if part.sections.contains_key(section::KEYED) {
-                let entries = SavedEntries::new(self.storage.clone(), &part);
+                let entries = EntryReader::new(self.storage.clone(), &part, Sizes::REAL);
                 self.keyed = Some((part.step, entries));
             }
         }

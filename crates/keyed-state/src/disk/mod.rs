@@ -15,8 +15,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 #[cfg(feature = "disk")]
 pub(crate) use tree::open;
 
-use crate::StateError;
-use crate::error::Result;
+use crate::error::{Result, StateError};
 
 /// A key and a value.
 pub(crate) type Row = (Vec<u8>, Vec<u8>);
@@ -31,7 +30,7 @@ pub(crate) trait Rows: Send + Sync {
     fn scratch_file(&self) -> io::Result<File>;
 }
 
-const EDITIONS: usize = 1 << 14;
+const WRITE_COUNTS: usize = 1 << 14;
 /// A longer key is stood for by its 128-bit hash.
 const LONGEST_KEY_BYTES: usize = 256;
 
@@ -63,14 +62,14 @@ pub(crate) struct Disk {
     entry_bytes: usize,
     used_bytes: AtomicUsize,
     /// Counts writes, by hash, so that a read off the worker can be found stale.
-    editions: Box<[AtomicU32]>,
+    write_counts: Box<[AtomicU32]>,
 }
 
 impl Disk {
     #[cfg(any(test, feature = "disk"))]
     pub(crate) fn new(rows: Box<dyn Rows>, folder: PathBuf, entry_bytes: usize) -> Self {
-        let editions = (0..EDITIONS).map(|_| AtomicU32::new(0)).collect();
-        Self { rows, folder, entry_bytes, used_bytes: AtomicUsize::new(0), editions }
+        let write_counts = (0..WRITE_COUNTS).map(|_| AtomicU32::new(0)).collect();
+        Self { rows, folder, entry_bytes, used_bytes: AtomicUsize::new(0), write_counts }
     }
 
     #[cold]
@@ -93,13 +92,13 @@ impl Disk {
         self.entry_bytes / 20
     }
 
-    fn edition_of(&self, hash: u64) -> &AtomicU32 {
-        &self.editions[(hash >> 8) as usize % EDITIONS]
+    fn write_count(&self, hash: u64) -> &AtomicU32 {
+        &self.write_counts[(hash >> 8) as usize % WRITE_COUNTS]
     }
 
     /// Changes whenever a row with this hash does.
-    pub(crate) fn edition(&self, hash: u64) -> u32 {
-        self.edition_of(hash).load(Relaxed)
+    pub(crate) fn writes(&self, hash: u64) -> u32 {
+        self.write_count(hash).load(Relaxed)
     }
 
     pub(crate) fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -107,12 +106,12 @@ impl Disk {
     }
 
     pub(crate) fn put(&self, hash: u64, key: &[u8], value: &[u8]) -> Result<()> {
-        self.edition_of(hash).fetch_add(1, Relaxed);
+        self.write_count(hash).fetch_add(1, Relaxed);
         self.rows.put(key, value).map_err(|error| self.error(error))
     }
 
     pub(crate) fn delete(&self, hash: u64, key: &[u8]) -> Result<()> {
-        self.edition_of(hash).fetch_add(1, Relaxed);
+        self.write_count(hash).fetch_add(1, Relaxed);
         self.rows.delete(key).map_err(|error| self.error(error))
     }
 

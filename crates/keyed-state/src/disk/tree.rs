@@ -12,8 +12,7 @@ use redb::{
 };
 
 use super::{Disk, Row, Rows};
-use crate::StateError;
-use crate::error::Result;
+use crate::error::{Result, StateError};
 
 /// Opens an empty disk in `folder`.
 pub(crate) fn open(folder: &Path, cache_bytes: usize) -> Result<Disk> {

@@ -1,74 +1,11 @@
 use std::marker::PhantomData;
 
+use holdpoint_state_files::StateKind;
+
+use crate::cells::ListCell;
 use crate::error::Result;
-use crate::table::{Cell, Items, expect, read_item};
-use crate::{CodecError, Data, Key, KeyedState, StateKind, StateSpec};
-use holdpoint_codec::{Decoder, Encoder, tag};
-
-struct ListCell<V> {
-    items: Vec<V>,
-    /// How many of the first items a checkpoint has.
-    saved: usize,
-}
-
-impl<V: Data> ListCell<V> {
-    fn new() -> Self {
-        Self { items: Vec::new(), saved: 0 }
-    }
-
-    fn write_from(&self, first: usize, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
-        encoder.tag(tag::SEQUENCE);
-        self.items[first..].iter().try_for_each(|item| encoder.put(item))?;
-        encoder.tag(tag::END);
-        Ok(())
-    }
-}
-
-impl<V: Data> Cell for ListCell<V> {
-    type Item = V;
-    const PATCHES: bool = true;
-
-    fn write_whole(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
-        self.write_from(0, encoder)
-    }
-
-    fn write_changes(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
-        if self.saved > 0 {
-            encoder.tag(tag::PATCH);
-        }
-        self.write_from(self.saved, encoder)
-    }
-
-    fn mark_saved(&mut self) {
-        self.saved = self.items.len();
-    }
-
-    fn items(&self) -> Option<usize> {
-        Some(self.items.len())
-    }
-
-    fn own_bytes(&self) -> usize {
-        self.items.capacity() * size_of::<V>()
-    }
-
-    fn read(decoder: &mut Decoder<'_>, items: Items<'_, V>) -> Result<Self, CodecError> {
-        Self::read_patch(None, decoder, items)
-    }
-
-    fn read_patch(
-        base: Option<Self>,
-        decoder: &mut Decoder<'_>,
-        items: Items<'_, V>,
-    ) -> Result<Self, CodecError> {
-        let mut list = base.unwrap_or_else(Self::new);
-        expect(decoder, tag::SEQUENCE)?;
-        while !decoder.input.eat(tag::END) {
-            list.items.push(read_item(decoder, items)?);
-        }
-        list.mark_saved();
-        Ok(list)
-    }
-}
+use crate::spec::{Data, Key, StateSpec};
+use crate::state::KeyedState;
 
 /// A state that holds a list for each key. A checkpoint saves only the items that were pushed since
 /// the last. See [`KeyedState`] for how handles are used.
@@ -130,7 +67,7 @@ impl<V: Data> ListState<V> {
             return self.clear(state, hash, key);
         }
         let (table, now) = state.table(self.table)?;
-        *table.get_or_insert_with(hash, key, now, ListCell::new)? = ListCell { items, saved: 0 };
+        *table.get_or_insert_with(hash, key, now, ListCell::new)? = ListCell::of(items);
         Ok(())
     }
 

@@ -1,11 +1,13 @@
 use std::marker::PhantomData;
 
 use holdpoint_core::Timestamp;
+use holdpoint_state_files::StateKind;
 
-use super::map_cell::MapCell;
+use crate::cells::MapCell;
 use crate::error::Result;
+use crate::spec::{Data, Key, StateSpec};
+use crate::state::KeyedState;
 use crate::table::Table;
-use crate::{Data, Key, KeyedState, StateKind, StateSpec};
 
 /// A state that holds an ordered map for each key. Of a large map, a checkpoint saves only the items
 /// that changed. See [`KeyedState`] for how handles are used.

@@ -1,15 +1,13 @@
-//! The kinds of state: each one's cell, and the handle through which it is used.
+//! The kinds of state: the handles through which they are used.
 
 mod list;
 mod map;
-mod map_cell;
 mod timers;
 mod value;
 
 pub use list::ListState;
 pub use map::MapState;
-pub(crate) use timers::TimerQueue;
-pub use timers::{TimeDomain, Timer};
+pub use timers::Timer;
 pub use value::ValueState;
 
 /// What derives would give a handle, without their bounds on its types.

@@ -1,26 +1,11 @@
 use std::marker::PhantomData;
 
+use holdpoint_state_files::StateKind;
+
+use crate::cells::ValueCell;
 use crate::error::Result;
-use crate::table::{Cell, Items, read_item};
-use crate::{CodecError, Data, Key, KeyedState, StateKind, StateSpec};
-use holdpoint_codec::{Decoder, Encoder};
-
-struct ValueCell<V>(V);
-
-impl<V: Data> Cell for ValueCell<V> {
-    type Item = V;
-    const PATCHES: bool = false;
-
-    #[inline]
-    fn write_whole(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
-        encoder.put(&self.0)
-    }
-
-    #[inline]
-    fn read(decoder: &mut Decoder<'_>, items: Items<'_, V>) -> Result<Self, CodecError> {
-        read_item(decoder, items).map(Self)
-    }
-}
+use crate::spec::{Data, Key, StateSpec};
+use crate::state::KeyedState;
 
 /// A state that holds one value for each key. See [`KeyedState`] for how handles are used.
 pub struct ValueState<V> {

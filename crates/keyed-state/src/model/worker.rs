@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint_core::Timestamp;
+use holdpoint_state_files::WorkerRange;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -13,8 +14,7 @@ use super::Access;
 use super::plain::{Plain, TIME_TO_LIVE_MS};
 use crate::disk::{Disk, Row, Rows};
 use crate::error::Result;
-use crate::span::Share;
-use crate::table::Site;
+use crate::table::TableContext;
 use crate::{KeyedState, ListState, MapState, StateSpec, TimeDomain, ValueState, key_hash};
 
 /// Keys `2n` and `2n + 1` have the same hash.
@@ -84,8 +84,11 @@ impl Worker {
     pub(super) fn new(worker: u32, workers: u32, cache_bytes: Option<usize>) -> Result<Self> {
         let disk = cache_bytes
             .map(|bytes| Arc::new(Disk::new(Box::<MemoryRows>::default(), "rows".into(), bytes)));
-        let mut state =
-            KeyedState::at(Site { step: "step".into(), share: Share { worker, workers }, disk })?;
+        let mut state = KeyedState::with_context(TableContext {
+            step: "step".into(),
+            range: WorkerRange { worker, workers },
+            disk,
+        })?;
         let time_to_live = Duration::from_millis(TIME_TO_LIVE_MS.unsigned_abs());
         Ok(Self {
             totals: state.declare_value("totals")?,

@@ -1,144 +1,92 @@
-//! One state's entries: where they are, which have changed, and what each barrier is still owed.
+//! One state's entries, by key.
 //!
-//! A barrier only ends a *generation*. A shard learns of it when it is next touched, and then owes
-//! that barrier its changed entries, and all those in the range that is being rewritten. An owed
-//! entry is encoded by the capture's sweep, or just before it changes, whichever comes first.
+//! A [`Table`] is put together from parts that each know only those above them in this list:
+//!
+//! | Part | Its job |
+//! |---|---|
+//! | [`Slots`] | keeps the entries that are in memory, and finds them by hash |
+//! | [`Records`] | encodes an entry |
+//! | [`Expiry`] | knows when entries expire, and how far the search for them has come |
+//! | [`Cache`] | on the disk back end: weighs entries, and keeps those that are evicted |
+//! | [`Capture`] | saves the entries as they were at each barrier, while they go on changing |
+//!
+//! The table's own job is the order of the calls. Above all, capture sees an entry before it
+//! changes or leaves memory.
 
-mod bits;
+mod any;
+mod cache;
 mod capture;
-mod cell;
-mod erased;
-mod eviction;
 mod expiry;
-mod growth;
+mod records;
 mod restore;
-mod rotation;
-mod shard;
-mod spool;
+mod slots;
 
-use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+pub(crate) use any::DynTable;
+use cache::Cache;
+pub(crate) use cache::RowRequest;
 use capture::Capture;
-pub(crate) use cell::{Cell, Items, expect, read_expiry, read_item};
-pub(crate) use erased::Erased;
-pub(crate) use eviction::Wanted;
-use expiry::Expiry;
+use expiry::{Expiry, is_over};
+use holdpoint_codec::key_hash;
 use holdpoint_core::Timestamp;
-use rotation::Rotation;
-use shard::{Entry, Extent, Extra, Shard, flag};
-use spool::Spool;
+use holdpoint_state_files::{Span, StateKind, WorkerRange};
+use records::Records;
+use slots::{Entry, Extra, Place, Slots, flag};
 
+use crate::cells::Cell;
 use crate::disk::Disk;
-use crate::error::{Label, Result};
-use crate::span::Share;
-use crate::spec::Migration;
-use crate::{Key, StateError, StateKind, StateSpec, key_hash};
-use holdpoint_codec::{Encoder, Shapes, tag};
+use crate::error::{Result, StateError, StateName};
+use crate::spec::{Declaration, Key, StateSpec};
 
 /// What all tables of one step on one worker have in common.
 #[derive(Clone, Debug)]
-pub(crate) struct Site {
+pub(crate) struct TableContext {
     pub(crate) step: Arc<str>,
-    pub(crate) share: Share,
+    pub(crate) range: WorkerRange,
     pub(crate) disk: Option<Arc<Disk>>,
 }
 
-/// A shard and a slot in it. It holds until an entry is added or removed.
-type Place = (usize, usize);
-
 pub(crate) struct Table<K, C: Cell> {
-    shards: Vec<Shard<K, C>>,
-    /// The shard for each value of an offset's highest `depth` bits.
-    directory: Vec<u32>,
-    depth: u32,
-    share: Share,
-    /// Ends at each barrier. It is also the sequence number of the blocks that the barrier saves.
-    generation: u64,
-    /// How many keys were written in this generation.
-    changed_keys: u64,
-    removed_keys: u64,
-    keys: u64,
-    resident_keys: u64,
-    /// Whether the next barrier saves everything, so that no change needs to be logged.
-    rewrite_all: bool,
-    /// Logs of this generation that left their shards.
-    spool: Spool,
-    /// Oldest first.
-    captures: VecDeque<Capture>,
-    rotation: Rotation,
+    slots: Slots<K, C>,
+    capture: Capture,
     expiry: Option<Expiry>,
-    shapes: Shapes,
-    label: Label,
-    kind: StateKind,
-    version: u32,
-    migrations: BTreeMap<u32, Migration<C::Item>>,
-    cache: Option<eviction::Cache>,
-    /// Whether entries have an [`Extra`].
-    has_extras: bool,
+    cache: Option<Cache>,
+    records: Records,
+    declaration: Declaration<C::Item>,
 }
 
 impl<K: Key, C: Cell> Table<K, C> {
     /// `number` tells its entries from other tables' on the disk.
     pub(crate) fn new(
-        site: &Site,
+        context: &TableContext,
         number: u16,
         generation: u64,
         kind: StateKind,
         spec: StateSpec<C::Item>,
     ) -> Self {
-        let has_extras = spec.time_to_live.is_some() || (site.disk.is_some() && Self::OWNS_HEAP);
-        let extent = Extent { span: site.share.span(), first_offset: 0, depth: 0 };
+        let expires = spec.time_to_live.is_some();
+        let has_extras = expires || (context.disk.is_some() && Entry::<K, C>::OWNS_HEAP);
+        let name = StateName { step: context.step.clone(), state: spec.name.into() };
         Self {
-            shards: vec![Shard::new(extent, 0, generation, has_extras)],
-            directory: vec![0],
-            depth: 0,
-            share: site.share,
-            generation,
-            changed_keys: 0,
-            removed_keys: 0,
-            keys: 0,
-            resident_keys: 0,
-            rewrite_all: true,
-            spool: Spool::default(),
-            captures: VecDeque::new(),
-            rotation: Rotation::new(extent.span),
+            slots: Slots::new(context.range, generation, has_extras),
+            capture: Capture::new(context.range.span(), generation, context.disk.clone()),
             expiry: spec.time_to_live.map(Expiry::new),
-            shapes: Shapes::default(),
-            label: Label { step: site.step.clone(), state: spec.name.into() },
-            kind,
-            version: spec.version,
-            migrations: spec.migrations,
-            cache: site.disk.clone().map(|disk| eviction::Cache::new(disk, number)),
-            has_extras,
+            cache: context.disk.clone().map(|disk| Cache::new(disk, number)),
+            records: Records::new(name, expires),
+            declaration: Declaration { kind, version: spec.version, migrations: spec.migrations },
         }
     }
 
     #[inline(always)]
-    fn shard_of(&self, hash: u64) -> usize {
-        self.directory[(self.share.offset(hash) >> (32 - self.depth)) as usize] as usize
-    }
-
-    #[inline]
-    fn shard_at(&self, position: u64) -> usize {
-        self.shard_of(position << 32)
-    }
-
-    #[inline(always)]
-    fn find(&self, hash: u64, key: &K) -> Option<Place> {
-        let shard = self.shard_of(hash);
-        self.shards[shard].find(hash, key).map(|slot| (shard, slot))
-    }
-
-    #[inline(always)]
     pub(crate) fn prefetch(&self, hash: u64) {
-        self.shards[self.shard_of(hash)].prefetch(hash);
+        self.slots.prefetch(hash);
     }
 
     #[inline]
     pub(crate) fn get(&mut self, hash: u64, key: &K, now: Timestamp) -> Result<Option<&C>> {
         let place = self.locate(hash, key, now)?;
-        Ok(place.map(|(shard, slot)| &self.shards[shard].entry(slot).cell))
+        Ok(place.map(|place| &self.slots.entry(place).cell))
     }
 
     /// The cell, counted as changed, if there is one and it is `wanted`.
@@ -151,7 +99,7 @@ impl<K: Key, C: Cell> Table<K, C> {
         wanted: impl FnOnce(&C) -> bool,
     ) -> Result<Option<&mut C>> {
         match self.locate(hash, key, now)? {
-            Some(place) if wanted(&self.shards[place.0].entry(place.1).cell) => {
+            Some(place) if wanted(&self.slots.entry(place).cell) => {
                 self.prepare_write(place, now)?;
                 Ok(Some(self.mark_written(place)))
             }
@@ -168,11 +116,15 @@ impl<K: Key, C: Cell> Table<K, C> {
         now: Timestamp,
         make: impl FnOnce() -> C,
     ) -> Result<&mut C> {
-        let place = match self.find(hash, key) {
-            Some(place) if self.shards[place.0].quick_generation == self.generation => place,
+        let place = match self.slots.find(hash, key) {
+            Some(place) if self.capture.allows_fast_write(&self.slots[place.0]) => place,
             found => self.open_for_write(found, hash, key, now, make)?,
         };
         Ok(self.mark_written(place))
+    }
+
+    pub(crate) fn remove(&mut self, hash: u64, key: &K, now: Timestamp) -> Result<Option<C>> {
+        self.locate(hash, key, now)?.map(|place| self.remove_at(place)).transpose()
     }
 
     #[cold]
@@ -196,16 +148,13 @@ impl<K: Key, C: Cell> Table<K, C> {
         Ok(place)
     }
 
-    pub(crate) fn remove(&mut self, hash: u64, key: &K, now: Timestamp) -> Result<Option<C>> {
-        self.locate(hash, key, now)?.map(|place| self.remove_at(place)).transpose()
-    }
-
     /// Finds a key that has not expired, bringing it in from the disk if need be.
     #[inline]
     fn locate(&mut self, hash: u64, key: &K, now: Timestamp) -> Result<Option<Place>> {
-        self.confirm(self.find(hash, key), hash, key, now)
+        self.confirm(self.slots.find(hash, key), hash, key, now)
     }
 
+    /// The rest of [`locate`](Self::locate), given what was `found` in memory.
     #[inline]
     fn confirm(
         &mut self,
@@ -218,86 +167,204 @@ impl<K: Key, C: Cell> Table<K, C> {
             found = self.use_or_load(found, hash, key)?;
         }
         match found {
-            Some(place) if self.has_expired(place, now) => self.remove_at(place).map(|_| None),
+            Some(place @ (shard, slot))
+                if self.expiry.is_some()
+                    && is_over(self.slots[shard].extras[slot].expires_ms, now) =>
+            {
+                self.remove_at(place).map(|_| None)
+            }
             found => Ok(found),
         }
     }
 
     #[inline]
-    fn prepare_write(&mut self, place: Place, now: Timestamp) -> Result<()> {
-        self.pay(place)?;
-        if self.has_extras {
-            self.renew(place, now);
-            self.weigh_later(place);
+    fn prepare_write(&mut self, place @ (shard, slot): Place, now: Timestamp) -> Result<()> {
+        self.capture.encode_pending(&mut self.slots[shard], slot, &mut self.records)?;
+        if let Some(expiry) = &mut self.expiry {
+            self.slots[shard].extras[slot].expires_ms = expiry.renew(now);
+        }
+        if let Some(cache) = self.cache.as_mut().filter(|_| Entry::<K, C>::OWNS_HEAP) {
+            cache.weigh_later(place);
         }
         Ok(())
     }
 
     #[inline(always)]
     fn mark_written(&mut self, (shard, slot): Place) -> &mut C {
-        let shard = &mut self.shards[shard];
-        self.changed_keys += u64::from(shard.changed.insert(slot));
+        let shard = &mut self.slots[shard];
+        self.capture.mark_changed(shard, slot);
         let entry = shard.entry_mut(slot);
         entry.raise(flag::USED | flag::WRITTEN);
         &mut entry.cell
     }
 
-    /// Adds a new key, as not yet changed.
+    /// Brings an entry into memory, as not yet changed.
     #[inline]
     fn insert(&mut self, entry: Entry<K, C>, extra: Extra) -> Result<Place> {
-        let place = self.admit(entry, extra)?;
-        self.keys += 1;
-        Ok(place)
+        let mut shard = self.slots.shard_of(entry.hash());
+        if !self.slots[shard].span.contains(entry.hash()) {
+            let step = &self.records.name.step;
+            return Err(StateError::invalid(step, "another worker owns this key"));
+        }
+        self.capture.catch_up(&mut self.slots[shard]);
+        if self.slots[shard].is_full() {
+            self.grow(shard);
+            shard = self.slots.shard_of(entry.hash());
+        }
+        if let Some(cache) = &mut self.cache {
+            cache.account(0, Entry::<K, C>::cached_bytes(extra));
+        }
+        Ok(self.slots.insert(shard, entry, extra))
     }
 
-    /// Brings an entry into memory.
-    #[inline]
-    fn admit(&mut self, entry: Entry<K, C>, extra: Extra) -> Result<Place> {
-        let mut shard = self.shard_of(entry.hash());
-        if !self.shards[shard].span.contains(entry.hash()) {
-            return Err(StateError::invalid(&self.label.step, "another worker owns this key"));
+    #[cold]
+    fn grow(&mut self, shard: usize) {
+        self.weigh_last_written();
+        if self.slots.is_due_to_split(shard) {
+            self.capture.split(&mut self.slots, shard);
+        } else {
+            self.slots.resize(shard);
         }
-        self.catch_up(shard);
-        if self.shards[shard].is_full() {
-            self.grow(shard);
-            shard = self.shard_of(entry.hash());
-        }
-        self.resident_keys += 1;
-        self.account(0, Self::SLOT_BYTES + extra.heap_bytes);
-        Ok((shard, self.shards[shard].place(entry, extra)))
     }
 
     fn remove_at(&mut self, place @ (shard, slot): Place) -> Result<C> {
-        self.pay(place)?;
-        self.erase_from_disk(place)?;
-        let Shard { slots, log, .. } = &mut self.shards[shard];
-        if let Some(entry) = slots[slot].as_ref().filter(|entry| entry.has(flag::CAPTURED)) {
-            self.removed_keys += 1;
-            if !self.rewrite_all {
-                let start = log.len();
-                if let Err(error) = Encoder::new(log, &mut self.shapes).put(&entry.key) {
-                    log.truncate(start);
-                    return Err(self.label.unsavable(error));
-                }
-                log.push(tag::REMOVED);
-            }
-        }
-        self.keys -= 1;
-        let cell = self.release(place).cell;
-        self.spill(shard)?;
+        self.capture.encode_pending(&mut self.slots[shard], slot, &mut self.records)?;
+        self.capture.log_removal(&mut self.slots[shard], slot, &mut self.records)?;
+        let cell = self.discard(place)?;
+        self.capture.spill(&mut self.slots[shard])?;
         Ok(cell)
     }
 
-    /// Takes an entry that is not owed out of memory.
-    fn release(&mut self, (shard, slot): Place) -> Entry<K, C> {
-        self.weigh_last_written();
-        self.account(Self::SLOT_BYTES + self.shards[shard].extra(slot).heap_bytes, 0);
-        self.resident_keys -= 1;
-        self.changed_keys -= u64::from(self.shards[shard].changed.get(slot));
-        let entry = self.shards[shard].take(slot);
-        if self.shards[shard].is_sparse() {
-            self.resize(shard);
+    /// Takes an entry that is not pending out of memory and off the disk. No checkpoint is told.
+    fn discard(&mut self, place: Place) -> Result<C> {
+        if let Some(cache) = &self.cache {
+            cache.evicted.erase(self.slots.entry(place), &mut self.records)?;
         }
-        entry
+        Ok(self.release(place).cell)
+    }
+
+    /// Takes an entry that is not pending out of memory.
+    fn release(&mut self, place @ (shard, slot): Place) -> Entry<K, C> {
+        self.weigh_last_written();
+        if let Some(cache) = &mut self.cache {
+            cache.account(Entry::<K, C>::cached_bytes(self.slots[shard].extra(slot)), 0);
+        }
+        self.slots.take(place)
+    }
+
+    /// How many keys it has, in memory or not.
+    fn keys(&self) -> u64 {
+        self.slots.len() + self.cache.as_ref().map_or(0, |cache| cache.evicted.keys)
+    }
+
+    /// Comes before entries move, since the cache knows that entry by its place.
+    #[inline]
+    fn weigh_last_written(&mut self) {
+        if let Some(cache) = self.cache.as_mut().filter(|_| Entry::<K, C>::OWNS_HEAP) {
+            cache.weigh_last_written(&mut self.slots, &mut self.records);
+        }
+    }
+
+    /// Weighs an entry that has just come from the disk or from a checkpoint.
+    #[inline]
+    fn weigh(&mut self, place: Place) {
+        if let Some(cache) = self.cache.as_mut().filter(|_| Entry::<K, C>::OWNS_HEAP) {
+            cache.weigh_later(place);
+            cache.weigh_last_written(&mut self.slots, &mut self.records);
+        }
+    }
+
+    fn note_expiry(&mut self, expires_ms: i64) {
+        if let Some(expiry) = &mut self.expiry {
+            expiry.note(expires_ms);
+        }
+    }
+
+    fn use_or_load(&mut self, found: Option<Place>, hash: u64, key: &K) -> Result<Option<Place>> {
+        self.weigh_last_written();
+        if let Some((shard, slot)) = found {
+            self.slots[shard].entry_mut(slot).raise(flag::USED);
+        } else if let Some(cache) = &self.cache
+            && let Some(row) = cache.evicted.get(hash, key, &mut self.records)?
+        {
+            return self.load(&row);
+        }
+        Ok(found)
+    }
+
+    /// Brings a row from the disk into memory, unless its key is there.
+    fn load(&mut self, row: &[u8]) -> Result<Option<Place>> {
+        let (generation, entry, extra) = cache::read_row(row, &self.records)?;
+        if self.slots.find(entry.hash(), &entry.key).is_some() {
+            return Ok(None);
+        }
+        let place @ (shard, slot) = self.insert(entry, extra)?;
+        self.cache.as_mut().expect("only a table with a cache has rows").evicted.keys -= 1;
+        self.note_expiry(extra.expires_ms);
+        self.weigh(place);
+        self.capture.mark_loaded(&mut self.slots[shard], slot, generation);
+        Ok(Some(place))
+    }
+
+    /// Moves one entry, of a table that has some in memory, to the disk.
+    fn evict(&mut self) -> Result<()> {
+        self.weigh_last_written();
+        let cache = self.cache.as_mut().expect("only a table with a cache evicts");
+        let place @ (index, slot) = cache.choose_victim(&mut self.slots);
+        let shard = &mut self.slots[index];
+        self.capture.encode_pending(shard, slot, &mut self.records)?;
+        let (entry, extra) = (shard.entry(slot), shard.extra(slot));
+        cache.evicted.put(entry, extra, self.capture.generation(), &mut self.records)?;
+        self.capture.log_eviction(shard, slot, &mut self.records)?;
+        // A pass of expiry that has read the disk would not meet the entry again.
+        self.note_expiry(extra.expires_ms);
+        self.release(place);
+        self.capture.spill(&mut self.slots[index])
+    }
+
+    /// Does one slice of a pass of expiry if one is due, and returns whether it did.
+    fn expire_some(&mut self, now: Timestamp) -> Result<bool> {
+        let span = self.slots.span();
+        let Some(mut pass) = self.expiry.as_mut().and_then(|it| it.take_pass(span, now)) else {
+            return Ok(false);
+        };
+        let shard = self.slots.shard_at(pass.position);
+        let shard_span = self.slots[shard].span;
+        if !self.expire_evicted(shard_span, &mut pass.disk_cursor, now)?
+            && !self.expire_in_memory(shard, now)?
+        {
+            pass.position = shard_span.end;
+        }
+        if let Some(expiry) = self.expiry.as_mut().filter(|_| pass.position < span.end) {
+            expiry.keep_pass(pass);
+        }
+        Ok(true)
+    }
+
+    /// Returns whether it removed any. If so entries have moved, and the shard needs another look.
+    fn expire_in_memory(&mut self, shard: usize, now: Timestamp) -> Result<bool> {
+        let (mut slot, mut removed) = (0, 0);
+        while let Some(expiry) = &mut self.expiry
+            && let Some(found) = expiry.next_expired(&self.slots[shard].extras, slot, now)
+            && removed < expiry::REMOVALS_PER_SLICE
+        {
+            self.remove_at((shard, found))?;
+            (slot, removed) = (found, removed + 1);
+        }
+        Ok(removed > 0)
+    }
+
+    /// Returns whether there was anything left to read.
+    fn expire_evicted(&mut self, span: Span, cursor: &mut Vec<u8>, now: Timestamp) -> Result<bool> {
+        let Some(cache) = &self.cache else { return Ok(false) };
+        let heads = cache.evicted.heads(span, cursor, 16 << 10, &self.records)?;
+        for (hash, key, expires_ms) in &heads {
+            if is_over(*expires_ms, now) {
+                self.locate(*hash, key, now)?;
+            } else {
+                self.note_expiry(*expires_ms);
+            }
+        }
+        Ok(!heads.is_empty())
     }
 }

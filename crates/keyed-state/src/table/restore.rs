@@ -1,15 +1,16 @@
 //! Fills a table from saved blocks, oldest first.
 
+use holdpoint_codec::{CodecError, Decoder, UnreadFields, Value, key_hash, saved_key_hash, tag};
 use holdpoint_core::Timestamp;
+use holdpoint_state_files::OpenBlock;
+use holdpoint_state_files::record::read_expiry;
 use holdpoint_storage::StorageError;
 
-use super::shard::{Entry, Extra, flag};
-use super::{Cell, Table, read_expiry};
+use super::Table;
+use super::slots::{Entry, Extra, flag};
+use crate::cells::{Cell, ItemReader};
 use crate::error::Result;
-use crate::saved::{OpenBlock, Resumed};
-use crate::{CodecError, Key, StateKind, Value, key_hash};
-use holdpoint_codec::saved_key_hash;
-use holdpoint_codec::{Decoder, tag};
+use crate::spec::{Key, Migration};
 
 /// How many records are read, and their slots prefetched, before the first is applied.
 const BATCH: usize = 32;
@@ -17,61 +18,50 @@ const BATCH: usize = 32;
 /// A record that has been read: a cell and its expiry, or a removal.
 type Change<K, C> = (u64, K, Option<(C, i64)>);
 
-impl<K: Key, C: Cell> Table<K, C> {
-    pub(super) fn check_saved(&self, kind: StateKind, version: u32) -> Result<()> {
-        if kind != self.kind {
-            let cause = format!("it was saved as {kind} state, not as {} state", self.kind);
-            return Err(self.label.incompatible(cause));
-        }
-        if version != self.version && !self.migrations.contains_key(&version) {
-            return Err(self.label.incompatible(format_args!(
-                "it was saved at version {version}, and version {} has no migration from that",
-                self.version
-            )));
-        }
-        Ok(())
+/// Applies blocks to one table. What it applies counts as saved, not as changed.
+pub(super) struct Restorer<'a, K, C: Cell> {
+    table: &'a mut Table<K, C>,
+    now: Timestamp,
+    batch: Vec<Change<K, C>>,
+}
+
+impl<'a, K: Key, C: Cell> Restorer<'a, K, C> {
+    pub(super) fn new(table: &'a mut Table<K, C>, now: Timestamp) -> Self {
+        Self { table, now, batch: Vec::with_capacity(BATCH) }
     }
 
-    /// Prepares an empty table for the blocks of a checkpoint.
-    pub(super) fn resume(&mut self, generation: u64, resumed: Option<Resumed>) {
-        self.generation = generation;
-        // With a disk most keys may never be in memory at once.
-        let keys = resumed.as_ref().filter(|_| self.cache.is_none()).map_or(0, |saved| saved.keys);
-        self.reserve(usize::try_from(keys).unwrap_or(0));
-        if let Some(resumed) = resumed {
-            self.rewrite_all = !resumed.is_complete;
-            self.rotation.next = resumed.stalest_position;
-            self.rotation.debt = resumed.debt;
-            self.rotation.live_bytes = resumed.live_bytes;
+    /// Adds the saved fields that the state's type does not read to `unread`.
+    pub(super) fn apply(mut self, block: &OpenBlock<'_>, unread: &mut UnreadFields) -> Result<()> {
+        let declaration = &mut self.table.declaration;
+        let is_current = block.version == declaration.version;
+        // It is taken out for as long as the table is borrowed.
+        let migration = declaration.migrations.remove_entry(&block.version);
+        let used = migration.as_ref().map(|(_, migration)| migration).filter(|_| !is_current);
+        let applied = self.apply_records(block, used, unread);
+        self.table.declaration.migrations.extend(migration);
+        // Old files would have to be migrated at every restore. And a field that was dropped must
+        // not come back from them if a later type has its name again.
+        if !is_current || !unread.is_empty() {
+            self.table.capture.request_rewrite();
         }
-    }
-
-    pub(super) fn apply_block(&mut self, block: &OpenBlock<'_>, now: Timestamp) -> Result<()> {
-        let migration = self.migrations.remove(&block.version);
-        let is_current = block.version == self.version;
-        let applied = self.apply_records(block, migration.as_ref().filter(|_| !is_current), now);
-        self.migrations.extend(migration.map(|migration| (block.version, migration)));
-        // Old files would have to be read in the old way at every restore.
-        self.rewrite_all |= !is_current;
         applied
     }
 
     fn apply_records(
         &mut self,
         block: &OpenBlock<'_>,
-        items: super::Items<'_, C::Item>,
-        now: Timestamp,
+        migration: Option<&Migration<C::Item>>,
+        unread: &mut UnreadFields,
     ) -> Result<()> {
-        let label = self.label.clone();
+        let name = self.table.records.name.clone();
         let bad_key =
-            |cause: &dyn std::fmt::Display| label.incompatible(format_args!("its key: {cause}"));
-        let misfit = |error: CodecError| label.incompatible(error);
+            |cause: &dyn std::fmt::Display| name.incompatible(format_args!("its key: {cause}"));
+        let misfit = |error: CodecError| name.incompatible(error);
         let decoder = &mut Decoder::new(&block.records, &block.dictionary);
         // The saved hash is found from the bytes alone, so it shows a key type that now hashes otherwise.
         let first_key = Value::read(&mut Decoder::new(&block.records, &block.dictionary));
         let first_key = first_key.map_err(|error| StorageError::damaged(block.file, error))?;
         let mut expected_hash = Some(saved_key_hash(&first_key));
-        let mut batch = Vec::with_capacity(BATCH);
 
         while !decoder.input.is_empty() {
             let key: K = decoder.take().map_err(|error| bad_key(&error))?;
@@ -84,10 +74,11 @@ impl<K: Key, C: Cell> Table<K, C> {
             let content = if decoder.input.eat(tag::REMOVED) {
                 None
             } else {
-                let expires_ms = self.restored_expiry(read_expiry(decoder).map_err(misfit)?, now);
+                let expires_ms = self.expiry_of(read_expiry(decoder).map_err(misfit)?);
+                let items = &mut ItemReader { migration, unread: is_live.then_some(&mut *unread) };
                 let cell = if decoder.input.eat(tag::PATCH) {
-                    self.apply(&mut batch)?;
-                    let base = if is_live { self.forget(hash, &key)? } else { None };
+                    self.flush()?;
+                    let base = if is_live { take(self.table, hash, &key)? } else { None };
                     C::read_patch(base, decoder, items)
                 } else {
                     C::read(decoder, items)
@@ -95,58 +86,57 @@ impl<K: Key, C: Cell> Table<K, C> {
                 Some((cell.map_err(misfit)?, expires_ms))
             };
             if is_live {
-                self.prefetch(hash);
-                batch.push((hash, key, content));
-                if batch.len() == BATCH {
-                    self.apply(&mut batch)?;
+                self.table.prefetch(hash);
+                self.batch.push((hash, key, content));
+                if self.batch.len() == BATCH {
+                    self.flush()?;
                 }
             }
         }
-        // A dropped field must not come back from old files if a later type has its name again.
-        self.rewrite_all |= decoder.has_skipped();
-        self.apply(&mut batch)
+        self.flush()
     }
 
+    /// When a record that was saved with this time expires, now that the time to live may differ.
     #[inline]
-    fn restored_expiry(&mut self, saved_ms: Option<i64>, now: Timestamp) -> i64 {
-        self.rewrite_all |= saved_ms.is_some() != self.expiry.is_some();
-        let Some(expiry) = &mut self.expiry else { return i64::MAX };
-        let expires_ms = saved_ms.unwrap_or_else(|| expiry.deadline_ms(now));
+    fn expiry_of(&mut self, saved_ms: Option<i64>) -> i64 {
+        if saved_ms.is_some() != self.table.expiry.is_some() {
+            self.table.capture.request_rewrite();
+        }
+        let Some(expiry) = &mut self.table.expiry else { return i64::MAX };
+        let expires_ms = saved_ms.unwrap_or_else(|| expiry.renew(self.now));
         expiry.note(expires_ms);
         expires_ms
     }
 
-    fn apply(&mut self, batch: &mut Vec<Change<K, C>>) -> Result<()> {
-        for (hash, key, content) in batch.drain(..) {
+    fn flush(&mut self) -> Result<()> {
+        let table = &mut *self.table;
+        for (hash, key, content) in self.batch.drain(..) {
             let Some((cell, expires_ms)) = content else {
-                self.forget(hash, &key)?;
+                take(table, hash, &key)?;
                 continue;
             };
-            let place = match self.locate(hash, &key, Timestamp::MIN)? {
+            let place = match table.locate(hash, &key, Timestamp::MIN)? {
                 Some(place @ (shard, slot)) => {
-                    let entry = self.shards[shard].entry_mut(slot);
+                    let entry = table.slots[shard].entry_mut(slot);
                     entry.cell = cell;
                     entry.raise(flag::WRITTEN);
-                    if let Some(extra) = self.shards[shard].extras.get_mut(slot) {
+                    if let Some(extra) = table.slots[shard].extras.get_mut(slot) {
                         extra.expires_ms = expires_ms;
                     }
                     place
                 }
                 None => {
                     let entry = Entry::new(hash, flag::CAPTURED | flag::WRITTEN, key, cell);
-                    self.insert(entry, Extra { expires_ms, heap_bytes: 0 })?
+                    table.insert(entry, Extra { expires_ms, heap_bytes: 0 })?
                 }
             };
-            self.weigh(place);
+            table.weigh(place);
         }
         Ok(())
     }
+}
 
-    /// Removes a key without recording that as a change.
-    fn forget(&mut self, hash: u64, key: &K) -> Result<Option<C>> {
-        let Some(place) = self.locate(hash, key, Timestamp::MIN)? else { return Ok(None) };
-        self.erase_from_disk(place)?;
-        self.keys -= 1;
-        Ok(Some(self.release(place).cell))
-    }
+/// Removes a key without recording that as a change.
+fn take<K: Key, C: Cell>(table: &mut Table<K, C>, hash: u64, key: &K) -> Result<Option<C>> {
+    table.locate(hash, key, Timestamp::MIN)?.map(|place| table.discard(place)).transpose()
 }

@@ -11,4 +11,5 @@ mod forged;
 mod misuse;
 mod releases;
 mod rig;
+mod unread;
 mod uploads;

@@ -1,17 +1,19 @@
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+
+use holdpoint_state_files::Span;
 
 use crate::disk::Disk;
 use crate::error::Result;
-use crate::span::Span;
 
-/// Runs of records that have left their shards and wait for the capture's sweep, in order.
+/// Runs of records that have left their shards and wait for a snapshot's sweep, in order.
 #[derive(Debug, Default)]
 pub(super) struct Spool {
     runs: VecDeque<(Span, Run)>,
     /// It has no name, so it goes when it is closed.
-    file: Option<File>,
+    file: Option<(File, Arc<Disk>)>,
     pub(super) file_bytes: u64,
 }
 
@@ -30,10 +32,15 @@ impl Spool {
     }
 
     /// Moves `records` to the disk. After an error they are still there.
-    pub(super) fn write(&mut self, disk: &Disk, span: Span, records: &mut Vec<u8>) -> Result<()> {
-        let file = match &mut self.file {
+    pub(super) fn write(
+        &mut self,
+        disk: &Arc<Disk>,
+        span: Span,
+        records: &mut Vec<u8>,
+    ) -> Result<()> {
+        let (file, _) = match &mut self.file {
             Some(file) => file,
-            none => none.insert(disk.scratch_file()?),
+            none => none.insert((disk.scratch_file()?, disk.clone())),
         };
         let offset = self.file_bytes;
         let written = file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(records));
@@ -44,15 +51,16 @@ impl Spool {
         Ok(())
     }
 
-    pub(super) fn pop(&mut self) -> io::Result<Option<(Span, Vec<u8>)>> {
+    pub(super) fn pop(&mut self) -> Result<Option<(Span, Vec<u8>)>> {
         let Some((span, run)) = self.runs.front_mut() else { return Ok(None) };
         let records = match run {
             Run::Held(records) => std::mem::take(records),
             Run::Written { offset, length } => {
-                let file = self.file.as_mut().expect("a written run has a file");
+                let (file, disk) = self.file.as_mut().expect("a written run has a file");
                 let mut records = vec![0; *length];
-                file.seek(SeekFrom::Start(*offset))?;
-                file.read_exact(&mut records)?;
+                let read =
+                    file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_exact(&mut records));
+                read.map_err(|error| disk.error(error))?;
                 records
             }
         };

@@ -3,14 +3,13 @@ use std::sync::Arc;
 
 use futures::lock::Mutex;
 use holdpoint_core::{CheckpointId, StatePart};
+use holdpoint_state_files::{FileChain, Folded, Sizes, WorkerRange};
 use holdpoint_storage::{FileNames, Storage, StorageError};
 
-use super::outbox::Parcel;
-use super::{Chain, Outbox};
-use crate::StateError;
-use crate::error::Result;
-use crate::span::Share;
-use crate::table::Site;
+use crate::error::{Result, StateError};
+use crate::upload_queue::{Captured, UploadQueue};
+
+pub(crate) const FILE_SIZES: Sizes = if cfg!(test) { Sizes::TINY } else { Sizes::REAL };
 
 /// Saves the state at one barrier. It shares no table with the worker, and runs on any executor.
 ///
@@ -24,21 +23,22 @@ pub struct Upload {
     id: CheckpointId,
     sequence: u64,
     step: Arc<str>,
-    share: Share,
-    outbox: Arc<Outbox>,
-    chain: Arc<Mutex<Chain>>,
+    range: WorkerRange,
+    queue: Arc<UploadQueue>,
+    chain: Arc<Mutex<FileChain>>,
 }
 
 impl Upload {
     pub(crate) fn new(
         id: CheckpointId,
         sequence: u64,
-        site: &Site,
-        outbox: Arc<Outbox>,
-        chain: Arc<Mutex<Chain>>,
+        step: Arc<str>,
+        range: WorkerRange,
+        queue: Arc<UploadQueue>,
+        chain: Arc<Mutex<FileChain>>,
     ) -> Self {
-        outbox.enrol(sequence);
-        Self { id, sequence, step: site.step.clone(), share: site.share, outbox, chain }
+        queue.register(sequence);
+        Self { id, sequence, step, range, queue, chain }
     }
 
     /// Writes what [`work`](crate::KeyedState::work) captures, as it comes, and describes the
@@ -48,15 +48,15 @@ impl Upload {
     /// [`StateError::Storage`] if a write fails. [`StateError::Invalid`] if the state was dropped
     /// before it had captured the barrier.
     pub async fn run(self, storage: Arc<dyn Storage>, names: FileNames) -> Result<StatePart> {
-        poll_fn(|context| self.outbox.poll_turn(self.sequence, context)).await;
+        poll_fn(|context| self.queue.poll_turn(self.sequence, context)).await;
         let mut chain = self.chain.lock().await;
         let states = loop {
             if chain.has_full_file() {
-                chain.write(&*storage, names.next(self.id), (0, Vec::new())).await?;
+                chain.write(&*storage, names.next(self.id), Folded::default()).await?;
             }
-            match poll_fn(|context| self.outbox.poll_parcel(self.sequence, context)).await {
-                Some(Parcel::Block(block)) => chain.add(block),
-                Some(Parcel::End(sequence, states)) => {
+            match poll_fn(|context| self.queue.poll_next(self.sequence, context)).await {
+                Some(Captured::Block(block)) => chain.add(block),
+                Some(Captured::End(sequence, states)) => {
                     chain.end_barrier(sequence, &states);
                     if sequence == self.sequence {
                         break states;
@@ -71,13 +71,12 @@ impl Upload {
             }
         };
         if chain.unwritten_bytes() > 0 {
-            let files = chain.foldable_files();
-            let folded = match chain.read_newest(&*storage, files).await {
-                Ok(blocks) => (files, blocks),
-                Err(error) if error.is_retriable() => (0, Vec::new()),
+            let folded = match chain.read_foldable(&*storage).await {
+                Ok(folded) => folded,
+                Err(error) if error.is_retriable() => Folded::default(),
                 Err(error) => {
                     // This checkpoint could not be restored. The worker still has everything.
-                    self.outbox.ask_for_rewrite();
+                    self.queue.ask_for_rewrite();
                     return Err(StorageError::unavailable(
                         error.file(),
                         format_args!("{error}; the next checkpoint replaces it"),
@@ -87,14 +86,14 @@ impl Upload {
             };
             chain.write(&*storage, names.next(self.id), folded).await?;
         }
-        let mut part = StatePart::new(&*self.step, self.share.worker);
-        chain.describe(&mut part, self.share.span(), self.sequence, states);
+        let mut part = StatePart::new(&*self.step, self.range.worker);
+        chain.describe(&mut part, self.range.span(), self.sequence, states);
         Ok(part)
     }
 }
 
 impl Drop for Upload {
     fn drop(&mut self) {
-        self.outbox.leave(self.sequence);
+        self.queue.unregister(self.sequence);
     }
 }

@@ -11,7 +11,7 @@ use crate::span::Span;
 pub(crate) struct Floors(Vec<(u64, u64)>);
 
 impl Floors {
-    pub(super) fn is_ordered(&self) -> bool {
+    pub(crate) fn is_ordered(&self) -> bool {
         self.0.is_sorted_by(|a, b| a.0 < b.0)
     }
 
@@ -19,11 +19,11 @@ impl Floors {
         self.0.partition_point(|&(start, _)| start <= position)
     }
 
-    pub(super) fn at(&self, position: u64) -> u64 {
+    pub(crate) fn at(&self, position: u64) -> u64 {
         self.after(position).checked_sub(1).map_or(u64::MAX, |index| self.0[index].1)
     }
 
-    pub(super) fn set(&mut self, span: Span, floor: u64) {
+    pub(crate) fn set(&mut self, span: Span, floor: u64) {
         if !span.is_empty() {
             let beyond = self.at(span.end);
             let replaced =
@@ -34,7 +34,7 @@ impl Floors {
     }
 
     /// The pieces of `span`, each with its floor.
-    pub(super) fn within(&self, span: Span) -> impl Iterator<Item = (Span, u64)> {
+    pub(crate) fn within(&self, span: Span) -> impl Iterator<Item = (Span, u64)> {
         let pieces = (self.after(span.start).saturating_sub(1)..self.0.len()).map(move |index| {
             let (start, floor) = self.0[index];
             let end = self.0.get(index + 1).map_or(u64::MAX, |next| next.0);
@@ -44,7 +44,33 @@ impl Floors {
     }
 
     /// The parts of `span` in which records of `sequence` count.
-    pub(super) fn live(&self, span: Span, sequence: u64) -> impl Iterator<Item = Span> {
+    pub(crate) fn live(&self, span: Span, sequence: u64) -> impl Iterator<Item = Span> {
         self.within(span).filter(move |&(_, floor)| floor <= sequence).map(|(piece, _)| piece)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn floors_agree_with_one_number_for_each_position() {
+        let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+        let config = ProptestConfig { rng_seed, failure_persistence: None, ..Default::default() };
+        let any_span = || (0..24_u64, 0..=24_u64).prop_map(|(start, end)| Span { start, end });
+        let steps = proptest::collection::vec((any_span(), 0..4_u64, any_span()), 0..12);
+        proptest!(config, |(steps in steps)| {
+            let (mut floors, mut model) = (Floors::default(), [u64::MAX; 24]);
+            for (span, floor, asked) in steps {
+                floors.set(span, floor);
+                (span.start..span.end).for_each(|position| model[position as usize] = floor);
+                prop_assert!(floors.is_ordered());
+                prop_assert!((0..24).map(|position| floors.at(position)).eq(model));
+                let live = floors.live(asked, 1).flat_map(|span| span.start..span.end);
+                prop_assert!(live.eq((asked.start..asked.end).filter(|&at| model[at as usize] <= 1)));
+            }
+        });
     }
 }

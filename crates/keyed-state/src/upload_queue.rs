@@ -1,40 +1,14 @@
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use holdpoint_state_files::{CapturedState, RawBlock};
 use parking_lot::{Mutex, MutexGuard};
-
-use crate::StateKind;
-use crate::span::Span;
 
 /// Capture pauses while this much waits to be uploaded.
 const LIMIT_BYTES: usize = if cfg!(test) { 512 } else { 8 << 20 };
 
-/// Records of one state, from one barrier.
 #[derive(Debug)]
-pub(crate) struct RawBlock {
-    pub(crate) state: Arc<str>,
-    pub(crate) sequence: u64,
-    pub(crate) span: Span,
-    pub(crate) dictionary: Vec<u8>,
-    pub(crate) records: Vec<u8>,
-}
-
-/// Sums up one state at a barrier.
-#[derive(Debug)]
-pub(crate) struct CapturedState {
-    pub(crate) name: Arc<str>,
-    pub(crate) kind: StateKind,
-    pub(crate) version: u32,
-    pub(crate) keys: u64,
-    /// Where the barrier's blocks hold everything.
-    pub(crate) rewritten: Span,
-    pub(crate) debt: f64,
-    pub(crate) live_bytes: u64,
-}
-
-#[derive(Debug)]
-pub(super) enum Parcel {
+pub(crate) enum Captured {
     Block(RawBlock),
     /// Follows all blocks of the barrier with this sequence number.
     End(u64, Vec<CapturedState>),
@@ -43,36 +17,36 @@ pub(super) enum Parcel {
 /// The queue from a worker to its uploads. It belongs to no one upload: what one leaves in it, the
 /// next takes, so a failed or dropped upload loses no change.
 #[derive(Debug, Default)]
-pub(crate) struct Outbox(Mutex<Queue>);
+pub(crate) struct UploadQueue(Mutex<Inner>);
 
 #[derive(Debug, Default)]
-struct Queue {
-    parcels: VecDeque<Parcel>,
+struct Inner {
+    items: VecDeque<Captured>,
     bytes: usize,
-    /// The uploads that exist, by sequence number. Only the first may take parcels.
+    /// The uploads that exist, by sequence number. Only the first may take items.
     uploads: BTreeMap<u64, Option<Waker>>,
     worker: Option<Waker>,
     is_closed: bool,
     wants_rewrite: bool,
 }
 
-fn wake_upload(mut queue: MutexGuard<'_, Queue>) {
+fn wake_upload(mut queue: MutexGuard<'_, Inner>) {
     let waker = queue.uploads.values_mut().next().and_then(Option::take);
     drop(queue);
     waker.into_iter().for_each(Waker::wake);
 }
 
-impl Outbox {
+impl UploadQueue {
     pub(crate) fn push_block(&self, block: RawBlock) {
         let mut queue = self.0.lock();
         queue.bytes += block.records.len();
-        queue.parcels.push_back(Parcel::Block(block));
+        queue.items.push_back(Captured::Block(block));
         wake_upload(queue);
     }
 
     pub(crate) fn push_end(&self, sequence: u64, states: Vec<CapturedState>) {
         let mut queue = self.0.lock();
-        queue.parcels.push_back(Parcel::End(sequence, states));
+        queue.items.push_back(Captured::End(sequence, states));
         wake_upload(queue);
     }
 
@@ -85,7 +59,7 @@ impl Outbox {
         self.0.lock().worker = Some(waker);
     }
 
-    /// Says that no more parcels will come.
+    /// Says that no more items will come.
     pub(crate) fn close(&self) {
         let mut queue = self.0.lock();
         queue.is_closed = true;
@@ -96,12 +70,12 @@ impl Outbox {
     pub(crate) fn clear_if_abandoned(&self) -> bool {
         let mut queue = self.0.lock();
         if queue.uploads.is_empty() {
-            (queue.parcels, queue.bytes) = (VecDeque::new(), 0);
+            (queue.items, queue.bytes) = (VecDeque::new(), 0);
         }
         queue.uploads.is_empty()
     }
 
-    pub(super) fn ask_for_rewrite(&self) {
+    pub(crate) fn ask_for_rewrite(&self) {
         self.0.lock().wants_rewrite = true;
     }
 
@@ -109,18 +83,18 @@ impl Outbox {
         std::mem::take(&mut self.0.lock().wants_rewrite)
     }
 
-    pub(super) fn enrol(&self, sequence: u64) {
+    pub(crate) fn register(&self, sequence: u64) {
         self.0.lock().uploads.insert(sequence, None);
     }
 
-    pub(super) fn leave(&self, sequence: u64) {
+    pub(crate) fn unregister(&self, sequence: u64) {
         let mut queue = self.0.lock();
         queue.uploads.remove(&sequence);
         wake_upload(queue);
     }
 
     /// Ready once all earlier uploads are gone.
-    pub(super) fn poll_turn(&self, sequence: u64, context: &Context<'_>) -> Poll<()> {
+    pub(crate) fn poll_turn(&self, sequence: u64, context: &Context<'_>) -> Poll<()> {
         let mut queue = self.0.lock();
         if queue.uploads.keys().next() == Some(&sequence) {
             return Poll::Ready(());
@@ -129,21 +103,21 @@ impl Outbox {
         Poll::Pending
     }
 
-    /// The next parcel, for the upload whose turn it is, unless the worker has gone.
-    pub(super) fn poll_parcel(&self, sequence: u64, context: &Context<'_>) -> Poll<Option<Parcel>> {
+    /// The next item, for the upload whose turn it is, unless the worker has gone.
+    pub(crate) fn poll_next(&self, sequence: u64, context: &Context<'_>) -> Poll<Option<Captured>> {
         let mut queue = self.0.lock();
-        let parcel = queue.parcels.pop_front();
-        if parcel.is_none() && !queue.is_closed {
+        let item = queue.items.pop_front();
+        if item.is_none() && !queue.is_closed {
             queue.uploads.insert(sequence, Some(context.waker().clone()));
             return Poll::Pending;
         }
-        if let Some(Parcel::Block(block)) = &parcel {
+        if let Some(Captured::Block(block)) = &item {
             let was_full = queue.bytes >= LIMIT_BYTES;
             queue.bytes -= block.records.len();
             let worker = queue.worker.clone().filter(|_| was_full && queue.bytes < LIMIT_BYTES);
             drop(queue);
             worker.into_iter().for_each(Waker::wake);
         }
-        Poll::Ready(parcel)
+        Poll::Ready(item)
     }
 }

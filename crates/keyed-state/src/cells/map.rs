@@ -1,14 +1,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::table::{Cell, Items, expect, read_item};
-use crate::{CodecError, Data, Key};
-use holdpoint_codec::{Decoder, Encoder, tag};
+use holdpoint_codec::{CodecError, Decoder, Encoder, tag};
+use holdpoint_core::Timestamp;
+use holdpoint_state_files::record::open_collection;
+
+use super::cell::{Cell, ItemReader};
+use crate::spec::{Data, Key};
 
 /// A map with more items than this is saved in patches.
 const SMALL_ITEMS: usize = if cfg!(test) { 2 } else { 16 };
 
+/// The times of one key's timers.
+pub(crate) type TimersCell = MapCell<Timestamp, ()>;
+
 /// One key's map.
-pub(super) enum MapCell<M, V> {
+pub(crate) enum MapCell<M, V> {
     /// Most maps, of windows and timers above all, never get a second item.
     One((M, V)),
     /// In order, in one allocation, and saved whole.
@@ -16,7 +22,7 @@ pub(super) enum MapCell<M, V> {
     Large(Box<LargeMap<M, V>>),
 }
 
-pub(super) struct LargeMap<M, V> {
+pub(crate) struct LargeMap<M, V> {
     items: BTreeMap<M, V>,
     /// What was written or removed since the map was saved; none if it must be saved whole.
     changed: Option<BTreeSet<M>>,
@@ -37,11 +43,11 @@ fn search<M: Ord, V>(items: &[(M, V)], key: &M) -> Result<usize, usize> {
 }
 
 impl<M: Key + Ord, V> MapCell<M, V> {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self::Small(Vec::new())
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match self {
             Self::One(_) => 1,
             Self::Small(items) => items.len(),
@@ -50,7 +56,7 @@ impl<M: Key + Ord, V> MapCell<M, V> {
     }
 
     #[inline]
-    pub(super) fn get(&self, key: &M) -> Option<&V> {
+    pub(crate) fn get(&self, key: &M) -> Option<&V> {
         match self {
             Self::One((only, value)) => (only == key).then_some(value),
             Self::Small(items) => search(items, key).ok().map(|index| &items[index].1),
@@ -59,7 +65,7 @@ impl<M: Key + Ord, V> MapCell<M, V> {
     }
 
     #[inline]
-    pub(super) fn get_or_insert_with(&mut self, key: M, make: impl FnOnce() -> V) -> &mut V {
+    pub(crate) fn get_or_insert_with(&mut self, key: M, make: impl FnOnce() -> V) -> &mut V {
         match self {
             Self::Small(items) if items.is_empty() => {
                 *self = Self::One((key, make()));
@@ -93,7 +99,7 @@ impl<M: Key + Ord, V> MapCell<M, V> {
         }
     }
 
-    pub(super) fn insert(&mut self, key: M, value: V) -> Option<V> {
+    pub(crate) fn insert(&mut self, key: M, value: V) -> Option<V> {
         let mut value = Some(value);
         let place = self.get_or_insert_with(key, || value.take().expect("made once"));
         value.map(|value| std::mem::replace(place, value))
@@ -105,7 +111,7 @@ impl<M: Key + Ord, V> MapCell<M, V> {
         Some(item)
     }
 
-    pub(super) fn remove(&mut self, key: &M) -> Option<V> {
+    pub(crate) fn remove(&mut self, key: &M) -> Option<V> {
         match self {
             Self::One((only, _)) if only != key => None,
             Self::One(_) => self.take_one().map(|(_, value)| value),
@@ -117,7 +123,7 @@ impl<M: Key + Ord, V> MapCell<M, V> {
         }
     }
 
-    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = (&M, &V)> {
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (&M, &V)> {
         let (small, large) = match self {
             Self::One(item) => (std::slice::from_ref(item), None),
             Self::Small(items) => (&items[..], None),
@@ -174,23 +180,23 @@ impl<M: Key + Ord, V: Data> Cell for MapCell<M, V> {
         }
     }
 
-    fn read(decoder: &mut Decoder<'_>, items: Items<'_, V>) -> Result<Self, CodecError> {
+    fn read(decoder: &mut Decoder<'_>, items: &mut ItemReader<'_, V>) -> Result<Self, CodecError> {
         Self::read_patch(None, decoder, items)
     }
 
     fn read_patch(
         base: Option<Self>,
         decoder: &mut Decoder<'_>,
-        items: Items<'_, V>,
+        items: &mut ItemReader<'_, V>,
     ) -> Result<Self, CodecError> {
         let mut map = base.unwrap_or_else(Self::new);
-        expect(decoder, tag::MAP)?;
+        open_collection(decoder, tag::MAP)?;
         while !decoder.input.eat(tag::END) {
-            let key = decoder.take()?;
+            let key = items.unmigrated(decoder)?;
             if decoder.input.eat(tag::REMOVED) {
                 map.remove(&key);
             } else {
-                map.insert(key, read_item(decoder, items)?);
+                map.insert(key, items.item(decoder)?);
             }
         }
         map.mark_saved();

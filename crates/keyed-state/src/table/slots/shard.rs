@@ -1,12 +1,14 @@
 use std::hint::select_unpredictable;
+use std::mem::needs_drop;
 use std::num::NonZeroU64;
 
-use super::bits::Bits;
-use crate::span::Span;
 use holdpoint_codec::mix;
+use holdpoint_state_files::Span;
+
+use super::bits::Bits;
 
 /// The low byte of an entry's hash gives way to these.
-pub(super) mod flag {
+pub(in crate::table) mod flag {
     pub(in crate::table) const MASK: u64 = 0xFF;
     /// A checkpoint may hold the key, so its removal must be recorded.
     pub(in crate::table) const CAPTURED: u64 = 2;
@@ -18,59 +20,68 @@ pub(super) mod flag {
     pub(in crate::table) const WRITTEN: u64 = 16;
 }
 
-pub(super) struct Entry<K, C> {
+pub(in crate::table) struct Entry<K, C> {
     word: NonZeroU64,
-    pub(super) key: K,
-    pub(super) cell: C,
+    pub(in crate::table) key: K,
+    pub(in crate::table) cell: C,
 }
 
 impl<K, C> Entry<K, C> {
+    pub(in crate::table) const OWNS_HEAP: bool = needs_drop::<K>() || needs_drop::<C>();
+
+    /// The memory that an entry is taken to use. Shards are a quarter to three quarters full.
     #[inline]
-    pub(super) fn new(hash: u64, flags: u64, key: K, cell: C) -> Self {
+    pub(in crate::table) fn cached_bytes(extra: Extra) -> usize {
+        let extra_bytes = if Self::OWNS_HEAP { size_of::<Extra>() } else { 0 };
+        2 * (size_of::<Option<Self>>() + extra_bytes) + extra.heap_bytes
+    }
+
+    #[inline]
+    pub(in crate::table) fn new(hash: u64, flags: u64, key: K, cell: C) -> Self {
         Self { word: NonZeroU64::MIN | (hash & !flag::MASK | flags), key, cell }
     }
 
     /// The hash, without its low byte.
     #[inline]
-    pub(super) fn hash(&self) -> u64 {
+    pub(in crate::table) fn hash(&self) -> u64 {
         self.word.get() & !flag::MASK
     }
 
     #[inline]
-    pub(super) fn has(&self, flag: u64) -> bool {
+    pub(in crate::table) fn has(&self, flag: u64) -> bool {
         self.word.get() & flag != 0
     }
 
     #[inline]
-    pub(super) fn raise(&mut self, flags: u64) {
+    pub(in crate::table) fn raise(&mut self, flags: u64) {
         self.word |= flags;
     }
 
-    pub(super) fn lower(&mut self, flags: u64) {
+    pub(in crate::table) fn lower(&mut self, flags: u64) {
         self.word = NonZeroU64::MIN | (self.word.get() & !flags);
     }
 }
 
 /// What only some tables keep for an entry. It lies beside the slots, so the others do not pay.
 #[derive(Clone, Copy)]
-pub(super) struct Extra {
-    pub(super) expires_ms: i64,
-    pub(super) heap_bytes: usize,
+pub(in crate::table) struct Extra {
+    pub(in crate::table) expires_ms: i64,
+    pub(in crate::table) heap_bytes: usize,
 }
 
 impl Extra {
-    pub(super) const NONE: Self = Self { expires_ms: i64::MAX, heap_bytes: 0 };
+    pub(in crate::table) const NONE: Self = Self { expires_ms: i64::MAX, heap_bytes: 0 };
 }
 
-/// What a shard still owes to one barrier.
-pub(super) struct Owed {
-    pub(super) generation: u64,
+/// What one snapshot still needs of a shard.
+pub(in crate::table) struct Pending {
+    pub(in crate::table) generation: u64,
     /// The entries that have yet to be encoded. Each is still as it was at the barrier.
-    pub(super) slots: Bits,
+    pub(in crate::table) slots: Bits,
     /// The records so far, in order.
-    pub(super) records: Vec<u8>,
+    pub(in crate::table) records: Vec<u8>,
     /// Whether the sweep has begun on the shard.
-    pub(super) is_begun: bool,
+    pub(in crate::table) is_begun: bool,
 }
 
 /// A hash table with linear probing, small enough to be rebuilt in one go.
@@ -78,34 +89,34 @@ pub(super) struct Owed {
 /// Entries lie in the slots themselves, so a lookup is one cache miss, at an address that the hash
 /// alone gives.
 #[repr(C, align(64))]
-pub(super) struct Shard<K, C> {
+pub(in crate::table) struct Shard<K, C> {
     // The first four fields are all that most writes read, and share a cache line.
-    pub(super) slots: Box<[Option<Entry<K, C>>]>,
+    pub(in crate::table) slots: Box<[Option<Entry<K, C>>]>,
     /// The entries written in `generation`.
-    pub(super) changed: Bits,
+    pub(in crate::table) changed: Bits,
     /// Differs between sizes, or entries read in slot order would pile up in a smaller shard.
     multiplier: u64,
     /// The generation in which a write has nothing to do but mark its slot, or else 0.
-    pub(super) quick_generation: u64,
+    pub(in crate::table) fast_generation: u64,
     /// The generation that the shard has caught up with.
-    pub(super) generation: u64,
-    pub(super) len: usize,
-    pub(super) span: Span,
+    pub(in crate::table) generation: u64,
+    pub(in crate::table) len: usize,
+    pub(in crate::table) span: Span,
     /// Its offsets are those that agree with `first_offset` in their highest `depth` bits.
     pub(super) first_offset: u64,
     pub(super) depth: u32,
     /// One for each slot, or none at all.
-    pub(super) extras: Box<[Extra]>,
+    pub(in crate::table) extras: Box<[Extra]>,
     /// The records of entries that were removed or evicted in `generation`.
-    pub(super) log: Vec<u8>,
+    pub(in crate::table) log: Vec<u8>,
     /// Oldest first.
-    pub(super) owed: Vec<Owed>,
+    pub(in crate::table) pending: Vec<Pending>,
 }
 
 /// Where a shard lies among a table's.
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
-    pub(super) span: Span,
+    pub(in crate::table) span: Span,
     pub(super) first_offset: u64,
     pub(super) depth: u32,
 }
@@ -126,7 +137,7 @@ impl<K: Eq, C> Shard<K, C> {
             slots: (0..slots).map(|_| None).collect(),
             changed: Bits::new(slots),
             multiplier: mix(salt) | 1,
-            quick_generation: 0,
+            fast_generation: 0,
             generation,
             len: 0,
             span,
@@ -134,15 +145,11 @@ impl<K: Eq, C> Shard<K, C> {
             depth,
             extras: vec![Extra::NONE; if extras { slots } else { 0 }].into(),
             log: Vec::new(),
-            owed: Vec::new(),
+            pending: Vec::new(),
         }
     }
 
-    pub(super) fn extent(&self) -> Extent {
-        Extent { span: self.span, first_offset: self.first_offset, depth: self.depth }
-    }
-
-    pub(super) fn is_full(&self) -> bool {
+    pub(in crate::table) fn is_full(&self) -> bool {
         self.len * 4 >= self.slots.len() * 3
     }
 
@@ -172,7 +179,7 @@ impl<K: Eq, C> Shard<K, C> {
     }
 
     #[inline]
-    pub(super) fn prefetch_slot(&self, slot: usize) {
+    pub(in crate::table) fn prefetch_slot(&self, slot: usize) {
         prefetch(self.slots.as_ptr().wrapping_add(slot));
     }
 
@@ -203,21 +210,21 @@ impl<K: Eq, C> Shard<K, C> {
     }
 
     #[inline]
-    pub(super) fn entry(&self, slot: usize) -> &Entry<K, C> {
+    pub(in crate::table) fn entry(&self, slot: usize) -> &Entry<K, C> {
         self.slots[slot].as_ref().expect("the slot was found to be in use")
     }
 
     #[inline]
-    pub(super) fn entry_mut(&mut self, slot: usize) -> &mut Entry<K, C> {
+    pub(in crate::table) fn entry_mut(&mut self, slot: usize) -> &mut Entry<K, C> {
         self.slots[slot].as_mut().expect("the slot was found to be in use")
     }
 
     #[inline]
-    pub(super) fn extra(&self, slot: usize) -> Extra {
+    pub(in crate::table) fn extra(&self, slot: usize) -> Extra {
         self.extras.get(slot).copied().unwrap_or(Extra::NONE)
     }
 
-    /// Adds an entry whose key is not here, as neither changed nor owed.
+    /// Adds an entry whose key is not here, as neither changed nor pending.
     #[inline]
     pub(super) fn place(&mut self, entry: Entry<K, C>, extra: Extra) -> usize {
         let mut slot = self.home(entry.hash());
@@ -229,11 +236,11 @@ impl<K: Eq, C> Shard<K, C> {
         if let Some(place) = self.extras.get_mut(slot) {
             *place = extra;
         }
-        self.owed.iter_mut().for_each(|owed| owed.slots.put(slot, false));
+        self.pending.iter_mut().for_each(|pending| pending.slots.put(slot, false));
         slot
     }
 
-    /// Takes out an entry that is not owed. Later entries of its run move back to close the gap.
+    /// Takes out an entry that is not pending. Later entries of its run move back to close the gap.
     pub(super) fn take(&mut self, mut gap: usize) -> Entry<K, C> {
         let taken = self.slots[gap].take().expect("the slot was found to be in use");
         self.len -= 1;
@@ -259,32 +266,33 @@ impl<K: Eq, C> Shard<K, C> {
     }
 
     fn marks(&mut self) -> impl Iterator<Item = &mut Bits> {
-        std::iter::once(&mut self.changed).chain(self.owed.iter_mut().map(|owed| &mut owed.slots))
+        std::iter::once(&mut self.changed)
+            .chain(self.pending.iter_mut().map(|pending| &mut pending.slots))
     }
 
-    /// Moves every entry, with its marks, to the one of the empty `heirs` that spans it. The
-    /// first heir gets the log and the records.
-    pub(super) fn bequeath(&mut self, heirs: &mut [Self]) {
-        for heir in heirs.iter_mut() {
-            heir.log = std::mem::take(&mut self.log);
-            for owed in &mut self.owed {
+    /// Moves every entry, with its marks, to the one of the empty `successors` that spans it. The
+    /// first gets the log and the records.
+    pub(super) fn move_into(&mut self, successors: &mut [Self]) {
+        for successor in successors.iter_mut() {
+            successor.log = std::mem::take(&mut self.log);
+            for pending in &mut self.pending {
                 let (slots, records) =
-                    (Bits::new(heir.slots.len()), std::mem::take(&mut owed.records));
-                heir.owed.push(Owed {
-                    generation: owed.generation,
+                    (Bits::new(successor.slots.len()), std::mem::take(&mut pending.records));
+                successor.pending.push(Pending {
+                    generation: pending.generation,
                     slots,
                     records,
                     is_begun: false,
                 });
             }
         }
-        let first_span = heirs[0].span;
+        let first_span = successors[0].span;
         for from in 0..self.slots.len() {
             let Some(entry) = self.slots[from].take() else { continue };
-            let heir = &mut heirs[usize::from(!first_span.contains(entry.hash()))];
-            let to = heir.place(entry, self.extra(from));
-            heir.changed.put(to, self.changed.get(from));
-            for (new, old) in heir.owed.iter_mut().zip(&self.owed) {
+            let successor = &mut successors[usize::from(!first_span.contains(entry.hash()))];
+            let to = successor.place(entry, self.extra(from));
+            successor.changed.put(to, self.changed.get(from));
+            for (new, old) in successor.pending.iter_mut().zip(&self.pending) {
                 new.slots.put(to, old.slots.get(from));
             }
         }

@@ -1,20 +1,18 @@
+//! Merges the records of a part into entries, without the job's types.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
+use holdpoint_codec::{CodecError, Decoder, Value, saved_key_hash, saved_key_identity, tag};
 use holdpoint_core::{StatePart, Timestamp};
 use holdpoint_storage::{Storage, StorageError};
 
-use super::{OpenBlock, SavedPart};
-use crate::error::Result;
+use crate::kind::StateKind;
+use crate::reader::{OpenBlock, SavedPart};
+use crate::record::{open_collection, read_expiry};
+use crate::sizes::Sizes;
 use crate::span::Span;
-use crate::table::read_expiry;
-use crate::{CodecError, StateKind, Value};
-use holdpoint_codec::{Decoder, tag};
-use holdpoint_codec::{saved_key_hash, saved_key_identity};
-
-/// About how many bytes of records are merged in memory at once.
-const WINDOW_BYTES: u64 = if cfg!(test) { 256 } else { 2 << 20 };
 
 /// One key's state in a checkpoint.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,9 +34,10 @@ pub struct SavedEntry {
 ///
 /// They come state by state, each in the order of its keys' hashes.
 #[derive(Debug)]
-pub struct SavedEntries {
+pub struct EntryReader {
     storage: Arc<dyn Storage>,
     part: StatePart,
+    sizes: Sizes,
     saved: Option<SavedPart>,
     /// The state that is being read, and how far.
     state: usize,
@@ -63,21 +62,19 @@ enum Content {
 
 type Window = BTreeMap<(u64, Vec<u8>), Merged>;
 
-impl SavedEntries {
+impl EntryReader {
     /// Prepares to read `part`, which has the kind `keyed`. Nothing is read yet.
-    pub fn new(storage: Arc<dyn Storage>, part: &StatePart) -> Self {
+    pub fn new(storage: Arc<dyn Storage>, part: &StatePart, sizes: Sizes) -> Self {
         let ready = Window::new().into_values();
-        Self { storage, part: part.clone(), saved: None, state: 0, position: 0, ready }
+        Self { storage, part: part.clone(), sizes, saved: None, state: 0, position: 0, ready }
     }
 
     /// The next entry, if there is one.
-    ///
-    /// # Errors
-    /// [`StateError::Storage`](crate::StateError::Storage) if a file is missing or damaged.
-    pub async fn next(&mut self) -> Result<Option<SavedEntry>> {
+    pub async fn next(&mut self) -> Result<Option<SavedEntry>, StorageError> {
         let saved = match &mut self.saved {
             Some(saved) => saved,
-            none => none.insert(SavedPart::open(&self.storage, &self.part, Span::ALL).await?),
+            none => none
+                .insert(SavedPart::open(&self.storage, &self.part, Span::ALL, self.sizes).await?),
         };
         while let Some(state) = saved.states().get(self.state) {
             if let Some(Merged { key, content, expires_ms }) = self.ready.next() {
@@ -98,7 +95,7 @@ impl SavedEntries {
             }
             let stored_bytes = saved.stored_bytes(&state.name);
             let bytes = state.live_bytes.clamp(stored_bytes, stored_bytes.saturating_mul(255));
-            let length = saved.span.len().div_ceil(bytes / WINDOW_BYTES + 1);
+            let length = saved.span.len().div_ceil(bytes / self.sizes.merged_bytes + 1);
             let span = Span { start, end: (start + length).min(saved.span.end) };
             let mut window = Window::new();
             let mut reads = saved.fetch(&self.storage, span, |name| *name == *state.name);
@@ -149,7 +146,7 @@ impl Content {
                     Some(Self::Value(Value::Sequence(items))) => items,
                     _ => Vec::new(),
                 };
-                crate::table::expect(decoder, tag::SEQUENCE)?;
+                open_collection(decoder, tag::SEQUENCE)?;
                 items.extend(decoder.until_end(Value::read)?);
                 Ok(Self::Value(Value::Sequence(items)))
             }
@@ -158,7 +155,7 @@ impl Content {
                     Some(Self::Map(items, count)) => (items, count),
                     _ => (BTreeMap::new(), 0),
                 };
-                crate::table::expect(decoder, tag::MAP)?;
+                open_collection(decoder, tag::MAP)?;
                 while !decoder.input.eat(tag::END) {
                     let key = Value::read(decoder)?;
                     let id = saved_key_identity(&key);

@@ -1,4 +1,4 @@
-use crate::span::Span;
+use holdpoint_state_files::{ResumedState, Span};
 
 /// How many bytes are rewritten for each byte of changes. Storage settles near `1 + 1 / RATE` times
 /// the live state, and a checkpoint costs `1 + RATE` times its changes.
@@ -11,30 +11,35 @@ const LEAST_CHANGE_BYTES: u64 = 256;
 /// Decides which part of a worker's range each checkpoint rewrites, so that old files fall out of
 /// use as fast as new ones come.
 #[derive(Debug)]
-pub(super) struct Rotation {
+pub(super) struct RewriteSchedule {
     span: Span,
     /// Where the next rewrite starts.
-    pub(super) next: u64,
-    /// The share of the range that changes have paid for, and that has not been rewritten yet.
-    pub(super) debt: f64,
+    next: u64,
+    /// The share of the range that the changes so far call for, and that is not yet rewritten.
+    pub(super) due: f64,
     /// The size of the state before compression, as the last turn measured it.
     pub(super) live_bytes: u64,
-    /// What the current turn has rewritten.
+    /// How many positions and bytes the current turn through the range has rewritten.
     turn: (u64, u64),
 }
 
-impl Rotation {
+impl RewriteSchedule {
     pub(super) fn new(span: Span) -> Self {
-        Self { span, next: span.start, debt: 0.0, live_bytes: 0, turn: (0, 0) }
+        Self { span, next: span.start, due: 0.0, live_bytes: 0, turn: (0, 0) }
+    }
+
+    pub(super) fn resume(&mut self, saved: &ResumedState) {
+        (self.next, self.due) = (saved.stalest_position, saved.rewrite_due);
+        self.live_bytes = saved.live_bytes;
     }
 
     /// A removal costs few bytes but frees many, so it is counted in keys.
     pub(super) fn note_removals(&mut self, removed_keys: u64, keys: u64) {
-        self.debt += RATE * removed_keys as f64 / (removed_keys + keys).max(1) as f64;
+        self.due += RATE * removed_keys as f64 / (removed_keys + keys).max(1) as f64;
     }
 
-    /// Takes account of a finished capture.
-    pub(super) fn note_capture(
+    /// Takes account of a finished snapshot.
+    pub(super) fn note_snapshot(
         &mut self,
         rewritten: Span,
         rewritten_bytes: u64,
@@ -49,22 +54,22 @@ impl Rotation {
             if positions >= self.span.len() { bytes } else { self.live_bytes.max(bytes) };
         if change_bytes > 0 {
             let change_bytes = change_bytes.max(LEAST_CHANGE_BYTES);
-            self.debt += RATE * change_bytes as f64 / self.live_bytes.max(1) as f64;
+            self.due += RATE * change_bytes as f64 / self.live_bytes.max(1) as f64;
         }
     }
 
     /// The span to rewrite now, which may be empty.
     pub(super) fn take(&mut self, all: bool) -> Span {
-        if all || self.debt >= 1.0 {
-            (self.next, self.debt) = (self.span.start, 0.0);
+        if all || self.due >= 1.0 {
+            (self.next, self.due) = (self.span.start, 0.0);
             return self.span;
         }
-        if self.debt < LEAST_SHARE {
+        if self.due < LEAST_SHARE {
             return Span::default();
         }
-        let length = (self.debt * self.span.len() as f64).ceil() as u64;
+        let length = (self.due * self.span.len() as f64).ceil() as u64;
         let span = Span { start: self.next, end: (self.next + length).min(self.span.end) };
-        self.debt = (self.debt - span.len() as f64 / self.span.len() as f64).max(0.0);
+        self.due = (self.due - span.len() as f64 / self.span.len() as f64).max(0.0);
         self.next = if span.end == self.span.end { self.span.start } else { span.end };
         span
     }

@@ -1,0 +1,21 @@
+use holdpoint_codec::{CodecError, Decoder, Encoder};
+
+use super::cell::{Cell, ItemReader};
+use crate::spec::Data;
+
+pub(crate) struct ValueCell<V>(pub(crate) V);
+
+impl<V: Data> Cell for ValueCell<V> {
+    type Item = V;
+    const PATCHES: bool = false;
+
+    #[inline]
+    fn write_whole(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
+        encoder.put(&self.0)
+    }
+
+    #[inline]
+    fn read(decoder: &mut Decoder<'_>, items: &mut ItemReader<'_, V>) -> Result<Self, CodecError> {
+        items.item(decoder).map(Self)
+    }
+}

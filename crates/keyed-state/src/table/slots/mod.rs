@@ -1,0 +1,189 @@
+//! The entries that are in memory.
+//!
+//! They lie in *shards*, each a small hash table for one span of the worker's range. The whole grows
+//! by extendible hashing: one shard is rebuilt or split at a time, so no step is large.
+
+mod bits;
+mod shard;
+
+use std::ops::{Index, IndexMut};
+
+pub(super) use bits::Bits;
+use holdpoint_state_files::{Span, WorkerRange};
+use shard::Extent;
+pub(super) use shard::{Entry, Extra, Pending, Shard, flag};
+
+/// Past this depth shards only grow, which bounds the directory when hashes collide on purpose.
+const MAX_DEPTH: u32 = 20;
+
+/// A shard and a slot in it. It holds until an entry is added or removed.
+pub(super) type Place = (usize, usize);
+
+pub(super) struct Slots<K, C> {
+    shards: Vec<Shard<K, C>>,
+    /// The shard for each value of an offset's highest `depth` bits.
+    directory: Vec<u32>,
+    depth: u32,
+    range: WorkerRange,
+    len: u64,
+    /// Whether entries have an [`Extra`].
+    has_extras: bool,
+}
+
+impl<K: Eq, C> Slots<K, C> {
+    /// A shard that fills up with more entries than this is split.
+    const SHARD_ENTRIES: usize = {
+        let fitting = (256 << 10) / size_of::<Option<Entry<K, C>>>();
+        if cfg!(test) {
+            16
+        } else if fitting < 256 {
+            256
+        } else {
+            fitting
+        }
+    };
+
+    pub(super) fn new(range: WorkerRange, generation: u64, has_extras: bool) -> Self {
+        let mut slots =
+            Self { shards: Vec::new(), directory: Vec::new(), depth: 0, range, len: 0, has_extras };
+        slots.reserve(0, generation);
+        slots
+    }
+
+    /// Lays empty slots out for `keys`, so that filling them rebuilds nothing.
+    pub(super) fn reserve(&mut self, keys: usize, generation: u64) {
+        assert_eq!(self.len, 0, "only an empty table is laid out again");
+        let shards = keys.div_ceil(Self::SHARD_ENTRIES).next_power_of_two();
+        self.depth = shards.ilog2().min(MAX_DEPTH).min(self.span().len().ilog2());
+        self.directory = (0..1 << self.depth).collect();
+        let shard = |&index: &u32| {
+            let first_offset = u64::from(index) << (32 - self.depth);
+            self.empty_shard(first_offset, self.depth, keys >> self.depth, generation)
+        };
+        self.shards = self.directory.iter().map(shard).collect();
+    }
+
+    pub(super) fn span(&self) -> Span {
+        self.range.span()
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub(super) fn shards(&self) -> usize {
+        self.shards.len()
+    }
+
+    #[inline(always)]
+    pub(super) fn shard_of(&self, hash: u64) -> usize {
+        self.directory[(self.range.offset(hash) >> (32 - self.depth)) as usize] as usize
+    }
+
+    #[inline]
+    pub(super) fn shard_at(&self, position: u64) -> usize {
+        self.shard_of(position << 32)
+    }
+
+    #[inline(always)]
+    pub(super) fn find(&self, hash: u64, key: &K) -> Option<Place> {
+        let shard = self.shard_of(hash);
+        self.shards[shard].find(hash, key).map(|slot| (shard, slot))
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch(&self, hash: u64) {
+        self.shards[self.shard_of(hash)].prefetch(hash);
+    }
+
+    #[inline]
+    pub(super) fn entry(&self, (shard, slot): Place) -> &Entry<K, C> {
+        self.shards[shard].entry(slot)
+    }
+
+    /// Adds an entry to its shard, which has room for it and does not have its key.
+    #[inline]
+    pub(super) fn insert(&mut self, shard: usize, entry: Entry<K, C>, extra: Extra) -> Place {
+        self.len += 1;
+        (shard, self.shards[shard].place(entry, extra))
+    }
+
+    /// Takes out an entry that is not pending.
+    pub(super) fn take(&mut self, (shard, slot): Place) -> Entry<K, C> {
+        self.len -= 1;
+        let entry = self.shards[shard].take(slot);
+        if self.shards[shard].is_sparse() {
+            self.resize(shard);
+        }
+        entry
+    }
+
+    /// Rebuilds a shard at the size that suits its entries.
+    #[cold]
+    pub(super) fn resize(&mut self, shard: usize) {
+        let old = &self.shards[shard];
+        let mut new = [self.empty_shard(old.first_offset, old.depth, old.len, old.generation)];
+        self.shards[shard].move_into(&mut new);
+        [self.shards[shard]] = new;
+    }
+
+    pub(super) fn can_split(&self, shard: usize) -> bool {
+        let shard = &self.shards[shard];
+        shard.len >= 8 && shard.depth < MAX_DEPTH && shard.span.len() > 2
+    }
+
+    /// Whether a full shard should be split rather than resized.
+    pub(super) fn is_due_to_split(&self, shard: usize) -> bool {
+        self.shards[shard].len > Self::SHARD_ENTRIES && self.can_split(shard)
+    }
+
+    /// Halves the span of a shard that holds no encoded records.
+    pub(super) fn split(&mut self, shard: usize) {
+        let old = &self.shards[shard];
+        let (first_offset, depth) = (old.first_offset, old.depth);
+        let half = 1 << (31 - depth);
+        let middle = first_offset + half;
+        let is_low = |entry: &&Entry<K, C>| self.range.offset(entry.hash()) < middle;
+        let low = old.slots.iter().flatten().filter(is_low).count();
+        let mut halves = [(first_offset, low), (middle, old.len - low)]
+            .map(|(first, entries)| self.empty_shard(first, depth + 1, entries, old.generation));
+        self.shards[shard].move_into(&mut halves);
+
+        if depth == self.depth {
+            self.directory = self.directory.iter().flat_map(|&shard| [shard; 2]).collect();
+            self.depth += 1;
+        }
+        let index = |offset: u64| (offset >> (32 - self.depth)) as usize;
+        self.directory[index(middle)..index(middle + half)].fill(self.shards.len() as u32);
+        let [low, high] = halves;
+        self.shards[shard] = low;
+        self.shards.push(high);
+    }
+
+    fn empty_shard(
+        &self,
+        first_offset: u64,
+        depth: u32,
+        entries: usize,
+        generation: u64,
+    ) -> Shard<K, C> {
+        let span = self.range.between(first_offset, first_offset + (1 << (32 - depth)));
+        Shard::new(Extent { span, first_offset, depth }, entries, generation, self.has_extras)
+    }
+}
+
+impl<K, C> Index<usize> for Slots<K, C> {
+    type Output = Shard<K, C>;
+
+    #[inline(always)]
+    fn index(&self, shard: usize) -> &Shard<K, C> {
+        &self.shards[shard]
+    }
+}
+
+impl<K, C> IndexMut<usize> for Slots<K, C> {
+    #[inline(always)]
+    fn index_mut(&mut self, shard: usize) -> &mut Shard<K, C> {
+        &mut self.shards[shard]
+    }
+}
