@@ -4,7 +4,7 @@ use std::task::{Poll, Waker};
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 
-use crate::Failure;
+use crate::{DeleteError, Failure};
 
 pub(crate) type Action = Box<dyn FnOnce() + Send>;
 
@@ -18,9 +18,9 @@ pub struct CleanerStats {
     pub deleted_files: u64,
     /// Attempts that failed and are repeated.
     pub retries: u64,
-    /// Files that were given up.
+    /// Files that were given up: after their last attempt, or because the task was dropped.
     pub failed_files: u64,
-    /// The last of those.
+    /// The last of those, unless it was dropped with the task in the middle of its attempts.
     pub last_failure: Option<Failure>,
 }
 
@@ -51,10 +51,22 @@ pub(crate) struct State {
     pub(crate) stats: CleanerStats,
     pub(crate) handles_gone: bool,
     task_gone: bool,
+    /// Whether any file or action has been lost with the task.
+    pub(crate) lost_work: bool,
     waiters: Vec<Waker>,
 }
 
 impl State {
+    /// Notes work that the task will never do: a number of files, one of which is named.
+    fn lose(&mut self, files: usize, named: Option<String>) {
+        self.lost_work = true;
+        self.stats.failed_files += files as u64;
+        if let Some(path) = named {
+            let error = DeleteError::Permanent("the cleaner's task was dropped".into());
+            self.stats.last_failure = Some(Failure { path, attempts: 0, error });
+        }
+    }
+
     /// Notes that a file is deleted or given up.
     pub(crate) fn settle(&mut self, group: u64) {
         self.stats.backlog_files -= 1;
@@ -74,6 +86,7 @@ impl Backlog {
     pub(crate) fn push(&self, paths: Vec<String>, after: Action) {
         let mut state = self.state.lock();
         if state.task_gone {
+            state.lose(paths.len(), paths.last().cloned());
             return;
         }
         let group = state.next_group;
@@ -110,12 +123,15 @@ impl Backlog {
         waiters.into_iter().for_each(Waker::wake);
     }
 
-    /// Forgets all work. Actions are dropped outside the lock, since one may hold a handle.
+    /// Gives up all work. Actions are dropped outside the lock, since one may hold a handle.
     pub(crate) fn abandon(&self) {
         let mut state = self.state.lock();
         state.task_gone = true;
-        state.queue.clear();
-        state.stats.backlog_files = 0;
+        let files = std::mem::take(&mut state.stats.backlog_files);
+        let named = std::mem::take(&mut state.queue).pop_back().map(|item| item.path);
+        if state.open_groups > 0 {
+            state.lose(files, named);
+        }
         let actions = (std::mem::take(&mut state.groups), std::mem::take(&mut state.due));
         drop(state);
         drop(actions);

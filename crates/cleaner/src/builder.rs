@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use holdpoint_core::{Clock, SystemClock};
 
-use crate::backlog::Backlog;
-use crate::{Cleaner, CleanerTask, Delete, Failure};
+use crate::{Delete, Failure};
 
-/// The settings of a [`Cleaner`].
+/// The settings of a [`Cleaner`](crate::Cleaner).
 #[must_use]
 pub struct CleanerBuilder {
     pub(crate) storage: Arc<dyn Delete>,
@@ -16,7 +15,7 @@ pub struct CleanerBuilder {
     pub(crate) parallel_requests: usize,
     pub(crate) attempts: u32,
     pub(crate) on_failure: Box<dyn FnMut(&Failure) + Send>,
-    max_backlog: usize,
+    pub(crate) max_backlog: usize,
     first_backoff: Duration,
     longest_backoff: Duration,
 }
@@ -64,12 +63,6 @@ impl CleanerBuilder {
     /// What to call, on the task, for each file that is given up. It is also logged and counted.
     pub fn on_failure(self, report: impl FnMut(&Failure) + Send + 'static) -> Self {
         Self { on_failure: Box::new(report), ..self }
-    }
-
-    /// The cleaner, and the task that must be polled for it to delete anything.
-    pub fn build(self) -> (Cleaner, CleanerTask) {
-        let backlog = Arc::new(Backlog::new(self.max_backlog));
-        (Cleaner::new(backlog.clone()), CleanerTask::new(self, backlog))
     }
 
     pub(crate) fn backoff_after(&self, attempts: u32) -> Duration {

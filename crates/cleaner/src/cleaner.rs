@@ -2,13 +2,25 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::backlog::Backlog;
-use crate::{CleanerBuilder, CleanerStats, Delete};
+use crate::{CleanerBuilder, CleanerStats, CleanerTask, Delete};
 
 /// Takes files to delete. It never blocks and does no I/O; clones share one backlog.
 ///
-/// If its task is dropped, the backlog is forgotten, as in a crash, and all waits end.
+/// If its task is dropped, nothing more is deleted, as in a crash. Those files count as
+/// [failed](CleanerStats::failed_files), all waits end, and [`try_idle`](Self::try_idle) fails.
 #[derive(Clone)]
 pub struct Cleaner(Arc<Handle>);
+
+/// A cleaner's task was dropped before it had done all that it was given.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the cleaner's task was dropped with work left; files that were not deleted: {failed_files}"
+)]
+#[non_exhaustive]
+pub struct TaskDropped {
+    /// How many files the cleaner has given up in all.
+    pub failed_files: u64,
+}
 
 struct Handle(Arc<Backlog>);
 
@@ -19,13 +31,21 @@ impl Drop for Handle {
     }
 }
 
+impl CleanerBuilder {
+    /// The cleaner, and the task that must be polled for it to delete anything.
+    pub fn build(self) -> (Cleaner, CleanerTask) {
+        let backlog = Arc::new(Backlog::new(self.max_backlog));
+        (Cleaner::new(backlog.clone()), CleanerTask::new(self, backlog))
+    }
+}
+
 impl Cleaner {
     /// Starts to build a cleaner that deletes from `storage`.
     pub fn builder(storage: impl Delete) -> CleanerBuilder {
         CleanerBuilder::new(Arc::new(storage))
     }
 
-    pub(crate) fn new(backlog: Arc<Backlog>) -> Self {
+    fn new(backlog: Arc<Backlog>) -> Self {
         Self(Arc::new(Handle(backlog)))
     }
 
@@ -77,8 +97,26 @@ impl Cleaner {
     }
 
     /// Waits until every file is deleted or given up, and every action has run.
+    ///
+    /// If the task was dropped before that, this returns with a warning in the log.
     pub async fn idle(&self) {
+        if let Err(dropped) = self.try_idle().await {
+            tracing::warn!("{dropped}");
+        }
+    }
+
+    /// Like [`idle`](Self::idle), for a caller that acts on the difference.
+    ///
+    /// # Errors
+    /// If the task was dropped with work left, or has been given work since.
+    pub async fn try_idle(&self) -> Result<(), TaskDropped> {
         self.backlog().until(|state| state.open_groups == 0).await;
+        let state = self.backlog().state.lock();
+        if state.lost_work {
+            Err(TaskDropped { failed_files: state.stats.failed_files })
+        } else {
+            Ok(())
+        }
     }
 
     /// The counts so far.

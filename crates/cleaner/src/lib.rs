@@ -34,7 +34,7 @@ mod task;
 pub use async_trait::async_trait;
 pub use backlog::CleanerStats;
 pub use builder::CleanerBuilder;
-pub use cleaner::Cleaner;
+pub use cleaner::{Cleaner, TaskDropped};
 pub use delete::{Delete, DeleteError, Failure};
 pub use holdpoint_core::{Clock, Sleep, Timestamp};
 pub use task::CleanerTask;

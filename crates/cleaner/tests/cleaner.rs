@@ -162,12 +162,25 @@ fn the_task_finishes_its_backlog_and_ends_once_the_handles_are_gone() {
 }
 
 #[test]
-fn waits_end_when_the_task_is_dropped() {
+fn waits_end_when_the_task_is_dropped_and_what_stays_is_reported() {
     let (cleaner, task) = Cleaner::builder(Fake::default()).max_backlog(count(1)).build();
     cleaner.discard(["file"]);
     assert!(cleaner.idle().now_or_never().is_none());
     drop(task);
     assert!(cleaner.idle().now_or_never().is_some() && !cleaner.is_behind());
+    assert_eq!(block_on(cleaner.try_idle()).unwrap_err().failed_files, 1);
+    assert_eq!(cleaner.stats().last_failure.unwrap().path, "file");
+}
+
+#[test]
+fn a_task_that_is_dropped_after_its_work_is_a_failure_only_once_there_is_more() {
+    let (cleaner, mut task) = Cleaner::builder(Fake::default()).build();
+    cleaner.discard(["file"]);
+    assert!((&mut task).now_or_never().is_none());
+    drop(task);
+    assert_eq!(block_on(cleaner.try_idle()), Ok(()));
+    cleaner.discard(["one", "two"]);
+    assert_eq!(block_on(cleaner.try_idle()).unwrap_err().failed_files, 2);
 }
 
 proptest! {
