@@ -22,6 +22,8 @@ pub enum StorageError {
         file: String,
         /// What the back end said.
         cause: String,
+        /// Whether a disk or a quota has no room left, so that deleting files would help.
+        is_full: bool,
     },
     /// A write may have happened, or may still happen. Repeat it with the same bytes.
     #[error("{file} may or may not have been written: {cause}")]
@@ -111,7 +113,7 @@ impl StorageError {
 
     /// An [`Unavailable`](Self::Unavailable) error.
     pub fn unavailable(file: impl Into<String>, cause: impl Display) -> Self {
-        Self::Unavailable { file: file.into(), cause: cause.to_string() }
+        Self::Unavailable { file: file.into(), cause: cause.to_string(), is_full: false }
     }
 
     /// An [`OutcomeUnknown`](Self::OutcomeUnknown) error.
@@ -131,6 +133,9 @@ impl StorageError {
             | Kind::InvalidInput
             | Kind::InvalidFilename
             | Kind::Unsupported => Self::refused(file, error),
+            Kind::StorageFull | Kind::QuotaExceeded => {
+                Self::Unavailable { file, cause: error.to_string(), is_full: true }
+            }
             _ => Self::unavailable(file, error),
         }
     }

@@ -16,6 +16,9 @@ use crate::{Created, Storage, StorageError, Upload, check_path};
 ///
 /// A write goes to a temporary file, which is synced and then renamed or linked; then the folder
 /// is synced. Blocking calls run on a shared pool of threads, never on the caller's.
+///
+/// Once it has seen its folder it never makes it again: if the folder is moved or removed, writes
+/// fail until it is back.
 #[derive(Clone, Debug)]
 pub struct FileStorage(Arc<Folder>);
 
@@ -56,7 +59,7 @@ impl FileStorage {
         check_path(path)?;
         let file = self.0.root.join(path);
         let result = self.run(move |folder| call(&*folder.calls, &file)).await;
-        result.map_err(|error| match error.kind() {
+        result.inspect(|_| self.0.saw_root()).map_err(|error| match error.kind() {
             // As in an object store, where a folder is only a prefix.
             io::ErrorKind::IsADirectory => StorageError::NotFound { file: self.describe(path) },
             _ => self.0.error(path, &error),
@@ -91,7 +94,9 @@ impl Storage for FileStorage {
     }
 
     async fn create(&self, path: &str, bytes: Bytes) -> Result<Created, StorageError> {
-        self.write(path, bytes, Staged::link).await
+        check_path(path)?;
+        let path = path.to_owned();
+        self.run(move |folder| folder.create(&path, &bytes)).await
     }
 
     async fn upload(&self, path: &str) -> Result<Box<dyn Upload>, StorageError> {

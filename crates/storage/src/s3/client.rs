@@ -1,11 +1,15 @@
 use std::io;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::FutureExt;
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::{BackoffConfig, ClientConfigKey, ClientOptions, RetryConfig};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential, AwsCredentialProvider};
+use object_store::{BackoffConfig, CredentialProvider, RetryConfig};
 use tokio::runtime::{Builder, Runtime};
+
+use super::transport::Connector;
+use super::variables::Settings;
 
 /// The client needs tokio. A runtime of its own lets callers use any executor, and outlives them.
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
@@ -14,16 +18,6 @@ static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
 
 /// For how long a request is repeated.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// For how long a request may go without an answer, or without the next bytes of one.
-const SILENCE: Duration = Duration::from_secs(25);
-const _: () = assert!(SILENCE.as_secs() < PATIENCE.as_secs(), "a request that hangs is sent again");
-
-/// The settings before any variable. The client's own limit is on a whole request, which a large
-/// file on a slow link would never meet.
-pub(super) fn defaults() -> AmazonS3Builder {
-    let options = ClientOptions::new().with_timeout_disabled().with_read_timeout(SILENCE);
-    AmazonS3Builder::new().with_client_options(options)
-}
 
 /// Two clients of one bucket, which share their credentials.
 #[derive(Clone)]
@@ -36,31 +30,19 @@ pub(super) struct Clients {
 }
 
 impl Clients {
-    pub(super) fn connect(mut builder: AmazonS3Builder) -> Result<Self, String> {
+    pub(super) fn connect(Settings { builder, read_timeout }: Settings) -> Result<Self, String> {
         let runtime = RUNTIME.as_ref().map_err(|error| format!("cannot start threads: {error}"))?;
         // This fails if the program has chosen a provider, which then serves us too.
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is quick to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let setting = |key| builder.get_config_value(&key);
-        let endpoint = setting(Key::S3Endpoint).or_else(|| setting(Key::Endpoint));
-        let has_keys = setting(Key::AccessKeyId).is_some();
-        match endpoint {
-            Some(endpoint) if endpoint.starts_with("http://") => {
-                builder = builder.with_allow_http(true);
-                // With no token service to call either, a system without certificates will do.
-                let key = Key::Client(ClientConfigKey::NoSystemCertificates);
-                builder = builder.with_config(key, has_keys.to_string());
-            }
-            Some(endpoint) if !endpoint.starts_with("https://") => {
-                return Err("AWS_ENDPOINT_URL must start with http:// or https://".to_owned());
-            }
-            _ => {}
-        }
+        let builder = builder.with_http_connector(Connector { read_timeout });
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(2), ..Default::default() };
         let retry = RetryConfig { backoff, max_retries: 1000, retry_timeout: PATIENCE };
         let build = |builder: AmazonS3Builder| builder.build().map_err(|error| error.to_string());
+        let source = build(builder.clone().with_retry(retry.clone()))?.credentials().clone();
+        let limit = PATIENCE.saturating_add(read_timeout.saturating_mul(2));
+        let builder = builder.with_credentials(Arc::new(Credentials { source, limit }));
         let patient = build(builder.clone().with_retry(retry.clone()))?;
-        let builder = builder.with_credentials(patient.credentials().clone());
         let once = build(builder.with_retry(RetryConfig { max_retries: 0, ..retry }))?;
         Ok(Self { patient, once, runtime })
     }
@@ -84,5 +66,25 @@ impl Clients {
     /// Starts a request that nobody waits for.
     pub(super) fn detach(&self, request: impl Future<Output = ()> + Send + 'static) {
         self.runtime.spawn(request);
+    }
+}
+
+/// Requests queue for credentials, and each that finds none fetches them in its turn. Without a
+/// limit on that wait, the last of many would wait for all the others' failures.
+#[derive(Debug)]
+struct Credentials {
+    source: AwsCredentialProvider,
+    limit: Duration,
+}
+
+#[async_trait]
+impl CredentialProvider for Credentials {
+    type Credential = AwsCredential;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
+        tokio::time::timeout(self.limit, self.source.get_credential()).await.unwrap_or_else(|_| {
+            let source = format!("no credentials came in {:?}", self.limit).into();
+            Err(object_store::Error::Generic { store: "S3", source })
+        })
     }
 }

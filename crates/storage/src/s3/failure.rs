@@ -7,6 +7,33 @@ use object_store::Error;
 
 use crate::StorageError;
 
+/// Codes that come with status 400, though the same request may well work a moment later.
+const PASSING: &[&str] = &[
+    "BadDigest",
+    "BandwidthLimitExceeded",
+    "IDPCommunicationError",
+    "IncompleteBody",
+    "InvalidIdentityToken",
+    "PriorRequestNotComplete",
+    "RequestLimitExceeded",
+    "RequestThrottled",
+    "RequestThrottledException",
+    "RequestTimeout",
+    "SlowDown",
+    "ThrottledException",
+    "Throttling",
+    "ThrottlingException",
+    "TooManyRequestsException",
+];
+
+/// Codes that pass once the request is signed anew, which the client's own repeats are not.
+const STALE: &[&str] = &["ExpiredToken", "ExpiredTokenException", "RequestTimeTooSkewed"];
+
+/// Whether the server's `answer` names a fault for which the same request is worth repeating.
+pub(super) fn passes_at_once(answer: &str) -> bool {
+    element(answer, "Code").is_some_and(|code| PASSING.contains(&code))
+}
+
 fn status(message: &str) -> Option<u16> {
     message.split_once("status code: ")?.1.get(..3)?.parse().ok()
 }
@@ -47,8 +74,7 @@ pub(super) fn of_read(file: String, error: &Error) -> StorageError {
              is not read. The instance's metadata service gave none: {cause}"
         );
     }
-    // Both come with status 400, and pass.
-    let passes = matches!(code, Some("RequestTimeout" | "ExpiredToken"));
+    let passes = code.is_some_and(|code| PASSING.contains(&code) || STALE.contains(&code));
     match (error, status(&message)) {
         _ if code == Some("NoSuchKey") => StorageError::NotFound { file },
         _ if matches!(code, Some("NoSuchBucket" | "AccessDenied")) => {
@@ -72,7 +98,9 @@ pub(super) fn of_read(file: String, error: &Error) -> StorageError {
 /// A write that got no clear refusal may have been carried out.
 pub(super) fn of_write(file: String, error: &Error) -> StorageError {
     match of_read(file, error) {
-        StorageError::Unavailable { file, cause } => StorageError::OutcomeUnknown { file, cause },
+        StorageError::Unavailable { file, cause, .. } => {
+            StorageError::OutcomeUnknown { file, cause }
+        }
         StorageError::NotFound { file } => StorageError::outcome_unknown(file, error),
         other => other,
     }

@@ -5,13 +5,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use holdpoint_core::FileHandle;
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::aws::AmazonS3;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
-use super::client::{self, Clients};
-use super::failure;
+use super::client::Clients;
 use super::upload::{PART_BYTES, S3Upload};
+use super::variables::Settings;
+use super::{failure, variables};
 use crate::path::check_folder;
 use crate::{Created, Storage, StorageError, Upload, check_path};
 
@@ -21,7 +22,8 @@ const DELETE_LIMIT: usize = 1000;
 /// Storage under a prefix of an S3 bucket. The server must honour `If-None-Match`.
 ///
 /// Requests run on two threads that all such storages share. All but [`create`](Storage::create)
-/// are repeated for 30 seconds before they fail. A file has at most 78 GiB.
+/// are repeated for 30 seconds before they fail. An answer that brings less than 256 KiB in 25
+/// seconds, and does not end, is given up. A file has at most 78 GiB.
 ///
 /// A process that dies during a large upload leaves its parts behind, where no listing shows them.
 /// Give the bucket a lifecycle rule that aborts incomplete multipart uploads.
@@ -39,17 +41,18 @@ impl S3Storage {
     /// Opens `s3://BUCKET/PREFIX` with the process's `AWS_*` variables. It sends nothing yet.
     ///
     /// Without keys, credentials come from web identity, the container or the instance, in
-    /// that order. Files in `~/.aws` are not read.
+    /// that order. Files in `~/.aws` are not read. A usual variable that has no effect gets a warning.
     ///
     /// # Errors
-    /// [`StorageError::Refused`] if the location or a variable is malformed.
+    /// [`StorageError::Refused`] if the location or a variable is malformed, or if the variables ask
+    /// for an identity that cannot be had, as `AWS_PROFILE` without keys does.
     pub fn from_env(location: &str) -> Result<Self, StorageError> {
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let is_setting = |name: &str| {
-            name.starts_with("AWS_") && name.to_ascii_lowercase().parse::<Key>().is_ok()
-        };
-        Self::with_variables(location, variables.filter(|(name, _)| is_setting(name)))
+        let is_setting = |name: &str| name.starts_with("AWS_") && variables::is_known(name);
+        let variables: Vec<_> = variables.filter(|(name, _)| is_setting(name)).collect();
+        variables::warn_of_default_profile(&variables);
+        Self::with_variables(location, variables)
     }
 
     /// Like [`from_env`](Self::from_env), with these variables in place of the process's.
@@ -60,19 +63,6 @@ impl S3Storage {
         location: &str,
         variables: impl IntoIterator<Item = (impl AsRef<str>, impl Into<String>)>,
     ) -> Result<Self, StorageError> {
-        let mut builder = client::defaults();
-        for (name, value) in variables {
-            let key = name.as_ref().to_ascii_lowercase().parse();
-            let (key, value) = (key.map_err(|e| StorageError::refused(location, e))?, value.into());
-            // Templates leave it empty beside lasting keys, and the client would send it so.
-            if key != Key::Token || !value.is_empty() {
-                builder = builder.with_config(key, value);
-            }
-        }
-        Self::build(location, builder)
-    }
-
-    fn build(location: &str, builder: AmazonS3Builder) -> Result<Self, StorageError> {
         let parsed = location.split_once("://").filter(|(name, _)| name.eq_ignore_ascii_case("s3"));
         let rest = parsed.map_or("", |(_, rest)| rest.trim_end_matches('/'));
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
@@ -84,8 +74,13 @@ impl S3Storage {
                          the AWS_* variables";
             return Err(StorageError::refused(shown, cause));
         }
-        let clients = Clients::connect(builder.with_bucket_name(bucket))
-            .map_err(|cause| StorageError::refused(location, cause))?;
+        let variables =
+            variables.into_iter().map(|(name, it)| (name.as_ref().to_owned(), it.into()));
+        let in_bucket =
+            |it: Settings| Settings { builder: it.builder.with_bucket_name(bucket), ..it };
+        let clients =
+            (variables::settings(variables.collect()).map(in_bucket).and_then(Clients::connect))
+                .map_err(|cause| StorageError::refused(location, cause))?;
         let prefix = if prefix.is_empty() { String::new() } else { format!("{prefix}/") };
         Ok(Self { clients, bucket: bucket.to_owned(), prefix })
     }

@@ -31,6 +31,7 @@ pub struct SimFileSystem(Arc<Mutex<State>>);
 #[derive(Debug, Default)]
 struct State {
     disk: Disk,
+    capacity_bytes: Option<usize>,
     operations: u64,
     power_cuts: u64,
     unique: u64,
@@ -103,6 +104,23 @@ impl SimFileSystem {
             Node::Dir => None,
         };
         state.disk.live.iter().filter_map(content).collect()
+    }
+
+    /// Fails a write with `StorageFull` if the files would then hold more than `bytes`. Names take
+    /// no room, and a file with several counts once.
+    pub fn set_capacity(&self, bytes: usize) {
+        self.0.lock().capacity_bytes = Some(bytes);
+    }
+
+    fn has_room_for(&self, bytes: usize) -> bool {
+        let state = self.0.lock();
+        state.capacity_bytes.is_none_or(|capacity| {
+            let sizes = state.disk.live.values().filter_map(|node| match node {
+                Node::File(file) => Some((Arc::as_ptr(file), file.lock().bytes.len())),
+                Node::Dir => None,
+            });
+            BTreeMap::from_iter(sizes).values().sum::<usize>() + bytes <= capacity
+        })
     }
 
     fn restart(&self, survivors: impl FnMut(usize) -> usize) {
@@ -217,6 +235,9 @@ impl OpenFile {
 impl Write for OpenFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.operate()?;
+        if !self.system.has_room_for(bytes.len()) {
+            return Err(ErrorKind::StorageFull.into());
+        }
         self.file.lock().bytes.extend_from_slice(bytes);
         Ok(bytes.len())
     }

@@ -73,11 +73,26 @@ fn a_file_in_place_of_the_folder_is_refused_by_name() {
 }
 
 #[test]
-fn a_folder_that_was_removed_is_made_again() {
+fn a_folder_that_was_seen_and_has_gone_is_not_made_again() {
     let folder = tempfile::tempdir().unwrap();
-    let storage = FileStorage::new(folder.path().join("job")).unwrap();
-    block_on(storage.put("state/a", "a".into())).unwrap();
-    std::fs::remove_dir_all(folder.path().join("job")).unwrap();
-    block_on(storage.put("state/b", "b".into())).unwrap();
-    assert_eq!(block_on(storage.get("state/b")).unwrap(), "b");
+    let [root, away] = ["job", "away"].map(|name| folder.path().join(name));
+    let [writer, reader, lister] = [(); 3].map(|()| FileStorage::new(&root).unwrap());
+    block_on(writer.put("state/a", "a".into())).unwrap();
+    block_on(reader.get("state/a")).unwrap();
+    block_on(lister.list("state")).unwrap();
+    std::fs::rename(&root, &away).unwrap();
+    for storage in [&writer, &reader, &lister] {
+        for path in ["state/b", "new/b", "b"] {
+            let error = block_on(storage.create(path, "b".into())).unwrap_err();
+            assert!(error.is_retriable() && error.to_string().ends_with("put it back"), "{error}");
+        }
+    }
+    assert!(!root.exists());
+
+    std::fs::rename(&away, &root).unwrap();
+    std::fs::remove_dir_all(root.join("state")).unwrap();
+    block_on(writer.put("state/b", "b".into())).unwrap();
+    assert_eq!(block_on(writer.delete(&["state/b".to_owned()])), [Ok(())]);
+    block_on(writer.remove_if_empty()).unwrap();
+    block_on(writer.put("state/c", "it removed the folder itself".into())).unwrap();
 }

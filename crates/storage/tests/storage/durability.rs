@@ -91,3 +91,19 @@ fn a_create_that_is_paused_before_its_link_loses_to_a_later_one() {
     });
     assert_eq!(block_on(storage.get("slot")).unwrap(), "quick");
 }
+
+#[test]
+fn on_a_full_disk_a_file_can_be_created_only_with_the_bytes_of_one_beside_it() {
+    let disk = SimFileSystem::default();
+    let storage = folder_on(&disk);
+    let create = |path, bytes: &'static str| block_on(storage.create(path, bytes.into()));
+    assert_eq!(create("epochs/1", "one"), Ok(Created::New));
+    disk.set_capacity(0);
+    assert_eq!(create("epochs/1", "one"), Ok(Created::AlreadyThere));
+    let error = create("epochs/2", "two").unwrap_err();
+    assert!(matches!(error, StorageError::Unavailable { is_full: true, .. }), "{error:?}");
+    assert_eq!(create("epochs/2", "one"), Ok(Created::New));
+    assert_eq!(block_on(storage.list("")).unwrap().len(), 2);
+    disk.cut_power();
+    assert_eq!(block_on(storage.get("epochs/2")).unwrap(), "one");
+}

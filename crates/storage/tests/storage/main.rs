@@ -8,3 +8,9 @@ mod names;
 mod s3;
 #[cfg(feature = "s3")]
 mod s3_answers;
+#[cfg(feature = "s3")]
+mod s3_identity;
+#[cfg(feature = "s3")]
+mod s3_pace;
+#[cfg(feature = "s3")]
+mod scripted;

@@ -1,74 +1,12 @@
 //! What S3 storage makes of answers that a healthy server does not give.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::mpsc::{Receiver, channel};
-use std::thread;
-
 use futures::executor::block_on;
 use futures::future::{Either, select};
-use holdpoint_storage::{Bytes, Created, S3Storage, Storage, StorageError};
+use holdpoint_storage::{Bytes, Created, Storage, StorageError};
+
+use crate::scripted::{KEYS, Server, head, whole};
 
 const NO_SUCH_KEY: &str = "<Error><Code>NoSuchKey</Code><Message>No</Message></Error>";
-
-/// A server on loopback. `answer` gives a status and a body for a request's head, or `None` to
-/// leave it waiting.
-struct Server {
-    endpoint: String,
-    heads: Receiver<String>,
-}
-
-fn read_request(stream: &TcpStream) -> String {
-    let (mut reader, mut head) = (BufReader::new(stream), String::new());
-    while reader.read_line(&mut head).unwrap() > 2 {}
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
-    reader.read_exact(&mut vec![0; length.map_or(0, |it| it.parse().unwrap())]).unwrap();
-    head
-}
-
-impl Server {
-    fn new(
-        mut answer: impl FnMut(&str) -> Option<(&'static str, &'static str)> + Send + 'static,
-    ) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let endpoint = format!("http://{}", listener.local_addr().unwrap());
-        let (seen, heads) = channel();
-        thread::spawn(move || {
-            let mut waiting = Vec::new();
-            for mut stream in listener.incoming().map(Result::unwrap) {
-                let head = read_request(&stream);
-                let (reply, has_body) = (answer(&head), !head.starts_with("HEAD"));
-                let _ = seen.send(head);
-                let Some((status, body)) = reply else {
-                    waiting.push(stream);
-                    continue;
-                };
-                let headers =
-                    format!("etag: \"1\"\r\nconnection: close\r\ncontent-length: {}", body.len());
-                let body = if has_body { body } else { "" };
-                let _ = write!(stream, "HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}");
-            }
-        });
-        Self { endpoint, heads }
-    }
-
-    fn always(status: &'static str, body: &'static str) -> Self {
-        Self::new(move |_| Some((status, body)))
-    }
-
-    /// The search for credentials ends at this server too.
-    fn open(&self, variables: &[(&str, &str)]) -> S3Storage {
-        let here =
-            ["AWS_ENDPOINT_URL", "AWS_METADATA_ENDPOINT"].map(|name| (name, &*self.endpoint));
-        S3Storage::with_variables("s3://b/job", here.iter().chain(variables).copied()).unwrap()
-    }
-
-    fn storage(&self) -> S3Storage {
-        self.open(&KEYS)
-    }
-}
-
-const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "a"), ("AWS_SECRET_ACCESS_KEY", "s")];
 
 #[test]
 fn f1_only_a_failed_precondition_proves_that_the_object_exists() {
@@ -128,10 +66,14 @@ fn an_upload_that_is_dropped_while_it_completes_is_aborted() {
     let mut completing = Some(completing);
     let server = Server::new(move |head| {
         if head.starts_with("POST") && head.contains("uploadId=") {
-            completing.take()?.send(()).unwrap();
-            return None;
+            let _ = completing.take().map(|completing| completing.send(()));
+            return Box::new(|_| {
+                loop {
+                    std::thread::park()
+                }
+            });
         }
-        Some(("200 OK", "<Result><UploadId>1</UploadId></Result>"))
+        whole("200 OK", "<Result><UploadId>1</UploadId></Result>")
     });
     let upload = block_on(server.storage().upload("file")).unwrap();
     assert!(matches!(block_on(select(upload.finish(), reached)), Either::Right(_)));
@@ -158,5 +100,46 @@ fn missing_credentials_are_named_and_never_taken_for_a_missing_file() {
             !error.is_not_found() && error.to_string().contains("AWS_ACCESS_KEY_ID"),
             "{error}"
         );
+    }
+}
+
+#[test]
+fn an_error_that_passes_is_ridden_out_and_never_taken_as_final() {
+    for code in ["IncompleteBody", "Throttling", "ThrottlingException", "RequestTimeout"] {
+        let mut count = 0;
+        let storage = Server::new(move |_| {
+            count += 1;
+            let error = format!("<Error><Code>{code}</Code><Message>No</Message></Error>");
+            if count <= 2 { whole("400 Bad Request", &error) } else { whole("200 OK", "") }
+        })
+        .storage();
+        let sent_once = block_on(storage.create("file", Bytes::new())).unwrap_err();
+        assert!(sent_once.is_retriable() && sent_once.to_string().contains(code), "{sent_once}");
+        assert_eq!(block_on(storage.put("file", Bytes::new())), Ok(()), "{code}");
+    }
+    let wrong = "<Error><Code>InvalidArgument</Code><Message>No</Message></Error>";
+    let storage = Server::always("400 Bad Request", wrong).storage();
+    assert!(!block_on(storage.put("file", Bytes::new())).unwrap_err().is_retriable());
+}
+
+#[test]
+fn a_listing_that_is_cut_short_is_asked_for_again_and_never_taken_as_whole() {
+    let entry = |name| {
+        let time = "<LastModified>2020-01-01T00:00:00Z</LastModified>";
+        format!("<Contents><Key>job/{name}</Key><Size>1</Size>{time}</Contents>")
+    };
+    let first = format!("<ListBucketResult>{}", entry("a"));
+    let listing = format!("{first}{}</ListBucketResult>", entry("b"));
+    let broken_off = head("200 OK", listing.len()) + &first;
+    let ends_at_close = format!("HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{first}");
+    let no_token = format!("{first}<IsTruncated>true</IsTruncated></ListBucketResult>");
+    let no_token = head("200 OK", no_token.len()) + &no_token;
+    for fault in [broken_off, ends_at_close, no_token, head("200 OK", 0)] {
+        let (mut once, listing) = (Some(fault.clone()), listing.clone());
+        let server = Server::new(move |_| match once.take() {
+            Some(fault) => Box::new(move |to| to.write_all(fault.as_bytes())),
+            None => whole("200 OK", &listing),
+        });
+        assert_eq!(block_on(server.storage().list("")).map(|files| files.len()), Ok(2), "{fault}");
     }
 }
