@@ -3,6 +3,7 @@
 pub(crate) mod fence;
 mod journal;
 mod recovery;
+mod room;
 mod store;
 mod sweep;
 

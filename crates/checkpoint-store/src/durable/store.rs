@@ -2,11 +2,11 @@ use std::sync::Arc;
 
 use holdpoint_cleaner::CleanerBuilder;
 use holdpoint_core::{Checkpoint, CheckpointId, Epoch, HistoryId, JobStatus};
-use holdpoint_storage::{FileNames, Storage};
+use holdpoint_storage::{FileNames, Storage, StorageError};
 
 use super::fence::Term;
 use super::journal::Manifests;
-use super::{fence, recovery};
+use super::{fence, recovery, room};
 use crate::deletion::Deleter;
 use crate::list::{CheckpointList, Entry, delegate_to_list};
 use crate::savepoint::Copies;
@@ -28,7 +28,8 @@ impl DurableStore {
     /// Claims the next epoch, recovers the list and commits it as that epoch's first manifest.
     ///
     /// An older checkpoint whose metadata is lost is dropped with a warning. State files are not
-    /// read, and nothing is deleted: [`sweep`](Self::sweep) next.
+    /// read, and nothing is deleted: [`sweep`](Self::sweep) next. Only on a disk that is too full to claim
+    /// an epoch does it first delete what no retained checkpoint needs.
     ///
     /// # Errors
     /// - [`StoreError::Storage`], naming the file, if the newest manifest or the newest
@@ -42,6 +43,20 @@ impl DurableStore {
         options: StoreOptions,
     ) -> Result<Self, StoreError> {
         recovery::check_location(&*storage).await?;
+        match Self::claim(storage.clone(), options.clone()).await {
+            Err(full @ StoreError::Storage(StorageError::Unavailable { is_full: true, .. })) => {
+                match room::make_room(&storage, &options).await {
+                    Ok(0) => return Err(full),
+                    Ok(bytes) => tracing::warn!(bytes, "the disk is full; deleted unneeded files"),
+                    Err(error) => tracing::warn!(%error, "the disk is full, and cannot be freed"),
+                }
+                Self::claim(storage, options).await
+            }
+            opened => opened,
+        }
+    }
+
+    async fn claim(storage: Arc<dyn Storage>, options: StoreOptions) -> Result<Self, StoreError> {
         let nonce = options.draw_nonce();
         let epoch = fence::claim_epoch(&*storage, nonce, &options).await?;
         let term = Term { epoch, nonce };

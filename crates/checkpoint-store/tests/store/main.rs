@@ -3,6 +3,7 @@
 mod commits;
 mod decoding;
 mod files;
+mod full_disk;
 mod leader;
 mod model;
 mod recovery;
