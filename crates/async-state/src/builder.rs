@@ -1,16 +1,11 @@
-use std::hash::Hash;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
 use holdpoint_core::{Clock, SystemClock};
-use holdpoint_mailbox_batching::MailboxBuilder;
 
-use crate::scheduler::Scheduler;
-use crate::{BoxError, Controller};
-
-/// The limits of a [`Controller`].
+/// The limits of a [`Controller`](crate::Controller).
 #[derive(Clone, Debug)]
 pub struct ControllerBuilder {
     pub(crate) batch_size: usize,
@@ -18,7 +13,7 @@ pub struct ControllerBuilder {
     pub(crate) max_in_flight: usize,
     pub(crate) max_follow_ups: usize,
     pub(crate) clock: Arc<dyn Clock>,
-    waker: Option<Waker>,
+    pub(crate) waker: Option<Waker>,
 }
 
 impl Default for ControllerBuilder {
@@ -68,31 +63,9 @@ impl ControllerBuilder {
     }
 
     /// Wakes a foreign event loop when a task can go on. The loop should then call
-    /// [`Controller::run_ready`].
+    /// [`Controller::run_ready`](crate::Controller::run_ready).
     #[must_use]
     pub fn waker(self, waker: Waker) -> Self {
         Self { waker: Some(waker), ..self }
-    }
-
-    /// As [`Controller::new`], with these limits.
-    pub fn build<K, Q, A, T>(
-        mut self,
-        mut backend: impl FnMut(Vec<Q>) -> T + 'static,
-    ) -> Controller<K, Q, A>
-    where
-        K: Hash + Eq + 'static,
-        Q: 'static,
-        A: 'static,
-        T: Future<Output = Result<Vec<A>, BoxError>> + 'static,
-    {
-        // Each slot has at most one callback waiting, so the controller's limits bound the mailbox.
-        let mut mailbox = MailboxBuilder::default().capacity(NonZeroUsize::MAX);
-        if let Some(waker) = self.waker.take() {
-            mailbox = mailbox.waker(waker);
-        }
-        let mailbox = mailbox.build();
-        let scheduler =
-            Scheduler::new(self, mailbox.runner(), Box::new(move |batch| Box::pin(backend(batch))));
-        Controller::from_parts(mailbox, scheduler)
     }
 }

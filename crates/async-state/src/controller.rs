@@ -1,10 +1,11 @@
 use std::fmt;
 use std::hash::Hash;
+use std::num::NonZeroUsize;
 
-use holdpoint_mailbox_batching::{MailError, Mailbox};
+use holdpoint_mailbox_batching::{MailError, Mailbox, MailboxBuilder};
 
 use crate::scheduler::Scheduler;
-use crate::{BoxError, ControllerBuilder, Error, Task};
+use crate::{BoxError, ControllerBuilder, ControllerStats, Error, Task};
 
 /// Runs a task for each record with a key `K`, and batches their requests `Q` for answers `A`.
 ///
@@ -21,18 +22,28 @@ pub struct Controller<K, Q, A> {
     stopped: bool,
 }
 
-/// What a controller has done so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ControllerStats {
-    /// Records submitted.
-    pub records: u64,
-    /// Requests sent to the back end.
-    pub requests: u64,
-    /// Trips to the back end.
-    pub batches: u64,
-    /// Times that it parked its thread.
-    pub parks: u64,
+impl ControllerBuilder {
+    /// As [`Controller::new`], with these limits.
+    pub fn build<K, Q, A, T>(
+        mut self,
+        mut backend: impl FnMut(Vec<Q>) -> T + 'static,
+    ) -> Controller<K, Q, A>
+    where
+        K: Hash + Eq + 'static,
+        Q: 'static,
+        A: 'static,
+        T: Future<Output = Result<Vec<A>, BoxError>> + 'static,
+    {
+        // Each slot has at most one callback waiting, so the controller's limits bound the mailbox.
+        let mut mailbox = MailboxBuilder::default().capacity(NonZeroUsize::MAX);
+        if let Some(waker) = self.waker.take() {
+            mailbox = mailbox.waker(waker);
+        }
+        let mailbox = mailbox.build();
+        let scheduler =
+            Scheduler::new(self, mailbox.runner(), Box::new(move |batch| Box::pin(backend(batch))));
+        Controller { mailbox, scheduler, stopped: false }
+    }
 }
 
 impl<K: Hash + Eq + 'static, Q: 'static, A: 'static> Controller<K, Q, A> {
@@ -46,13 +57,6 @@ impl<K: Hash + Eq + 'static, Q: 'static, A: 'static> Controller<K, Q, A> {
         T: Future<Output = Result<Vec<A>, BoxError>> + 'static,
     {
         ControllerBuilder::default().build(backend)
-    }
-
-    pub(crate) fn from_parts(
-        mailbox: Mailbox<Scheduler<K, Q, A>>,
-        scheduler: Scheduler<K, Q, A>,
-    ) -> Self {
-        Self { mailbox, scheduler, stopped: false }
     }
 
     /// Starts a record's task, or queues it behind the earlier ones of its key. At the limit of

@@ -41,10 +41,12 @@ mod controller;
 mod error;
 mod scheduler;
 mod slots;
+mod stats;
 mod task;
 
 pub use builder::ControllerBuilder;
-pub use controller::{Controller, ControllerStats};
+pub use controller::Controller;
 pub use error::{BoxError, Error};
 pub use holdpoint_core::{Clock, Sleep, Timestamp};
+pub use stats::ControllerStats;
 pub use task::{Answer, Task};

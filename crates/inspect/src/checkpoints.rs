@@ -1,12 +1,11 @@
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-use futures::executor::block_on;
 use holdpoint_checkpoint_store::{Catalog, CatalogEntry};
 use holdpoint_core::{Checkpoint, CheckpointId};
 use holdpoint_storage::Storage;
 
-use crate::{CheckpointSummary, Error};
+use crate::Error;
 
 /// How often a call starts again because a running job has moved on under it.
 pub(crate) const ATTEMPTS: usize = 100;
@@ -36,22 +35,6 @@ impl Checkpoints {
     /// Takes storage of your own.
     pub fn in_storage(storage: Arc<dyn Storage>) -> Self {
         Self { storage }
-    }
-
-    /// Copies the newest checkpoint to `destination`, which then needs nothing else and can be
-    /// moved. If a running job subsumes the checkpoint meanwhile, the copy is of a later one.
-    ///
-    /// # Errors
-    /// [`Error::Empty`]; [`Error::Unusable`] if the destination holds anything; [`Error::Storage`]
-    /// if a file is missing or damaged, or cannot be written. No partial copy is left.
-    pub fn savepoint(&self, destination: impl AsRef<OsStr>) -> Result<CheckpointSummary, Error> {
-        let destination = open(destination.as_ref())?;
-        block_on(async {
-            let catalog = self.catalog().await?.filter(|catalog| !catalog.entries().is_empty());
-            let snapshot = catalog.ok_or_else(|| self.empty())?.snapshot().map_err(Error::store)?;
-            let saved = snapshot.export(&*destination).await.map_err(Error::store)?;
-            Ok(CheckpointSummary::new(&saved))
-        })
     }
 
     /// It is `None` if a job has begun to start here, and got no further.
@@ -106,7 +89,7 @@ impl Checkpoints {
     }
 }
 
-fn open(location: &OsStr) -> Result<Arc<dyn Storage>, Error> {
+pub(crate) fn open(location: &OsStr) -> Result<Arc<dyn Storage>, Error> {
     let not_text = || Error::Unusable { reason: format!("{} is not UTF-8", location.display()) };
     Ok(holdpoint_storage::open(location.to_str().ok_or_else(not_text)?)?)
 }

@@ -27,6 +27,7 @@ mod checkpoints;
 mod detail;
 mod error;
 mod orphans;
+mod savepoint;
 mod section;
 mod state;
 mod summary;

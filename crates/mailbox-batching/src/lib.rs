@@ -29,14 +29,9 @@
 //! # Ok::<(), holdpoint_mailbox_batching::MailError>(())
 //! ```
 
-mod builder;
 mod error;
 mod mailbox;
-mod queue;
-mod sender;
 mod sync;
 
-pub use builder::MailboxBuilder;
 pub use error::{MailError, Refused};
-pub use mailbox::{Mailbox, MailboxStats};
-pub use sender::{BatchRunner, MailSender};
+pub use mailbox::{BatchRunner, MailSender, Mailbox, MailboxBuilder, MailboxStats};

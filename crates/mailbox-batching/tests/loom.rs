@@ -4,16 +4,10 @@
 //! `cargo test` runs the models, and the library has no switch for them.
 #![allow(dead_code, unreachable_pub, reason = "the models use a part of the crate's API")]
 
-#[path = "../src/builder.rs"]
-mod builder;
 #[path = "../src/error.rs"]
 mod error;
-#[path = "../src/mailbox.rs"]
+#[path = "../src/mailbox/mod.rs"]
 mod mailbox;
-#[path = "../src/queue.rs"]
-mod queue;
-#[path = "../src/sender.rs"]
-mod sender;
 
 mod sync {
     pub(crate) use loom::sync::atomic::AtomicUsize;
@@ -25,11 +19,9 @@ mod sync {
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use builder::MailboxBuilder;
 use error::{MailError, Refused};
 use loom::thread::{self, JoinHandle};
-use mailbox::Mailbox;
-use sender::{BatchRunner, MailSender};
+use mailbox::{Mailbox, MailboxBuilder};
 
 type Seen = Vec<u8>;
 
@@ -68,7 +60,7 @@ fn f13_each_callback_runs_once_in_order_and_in_batches_of_at_most_n() {
 #[test]
 fn f13_whatever_races_with_the_end_of_a_batch_there_is_one_mail_if_a_callback_waits() {
     loom::model(|| {
-        let queue = queue::Queue::new(usize::MAX, None);
+        let queue = mailbox::queue::Queue::new(usize::MAX, None);
         let mailbox = Mailbox::<Seen>::with_queue(queue, 1, 8);
         let runner = mailbox.runner();
         (0..2).for_each(|id| runner.submit(move |seen| seen.push(id)).unwrap());

@@ -7,7 +7,15 @@ use holdpoint_core::CheckpointId;
 use parking_lot::Mutex;
 
 use crate::context::CancelOnDrop;
-use crate::{Barrier, Cancellation, HookContext, HookError, HookReport, Notices, SnapshotError};
+use crate::{Barrier, Cancellation, HookContext, HookError, Notices, SnapshotError};
+
+/// What a hook that succeeded leaves for its checkpoint.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HookReport {
+    /// The bytes that it attached. The engine stores them, and gives them back on a restore.
+    pub attachment: Option<Vec<u8>>,
+}
 
 pub(crate) type Verdict = Result<HookReport, SnapshotError>;
 

@@ -48,5 +48,6 @@ pub use error::{BacklogFull, HookError, SnapshotError};
 pub use handle::{HookBuilder, HookHandle, Notifier, hook};
 pub use holdpoint_core::{CheckpointId, CheckpointKind, Timestamp};
 pub use lane::Lane;
+pub use ledger::HookReport;
 pub use notices::Notices;
-pub use outcome::{Declined, HookReport, Outcome};
+pub use outcome::{Declined, Outcome};

@@ -10,15 +10,7 @@ use futures::future::{BoxFuture, maybe_done};
 use holdpoint_core::CheckpointId;
 
 use crate::ledger::{Ledger, Verdict};
-use crate::{Cancellation, HookError, SnapshotError};
-
-/// What a hook that succeeded leaves for its checkpoint.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct HookReport {
-    /// The bytes that it attached. The engine stores them, and gives them back on a restore.
-    pub attachment: Option<Vec<u8>>,
-}
+use crate::{Cancellation, HookError, HookReport, SnapshotError};
 
 /// Why a hook and an upload gave no acknowledgement, and what they leave to clean up.
 #[derive(Debug, thiserror::Error)]

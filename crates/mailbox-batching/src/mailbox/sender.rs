@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::queue::{Callback, Queue, callback};
+use super::queue::{Callback, Queue, callback};
 use crate::{MailError, Mailbox, Refused};
 
 #[inline]

@@ -2,8 +2,8 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::task::Waker;
 
+use super::queue::{Queue, WakeHook};
 use crate::Mailbox;
-use crate::queue::{Queue, WakeHook};
 
 /// The limits and the wake-up hook of a [`Mailbox`].
 pub struct MailboxBuilder {

@@ -1,11 +1,19 @@
+//! The mailbox and its senders. They belong together, since mail is handed the mailbox that runs it.
+
+mod builder;
+pub(crate) mod queue;
+mod sender;
+
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::queue::{Callback, Mail, Queue};
-use crate::{BatchRunner, MailError, MailSender, MailboxBuilder};
+pub use self::builder::MailboxBuilder;
+use self::queue::{Callback, Mail, Queue};
+pub use self::sender::{BatchRunner, MailSender};
+use crate::MailError;
 
 /// The task's end: it runs mail and callbacks, giving each `&mut C`.
 ///
