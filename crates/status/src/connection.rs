@@ -1,20 +1,25 @@
 //! One connection: one request, one response, within fixed time and memory.
 
+use std::future::ready;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper::header::{self, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::page;
-use crate::routes::{Response, Routes};
+use crate::routes::{Reply, Routes};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
 /// Browsers send `localhost` the cookies of every program that ever ran there.
 const MAX_REQUEST_BYTES: usize = 32 << 10;
-const MAX_HEADERS: usize = 100;
 
 pub(crate) async fn serve(stream: TcpStream, routes: Arc<Routes>) {
     let result = tokio::time::timeout(DEADLINE, exchange(stream, &routes)).await;
@@ -24,52 +29,30 @@ pub(crate) async fn serve(stream: TcpStream, routes: Arc<Routes>) {
 }
 
 async fn exchange(mut stream: TcpStream, routes: &Routes) -> io::Result<()> {
-    let (mut buffer, mut filled) = (vec![0; MAX_REQUEST_BYTES], 0);
-    let reply = loop {
-        match stream.read(&mut buffer[filled..]).await? {
-            0 => return Ok(()),
-            count => filled += count,
-        }
-        if let Some(reply) = answer(&buffer[..filled], routes) {
-            break reply;
-        }
-    };
-    stream.write_all(reply.as_bytes()).await?;
-    stream.shutdown().await?;
+    let service = service_fn(|request: Request<_>| {
+        let hosts = request.headers().get_all(header::HOST).iter().map(HeaderValue::as_bytes);
+        let hosts: Vec<_> = hosts.map(String::from_utf8_lossy).collect();
+        ready(response(routes.respond(request.method(), request.uri().path(), &hosts)))
+    });
+    let mut http = http1::Builder::new();
+    http.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);
+    http.title_case_headers(true).auto_date_header(false);
+    let served = http.serve_connection(TokioIo::new(&mut stream), service).await;
     // Closing with bytes unread resets the connection, and the client may lose the response.
-    tokio::io::copy(&mut stream.take(1 << 20), &mut tokio::io::sink()).await.map(drop)
+    let _ = stream.shutdown().await;
+    tokio::io::copy(&mut stream.take(1 << 20), &mut tokio::io::sink()).await?;
+    served.map_err(io::Error::other)
 }
 
-/// The reply to what has come so far, or `None` if more is needed.
-fn answer(bytes: &[u8], routes: &Routes) -> Option<String> {
-    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
-    let mut request = httparse::Request::new(&mut headers);
-    let response = match request.parse(bytes) {
-        Ok(httparse::Status::Complete(_)) => {
-            let hosts = request.headers.iter().filter(|h| h.name.eq_ignore_ascii_case("host"));
-            let hosts: Vec<_> = hosts.map(|host| String::from_utf8_lossy(host.value)).collect();
-            routes.respond(request.method?, request.path?, &hosts)
-        }
-        Ok(httparse::Status::Partial) if bytes.len() < MAX_REQUEST_BYTES => return None,
-        Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
-            Response::text("431 Request Header Fields Too Large", "the request is too large")
-        }
-        Err(_) => Response::text("400 Bad Request", "this is not an HTTP/1 request"),
-    };
-    let Response { status, media_type, body } = response;
-    Some(format!(
-        "HTTP/1.1 {status}\r\n\
-         Content-Type: {media_type}\r\n\
-         Content-Length: {}\r\n\
-         Allow: GET, HEAD\r\n\
-         Cache-Control: no-store\r\n\
-         Connection: close\r\n\
-         Content-Security-Policy: {}\r\n\
-         Cross-Origin-Resource-Policy: same-origin\r\n\
-         Referrer-Policy: no-referrer\r\n\
-         X-Content-Type-Options: nosniff\r\n\r\n{}",
-        body.len(),
-        *page::POLICY,
-        if request.method == Some("HEAD") { "" } else { &body },
-    ))
+fn response(Reply { status, media_type, body }: Reply) -> hyper::http::Result<Response<String>> {
+    Response::builder()
+        .status(status)
+        .header(header::CONTENT_TYPE, media_type)
+        .header(header::ALLOW, "GET, HEAD")
+        .header(header::CACHE_CONTROL, "no-store")
+        .header(header::CONTENT_SECURITY_POLICY, &*page::POLICY)
+        .header("cross-origin-resource-policy", "same-origin")
+        .header(header::REFERRER_POLICY, "no-referrer")
+        .header(header::X_CONTENT_TYPE_OPTIONS, "nosniff")
+        .body(body)
 }

@@ -1,23 +1,24 @@
 use std::borrow::Cow;
 
 use holdpoint_runtime::{JobHandle, Phase, Status};
+use hyper::{Method, StatusCode};
 
 use crate::hosts::Hosts;
 use crate::{json, page};
 
-pub(crate) struct Response {
-    pub(crate) status: &'static str,
+pub(crate) struct Reply {
+    pub(crate) status: StatusCode,
     pub(crate) media_type: &'static str,
     pub(crate) body: String,
 }
 
-impl Response {
-    pub(crate) fn text(status: &'static str, line: &str) -> Self {
+impl Reply {
+    fn text(status: StatusCode, line: &str) -> Self {
         Self { status, media_type: "text/plain; charset=utf-8", body: format!("{line}\n") }
     }
 
     fn ok(media_type: &'static str, body: String) -> Self {
-        Self { status: "200 OK", media_type, body }
+        Self { status: StatusCode::OK, media_type, body }
     }
 }
 
@@ -33,33 +34,31 @@ impl Routes {
     }
 
     /// `hosts` are the request's `Host` headers. A browser always sends one.
-    pub(crate) fn respond(&self, method: &str, target: &str, hosts: &[Cow<'_, str>]) -> Response {
-        let path = target.split_once('?').map_or(target, |(path, _)| path);
+    pub(crate) fn respond(&self, method: &Method, path: &str, hosts: &[Cow<'_, str>]) -> Reply {
         // Scrapers and probes on a network use any name. They get figures, and no error's text.
         let is_open = !self.is_loopback && matches!(path, "/metrics" | "/healthz");
         if !is_open && !hosts.iter().all(|host| self.hosts.allow(host)) {
             let advice = "this host name is not allowed: use the IP address, or allow the name \
                           with --status-host or StatusPage::allow_host";
-            return Response::text("403 Forbidden", advice);
+            return Reply::text(StatusCode::FORBIDDEN, advice);
         }
-        if !matches!(method, "GET" | "HEAD") {
-            return Response::text("405 Method Not Allowed", "the status page is read-only");
+        if !matches!(*method, Method::GET | Method::HEAD) {
+            return Reply::text(StatusCode::METHOD_NOT_ALLOWED, "the status page is read-only");
         }
         match path {
-            "/" => Response::ok("text/html; charset=utf-8", page::HTML.clone()),
+            "/" => Reply::ok("text/html; charset=utf-8", page::HTML.clone()),
             "/status.json" => {
-                Response::ok("application/json", json::status(&self.job.status()).to_string())
+                Reply::ok("application/json", json::status(&self.job.status()).to_string())
             }
-            "/metrics" => {
-                Response::ok("text/plain; version=0.0.4; charset=utf-8", self.job.metrics())
-            }
+            "/metrics" => Reply::ok("text/plain; version=0.0.4; charset=utf-8", self.job.metrics()),
             "/healthz" => match trouble(&self.job.status()) {
-                None => Response::text("200 OK", "ok"),
-                Some(trouble) => Response::text("503 Service Unavailable", trouble),
+                None => Reply::text(StatusCode::OK, "ok"),
+                Some(trouble) => Reply::text(StatusCode::SERVICE_UNAVAILABLE, trouble),
             },
-            _ => {
-                Response::text("404 Not Found", "there are /, /status.json, /metrics and /healthz")
-            }
+            _ => Reply::text(
+                StatusCode::NOT_FOUND,
+                "there are /, /status.json, /metrics and /healthz",
+            ),
         }
     }
 }

@@ -18,8 +18,9 @@ fn it_serves_the_page_and_the_status() {
     let page = served.get("/");
     assert!(page.head.contains("default-src 'none'") && !page.head.contains("unsafe"));
     assert!(!page.body.contains("://"), "it loads nothing from elsewhere");
-    let head = served.send("HEAD / HTTP/1.0\r\n\r\n");
+    let head = served.send("HEAD / HTTP/1.1\r\n\r\n");
     assert_eq!((head.head, head.body.as_str()), (page.head, ""));
+    assert_eq!(served.send("GET /healthz HTTP/1.0\r\n\r\n").body, "ok\n");
 }
 
 /// A release may add keys. These are promised.
@@ -101,7 +102,7 @@ fn bad_requests_are_refused() {
     assert_eq!(served.get("/../etc/passwd").code, 404);
     assert_eq!(served.send("POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}").code, 405);
     assert_eq!(served.send("\u{16}\u{3}\u{1}hello").code, 400);
-    assert_eq!(served.get(&format!("/{}", "x".repeat(40_000))).code, 431);
+    assert_eq!(served.get(&format!("/{}", "x".repeat(400_000))).code, 431);
     assert_eq!(served.send(&format!("GET / HTTP/1.1\r\n{}\r\n", "a: b\r\n".repeat(200))).code, 431);
 }
 

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::process::{Command, Stdio};
 
@@ -68,7 +68,7 @@ fn prometheus_reads_the_names_back_as_text() {
     );
     let named = |name| samples.iter().filter(move |sample| sample.1 == name);
     let steps = named("holdpoint_step_records_in_total").map(|sample| &sample.2["step"]);
-    assert_eq!(Vec::from_iter(steps), [QUOTED, SCRIPT]);
+    assert_eq!(BTreeSet::from_iter(steps.map(String::as_str)), [QUOTED, SCRIPT].into());
     let buckets =
         Vec::from_iter(named("holdpoint_checkpoint_duration_seconds_bucket").map(|s| s.3));
     assert!(buckets.is_sorted() && buckets.last() == Some(&1.0), "{buckets:?}");

@@ -5,7 +5,6 @@
 mod table;
 mod text;
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use holdpoint_coordinator::{CheckpointStats, CheckpointStatus};
@@ -13,7 +12,7 @@ use metrics::Label;
 use parking_lot::Mutex;
 
 use self::table::{HISTOGRAMS, Kind, Labels};
-use self::text::Buckets;
+use self::text::Histograms;
 use crate::Status;
 
 /// A little under the supervisor's tick, so that each tick publishes.
@@ -22,8 +21,7 @@ const PUBLISH_EVERY: Duration = Duration::from_millis(900);
 /// What a status does not keep.
 #[derive(Debug, Default)]
 pub(super) struct Metrics {
-    /// By the name of the metric, and its labels.
-    histograms: Mutex<BTreeMap<(&'static str, Labels), Buckets>>,
+    histograms: Mutex<Histograms>,
     published_at: Mutex<Option<Instant>>,
 }
 
@@ -34,7 +32,7 @@ impl Metrics {
         }
         for (name, labels, time) in table::observations(job, stats) {
             metrics::histogram!(name, for_facade(&labels)).record(time);
-            self.histograms.lock().entry((name, labels)).or_default().add(time);
+            self.histograms.lock().add(name, &labels, time);
         }
     }
 
@@ -50,7 +48,7 @@ impl Metrics {
 
     pub(super) fn text(&self, status: &Status) -> String {
         let histograms = self.histograms.lock().clone();
-        text::write(&table::families(status), &histograms)
+        text::write(&table::families(status), histograms)
     }
 }
 

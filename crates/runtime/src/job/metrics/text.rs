@@ -1,8 +1,8 @@
 //! Prometheus's text format, version 0.0.4.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::time::Duration;
+
+use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts, Registry, TextEncoder};
 
 use super::table::{Family, HISTOGRAMS, Kind, Labels};
 
@@ -12,63 +12,52 @@ const BOUNDS: [f64; 16] = [
     600.0,
 ];
 
+const VALID: &str = "the table's names and labels are valid and distinct";
+
+/// The histograms so far, in the order of [`HISTOGRAMS`]. Each is made at its first observation.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Buckets {
-    at_most: [u64; BOUNDS.len()],
-    count: u64,
-    sum_seconds: f64,
-}
+pub(super) struct Histograms([Option<HistogramVec>; HISTOGRAMS.len()]);
 
-impl Buckets {
-    pub(super) fn add(&mut self, time: Duration) {
-        let seconds = time.as_secs_f64();
-        for (count, bound) in self.at_most.iter_mut().zip(BOUNDS) {
-            *count += u64::from(seconds <= bound);
-        }
-        self.count += 1;
-        self.sum_seconds += seconds;
+impl Histograms {
+    pub(super) fn add(&mut self, name: &str, labels: &Labels, time: Duration) {
+        let (names, values) = split(labels);
+        let mut all = self.0.iter_mut().zip(HISTOGRAMS);
+        let (histogram, (_, help)) = all.find(|(_, (known, _))| *known == name).expect(VALID);
+        let histogram = histogram.get_or_insert_with(|| {
+            let options = HistogramOpts::new(name, help).buckets(BOUNDS.to_vec());
+            HistogramVec::new(options, &names).expect(VALID)
+        });
+        histogram.with_label_values(&values).observe(time.as_secs_f64());
     }
 }
 
-pub(super) fn write(
-    families: &[Family],
-    histograms: &BTreeMap<(&'static str, Labels), Buckets>,
-) -> String {
-    let mut text = Text(String::new());
-    for family in families {
-        let kind = match family.kind {
-            Kind::Counter => "counter",
-            Kind::Gauge => "gauge",
-        };
-        text.head(family.name, family.help, kind);
-        family.series.iter().for_each(|(labels, value)| text.line(family.name, labels, *value));
-    }
-    for (name, help) in HISTOGRAMS {
-        text.head(name, help, "histogram");
-        for ((_, labels), buckets) in histograms.iter().filter(|((of, _), _)| *of == name) {
-            let bounds = BOUNDS.iter().map(f64::to_string).zip(buckets.at_most);
-            for (bound, count) in bounds.chain([("+Inf".to_owned(), buckets.count)]) {
-                let labels = [&labels[..], &[("le", bound)]].concat();
-                text.line(&format!("{name}_bucket"), &labels, count as f64);
+pub(super) fn write(families: &[Family], histograms: Histograms) -> String {
+    encode(families, histograms).expect(VALID)
+}
+
+fn encode(families: &[Family], histograms: Histograms) -> prometheus::Result<String> {
+    let registry = Registry::new();
+    for Family { name, help, kind, series } in families {
+        let Some((labels, _)) = series.first() else { continue };
+        let (options, names) = (Opts::new(*name, *help), split(labels).0);
+        let series = series.iter().map(|(labels, value)| (split(labels).1, *value));
+        registry.register(match kind {
+            Kind::Counter => {
+                let counters = CounterVec::new(options, &names)?;
+                series.for_each(|(labels, value)| counters.with_label_values(&labels).inc_by(value));
+                Box::new(counters)
             }
-            text.line(&format!("{name}_sum"), labels, buckets.sum_seconds);
-            text.line(&format!("{name}_count"), labels, buckets.count as f64);
-        }
+            Kind::Gauge => {
+                let gauges = GaugeVec::new(options, &names)?;
+                series.for_each(|(labels, value)| gauges.with_label_values(&labels).set(value));
+                Box::new(gauges)
+            }
+        })?;
     }
-    text.0
+    histograms.0.into_iter().flatten().try_for_each(|it| registry.register(Box::new(it)))?;
+    TextEncoder::new().encode_to_string(&registry.gather())
 }
 
-struct Text(String);
-
-impl Text {
-    fn head(&mut self, name: &str, help: &str, kind: &str) {
-        let _ = writeln!(self.0, "# HELP {name} {help}\n# TYPE {name} {kind}");
-    }
-
-    fn line(&mut self, name: &str, labels: &Labels, value: f64) {
-        let escape =
-            |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        let pairs = labels.iter().map(|(label, text)| format!("{label}=\"{}\"", escape(text)));
-        let _ = writeln!(self.0, "{name}{{{}}} {value}", pairs.collect::<Vec<_>>().join(","));
-    }
+fn split(labels: &Labels) -> (Vec<&str>, Vec<&str>) {
+    labels.iter().map(|(name, value)| (*name, value.as_str())).unzip()
 }
