@@ -26,10 +26,13 @@ pub(crate) fn say(line: impl fmt::Display) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
-pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
+/// The option that gets past the error of a connector, if it knows the error.
+pub(crate) type Advisor = fn(&(dyn std::error::Error + Send + Sync + 'static)) -> Option<&'static str>;
+
+pub(crate) fn report(error: &anyhow::Error, advisor: Advisor) -> ExitCode {
     let job = error.downcast_ref::<holdpoint::Error>();
     let mut line = format!("{error:#}");
-    if let Some(advice) = job.and_then(advice) {
+    if let Some(advice) = job.and_then(|job| advice(job, advisor)) {
         line = format!("{line} ({advice})");
     }
     say(format_args!("error: {line}"));
@@ -38,7 +41,7 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
 }
 
 /// The option that gets past an error.
-fn advice(error: &holdpoint::Error) -> Option<&'static str> {
+fn advice(error: &holdpoint::Error, advisor: Advisor) -> Option<&'static str> {
     const SKIP: &str = "mend the row, or pass --on-bad-row skip";
     let Some(cause) = error.step_error() else {
         // The kind also covers a wrong `--from` or `--step-back-to`, where this would mislead.
@@ -47,8 +50,7 @@ fn advice(error: &holdpoint::Error) -> Option<&'static str> {
         return names_option
             .then_some("use the earlier options, or another --output and --checkpoints");
     };
-    #[cfg(feature = "kafka")]
-    if let Some(advice) = crate::aggregate::kafka::advice(cause) {
+    if let Some(advice) = advisor(cause) {
         return Some(advice);
     }
     match cause.downcast_ref()? {

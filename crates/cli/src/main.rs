@@ -46,5 +46,5 @@ fn main() -> ExitCode {
         Command::Aggregate(options) => aggregate::run(&options),
         Command::Tool(tool) => tools::run(tool, Arguments::command()),
     };
-    outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+    outcome.map_or_else(|error| failure::report(&error, aggregate::advice), |()| ExitCode::SUCCESS)
 }

@@ -1,7 +1,7 @@
 //! `holdpoint aggregate`: a count and a sum for each key, or for each key and window.
 
 mod input;
-pub(crate) mod kafka;
+mod kafka;
 mod key;
 mod line;
 mod options;
@@ -13,7 +13,7 @@ use holdpoint::Status;
 use options::Emit;
 pub(crate) use options::Options;
 
-use crate::failure::say;
+use crate::failure::{Advisor, say};
 use crate::signals::Signals;
 use crate::{job, progress, tools};
 
@@ -42,6 +42,14 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     progress::summarize(&outcome.map_err(|error| tools::with_way_back(error, &checkpoints))?);
     mention_rows_set_aside(&handle.status(), options);
     Ok(())
+}
+
+pub(crate) fn advice(cause: &(dyn std::error::Error + Send + Sync + 'static)) -> Option<&'static str> {
+    let advisors: &[Advisor] = &[
+        #[cfg(feature = "kafka")]
+        |cause| kafka::advice(cause),
+    ];
+    advisors.iter().find_map(|advisor| advisor(cause))
 }
 
 fn mention_rows_set_aside(status: &Status, options: &Options) {
