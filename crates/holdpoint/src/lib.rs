@@ -23,6 +23,9 @@
 //! # Ok::<(), holdpoint::Error>(())
 //! ```
 //!
+//! The modules [`checkpoint_store`], [`cleaner`], [`mailbox_batching`], [`operator_async_snapshot`]
+//! and [`shared_state_registry`] are parts of the engine that also work without it.
+//!
 //! | Feature | Adds |
 //! |---|---|
 //! | `file` (default) | the module `file`: a source for CSV and JSON Lines, and a sink |
@@ -59,6 +62,18 @@ pub use holdpoint_inspect as inspect;
 /// A page that shows what a job is doing, with `/metrics` and `/healthz`.
 #[cfg(feature = "status")]
 pub use holdpoint_status as status;
+
+// The parts that can also be used alone, each as a crate of its own.
+/// The bounded list of completed checkpoints, with commit, fencing and recovery.
+pub use holdpoint_checkpoint_store as checkpoint_store;
+/// Deletes files in the background.
+pub use holdpoint_cleaner as cleaner;
+/// A task's mailbox, and the runner that puts many callbacks in one mail.
+pub use holdpoint_mailbox_batching as mailbox_batching;
+/// The two phases of a snapshot, and the hook that runs in the second.
+pub use holdpoint_operator_async_snapshot as operator_async_snapshot;
+/// Tracks which checkpoints still need each shared state file.
+pub use holdpoint_shared_state_registry as shared_state_registry;
 
 /// Where checkpoints are kept, for [`JobBuilder::checkpoint_storage`].
 pub mod storage {
