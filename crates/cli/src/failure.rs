@@ -27,7 +27,8 @@ pub(crate) fn say(line: impl fmt::Display) {
 }
 
 /// The option that gets past the error of a connector, if it knows the error.
-pub(crate) type Advisor = fn(&(dyn std::error::Error + Send + Sync + 'static)) -> Option<&'static str>;
+pub(crate) type Advisor =
+    fn(&(dyn std::error::Error + Send + Sync + 'static)) -> Option<&'static str>;
 
 pub(crate) fn report(error: &anyhow::Error, advisor: Advisor) -> ExitCode {
     let job = error.downcast_ref::<holdpoint::Error>();

@@ -44,7 +44,9 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub(crate) fn advice(cause: &(dyn std::error::Error + Send + Sync + 'static)) -> Option<&'static str> {
+pub(crate) fn advice(
+    cause: &(dyn std::error::Error + Send + Sync + 'static),
+) -> Option<&'static str> {
     let advisors: &[Advisor] = &[
         #[cfg(feature = "kafka")]
         |cause| kafka::advice(cause),

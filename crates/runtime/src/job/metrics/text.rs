@@ -44,7 +44,8 @@ fn encode(families: &[Family], histograms: Histograms) -> prometheus::Result<Str
         registry.register(match kind {
             Kind::Counter => {
                 let counters = CounterVec::new(options, &names)?;
-                series.for_each(|(labels, value)| counters.with_label_values(&labels).inc_by(value));
+                series
+                    .for_each(|(labels, value)| counters.with_label_values(&labels).inc_by(value));
                 Box::new(counters)
             }
             Kind::Gauge => {
