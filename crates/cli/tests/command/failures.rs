@@ -131,3 +131,22 @@ fn a_paused_job_that_was_replaced_says_so_and_spoils_nothing() {
     first.signal(Signal::SIGCONT).wait().assert(1, &["replaced"]);
     assert_eq!(scene.lines("part-"), updates(ROWS));
 }
+
+#[test]
+fn both_processes_say_so_when_their_secrets_differ() {
+    let scene = Scene::with_rows(10);
+    let mut free = std::iter::repeat_with(|| ("127.0.0.1", fastrand::u16(10_000..32_000)))
+        .filter_map(|address| std::net::TcpListener::bind(address).ok());
+    let hosts =
+        [free.next(), free.next()].map(|held| held.unwrap().local_addr().unwrap().to_string());
+    let start = |index: usize, secret| {
+        let mut command = std::process::Command::new(crate::scene::PROGRAM);
+        command.env("HOLDPOINT_SECRET", secret);
+        let job = "aggregate --input in.csv --key k --output out";
+        scene.start_as(command, &format!("{job} --hosts {} --process {index}", hosts.join(",")))
+    };
+    let first = start(0, "mistyped");
+    start(1, "sesame").wait().assert(1, &["it has another secret"]);
+    let said = first.signal(nix::sys::signal::SIGTERM).wait().said;
+    assert!(said.contains("it has another secret") && !said.contains("mistyped"), "{said}");
+}
