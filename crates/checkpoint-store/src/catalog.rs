@@ -5,7 +5,7 @@ use futures::future::join_all;
 use holdpoint_core::{Checkpoint, CheckpointId, Epoch, FileHandle};
 use holdpoint_storage::{Bytes, Storage, StorageError};
 
-use crate::durable::fence;
+use crate::fence;
 use crate::layout::{self, CLAIM, Horizon, MANIFESTS, ManifestName, SAVEPOINT};
 use crate::manifest::{self, Listed, Manifest, READ_ATTEMPTS};
 use crate::metadata::{self, Metadata, Record, if_there};
@@ -241,6 +241,39 @@ impl Catalog {
         }
         job.storage.delete(&paths).await.into_iter().collect::<Result<(), _>>()?;
         Ok(orphans)
+    }
+}
+
+impl Snapshot {
+    /// The savepoint in `storage`, or the newest checkpoint of the job there. It writes nothing.
+    ///
+    /// # Errors
+    /// [`StoreError::Unusable`] if there is neither, and those of [`Catalog::read`].
+    pub async fn read(storage: Arc<dyn Storage>) -> Result<Self, StoreError> {
+        Self::read_with(storage, &StoreOptions::default()).await
+    }
+
+    /// Like [`read`](Self::read), with the [opener](StoreOptions::opener) of `options`.
+    ///
+    /// # Errors
+    /// As for `read`.
+    pub async fn read_with(
+        storage: Arc<dyn Storage>,
+        options: &StoreOptions,
+    ) -> Result<Self, StoreError> {
+        let location = storage.location();
+        let catalog = Catalog::read_with(storage, options).await?;
+        let mut snapshot = catalog.ok_or_else(|| Self::none_at(location))?.snapshot()?;
+        snapshot.options = options.clone();
+        Ok(snapshot)
+    }
+
+    /// What has taken its place as its job's newest checkpoint, or itself.
+    pub(crate) async fn newest(&self) -> Result<Self, StoreError> {
+        match &self.job {
+            Some(storage) => Self::read_with(storage.clone(), &self.options).await,
+            None => Ok(self.clone()),
+        }
     }
 }
 

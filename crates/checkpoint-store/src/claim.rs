@@ -4,7 +4,7 @@ use holdpoint_core::HistoryId;
 use holdpoint_storage::{Format, Storage, StorageError};
 use serde::{Deserialize, Serialize};
 
-use crate::durable::fence;
+use crate::fence;
 use crate::layout::{self, CLAIM};
 use crate::metadata::{self, Record, if_there};
 use crate::{ClaimMode, Snapshot, StoreError, StoreOptions};

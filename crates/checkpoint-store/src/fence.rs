@@ -1,3 +1,5 @@
+//! Epoch markers: how a leader takes over a location, and learns that it has been replaced.
+
 use std::time::Duration;
 
 use holdpoint_core::Epoch;
@@ -73,12 +75,12 @@ pub(crate) async fn create_surely(
     }
 }
 
-pub(super) async fn latest_epoch(storage: &dyn Storage) -> Result<Option<Epoch>, StorageError> {
+pub(crate) async fn latest_epoch(storage: &dyn Storage) -> Result<Option<Epoch>, StorageError> {
     let markers = storage.list(EPOCHS).await?;
     Ok(markers.iter().filter_map(|file| layout::parse_epoch(file.path())).max())
 }
 
-pub(super) async fn claimant(storage: &dyn Storage, epoch: Epoch) -> Result<u64, StorageError> {
+pub(crate) async fn claimant(storage: &dyn Storage, epoch: Epoch) -> Result<u64, StorageError> {
     Ok(read::<EpochMarker>(storage, &layout::epoch_path(epoch)).await?.nonce)
 }
 
@@ -132,9 +134,9 @@ pub(crate) async fn is_replaced(storage: &dyn Storage, epoch: Epoch) -> Result<b
 
 /// One leader's hold on a location: the epoch that it claimed, and the nonce in that marker.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Term {
-    pub(super) epoch: Epoch,
-    pub(super) nonce: u64,
+pub(crate) struct Term {
+    pub(crate) epoch: Epoch,
+    pub(crate) nonce: u64,
 }
 
 impl Term {
@@ -142,7 +144,7 @@ impl Term {
     ///
     /// A location that was deleted or moved away has no next marker either, and the run that
     /// starts on it afterwards counts its epochs from 1 again. Only the nonce tells them apart.
-    pub(super) async fn check_marker(self, storage: &dyn Storage) -> Result<(), StoreError> {
+    pub(crate) async fn check_marker(self, storage: &dyn Storage) -> Result<(), StoreError> {
         let Self { epoch, nonce } = self;
         match if_there(claimant(storage, epoch).await)? {
             Some(found) if found == nonce => Ok(()),
@@ -152,7 +154,7 @@ impl Term {
     }
 
     /// Fails unless this is still the leader.
-    pub(super) async fn check(self, storage: &dyn Storage) -> Result<(), StoreError> {
+    pub(crate) async fn check(self, storage: &dyn Storage) -> Result<(), StoreError> {
         if is_replaced(storage, self.epoch).await? {
             return Err(StoreError::Fenced { epoch: self.epoch });
         }
@@ -161,7 +163,7 @@ impl Term {
 
     /// A replaced leader's requests fail in many ways, as its successor sweeps. This names the
     /// reason.
-    pub(super) async fn explain(self, storage: &dyn Storage, error: StoreError) -> StoreError {
+    pub(crate) async fn explain(self, storage: &dyn Storage, error: StoreError) -> StoreError {
         if error.is_stop() {
             return error;
         }

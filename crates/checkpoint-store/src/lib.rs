@@ -44,6 +44,7 @@ mod deactivated;
 mod deletion;
 mod durable;
 mod error;
+mod fence;
 mod layout;
 mod list;
 mod manifest;

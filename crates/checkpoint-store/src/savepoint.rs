@@ -6,7 +6,7 @@ use futures::stream::FuturesUnordered;
 use holdpoint_core::{Checkpoint, CheckpointId, CheckpointKind, FileHandle};
 use holdpoint_storage::{Storage, StorageError};
 
-use crate::durable::fence;
+use crate::fence;
 use crate::layout::{DATA, SAVEPOINT};
 use crate::manifest::READ_ATTEMPTS;
 use crate::metadata::{self, Metadata, Record, if_there};

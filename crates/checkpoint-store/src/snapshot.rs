@@ -5,7 +5,7 @@ use holdpoint_storage::Storage;
 
 use crate::layout::SAVEPOINT;
 use crate::metadata::{Metadata, Record};
-use crate::{Catalog, StoreError, StoreOptions};
+use crate::{StoreError, StoreOptions};
 
 /// One checkpoint and the storage that holds its files: something to start from, or to export.
 #[derive(Clone, Debug)]
@@ -20,28 +20,6 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// The savepoint in `storage`, or the newest checkpoint of the job there. It writes nothing.
-    ///
-    /// # Errors
-    /// [`StoreError::Unusable`] if there is neither, and those of [`Catalog::read`].
-    pub async fn read(storage: Arc<dyn Storage>) -> Result<Self, StoreError> {
-        Self::read_with(storage, &StoreOptions::default()).await
-    }
-
-    /// Like [`read`](Self::read), with the [opener](StoreOptions::opener) of `options`.
-    ///
-    /// # Errors
-    /// As for `read`.
-    pub async fn read_with(
-        storage: Arc<dyn Storage>,
-        options: &StoreOptions,
-    ) -> Result<Self, StoreError> {
-        let location = storage.location();
-        let catalog = Catalog::read_with(storage, options).await?;
-        let snapshot = catalog.ok_or_else(|| Self::none_at(location))?.snapshot()?;
-        Ok(Self { options: options.clone(), ..snapshot })
-    }
-
     /// The checkpoint whose metadata is at `path`, such as one that a memory store has kept.
     ///
     /// # Errors
@@ -95,13 +73,5 @@ impl Snapshot {
     /// Whether it lies in a job's location, among other checkpoints.
     pub(crate) fn is_in_job(&self) -> bool {
         self.metadata.path() != SAVEPOINT
-    }
-
-    /// What has taken its place as its job's newest checkpoint, or itself.
-    pub(crate) async fn newest(&self) -> Result<Self, StoreError> {
-        match &self.job {
-            Some(storage) => Self::read_with(storage.clone(), &self.options).await,
-            None => Ok(self.clone()),
-        }
     }
 }

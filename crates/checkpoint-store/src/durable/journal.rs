@@ -5,7 +5,7 @@ use holdpoint_core::{Checkpoint, FileHandle};
 use holdpoint_storage::Storage;
 use parking_lot::Mutex;
 
-use super::fence::{self, Retries, Term};
+use crate::fence::{self, Retries, Term};
 use crate::layout::{ManifestName, Written};
 use crate::list::{Change, Journal, State};
 use crate::manifest::Mounts;

@@ -1,6 +1,5 @@
 //! The durable store. Storage's create-if-absent is its only coordination.
 
-pub(crate) mod fence;
 mod journal;
 mod recovery;
 mod room;

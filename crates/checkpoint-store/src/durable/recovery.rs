@@ -4,7 +4,7 @@ use futures::future::join_all;
 use holdpoint_core::{CheckpointId, Epoch, HistoryId};
 use holdpoint_storage::{Storage, StorageError};
 
-use super::fence;
+use crate::fence;
 use crate::layout::{self, EPOCHS, METADATA, SAVEPOINT, Written};
 use crate::list::{Entry, State};
 use crate::manifest::{self, Listed, Manifest, Mounts};

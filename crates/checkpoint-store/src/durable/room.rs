@@ -10,7 +10,7 @@ use std::sync::Arc;
 use holdpoint_core::Epoch;
 use holdpoint_storage::{Created, Storage, unfinished_target};
 
-use super::fence;
+use crate::fence;
 use crate::layout::{self, ManifestName, Written};
 use crate::{Catalog, StoreError, StoreOptions, manifest};
 

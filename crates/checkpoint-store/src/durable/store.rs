@@ -4,10 +4,10 @@ use holdpoint_cleaner::CleanerBuilder;
 use holdpoint_core::{Checkpoint, CheckpointId, Epoch, HistoryId, JobStatus};
 use holdpoint_storage::{FileNames, Storage, StorageError};
 
-use super::fence::Term;
 use super::journal::Manifests;
-use super::{fence, recovery, room};
+use super::{recovery, room};
 use crate::deletion::Deleter;
+use crate::fence::{self, Term};
 use crate::list::{CheckpointList, Entry, delegate_to_list};
 use crate::savepoint::Copies;
 use crate::{Cleaner, Progress, Snapshot, StoreError, StoreOptions, claim};
