@@ -14,7 +14,7 @@ use crate::cargo::{self, cargo};
 const LAYERS: &[&[&str]] = &[
     &["core", "mailbox-batching", "codec"],
     &["storage", "shared-state-registry", "cleaner", "operator-async-snapshot", "async-state"],
-    &["checkpoint-store", "state-files"],
+    &["checkpoint-store", "state-files", "formats"],
     &["keyed-state", "coordinator", "inspect"],
     &["driver", "mesh"],
     &["runtime"],

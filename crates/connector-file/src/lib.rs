@@ -30,23 +30,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod csv;
 mod error;
 mod input;
-mod json;
-mod options;
-mod row;
 mod sink;
 mod source;
-mod value;
-mod word;
 
-pub use error::{BadRow, InputError, ParseOptionError, Setting};
-pub use options::{Format, ReadOptions, TextEncoding};
-pub use row::{Row, RowReader};
+pub use error::InputError;
+#[doc(inline)]
+pub use holdpoint_formats::{
+    BadRow, Decimal, DecimalMark, Format, ParseDecimalError, ParseOptionError, ReadOptions, Row,
+    RowReader, Setting, TextEncoding, TimeFormat,
+};
 pub use sink::{FileSink, OutputError};
 pub use source::FileSource;
-pub use value::{Decimal, DecimalMark, ParseDecimalError, TimeFormat};
 
 /// The sink's commit logic without a job or a thread, for holdpoint's own simulation. It is not
 /// part of the public API, and may change in any release.

@@ -6,11 +6,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use holdpoint_formats::Refusal;
 use holdpoint_storage::split_url;
 use serde::{Deserialize, Serialize};
 
 use crate::InputError;
-use crate::error::Refusal;
+use crate::error::Unplaced;
 
 const MAX_DEPTH: usize = 64;
 /// Names that programs give to a file that they have not finished, or to a backup.

@@ -1,6 +1,5 @@
 //! Finds files and gets at their bytes.
 
-mod decode;
 mod listing;
 mod window;
 

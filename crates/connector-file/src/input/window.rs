@@ -2,9 +2,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
 use encoding_rs::{Encoding, UTF_8};
+use holdpoint_formats::{Decoded, ReadOptions, decode};
 
-use super::decode::{Decoded, decode};
-use crate::ReadOptions;
 use crate::error::Problem;
 
 /// How many bytes before a position vouch for it.
@@ -37,8 +36,13 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    pub(crate) fn open(file: File, options: &ReadOptions, may_grow: bool) -> Result<Self, Problem> {
-        let decoded = decode(&file, options, may_grow)?;
+    pub(crate) fn open(
+        mut file: File,
+        options: &ReadOptions,
+        may_grow: bool,
+    ) -> Result<Self, Problem> {
+        file.rewind()?;
+        let decoded = decode(file.try_clone()?, options, may_grow)?;
         let lines = Lines::default();
         Ok(Self { file, decoded, bytes: Vec::new(), base: 0, at: 0, filled: 0, lines })
     }

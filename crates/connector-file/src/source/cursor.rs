@@ -5,12 +5,13 @@ use std::io::Seek;
 use std::ops::Range;
 use std::path::Path;
 
+use holdpoint_formats::{Found, Parser, Refusal, Wanted, without_line_end};
+
 use super::plan::{Output, Plan};
 use super::position::{FilePosition, Mark};
 use super::ranges::Share;
-use crate::error::{Problem, Refusal};
+use crate::error::Problem;
 use crate::input::{Fill, MARK_BYTES, Window, name_of};
-use crate::row::{Found, Parser, Wanted};
 use crate::{BadRow, Format, ReadOptions, Setting};
 
 /// Bounds a turn that finds few rows, as when it passes over the blocks of other workers.
@@ -206,7 +207,7 @@ impl Cursor {
         length: usize,
     ) -> Result<T, Problem> {
         let bad = bad.at(name_of(path), Some(self.window.line()?));
-        let bad = bad.with_text(&self.window.unread()[..length]);
+        let bad = bad.with_bytes(without_line_end(&self.window.unread()[..length]));
         match &plan.on_bad_row {
             Some(convert) => Ok(convert(bad)),
             None => Err(Problem::BadRow(bad)),

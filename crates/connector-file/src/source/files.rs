@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use holdpoint_formats::Refusal;
+
 use super::gone::Gone;
 use super::identity::{Known, Matching, Rules, match_files};
 use super::pace::Pace;
@@ -12,7 +14,7 @@ use super::ranges::Share;
 use super::tracked::Tracked;
 use super::{rotation, unseen};
 use crate::InputError;
-use crate::error::Refusal;
+use crate::error::Unplaced;
 use crate::input::{Listed, name_of};
 
 /// How many followed files may be open at once. They take turns, so that a busy one starves none.

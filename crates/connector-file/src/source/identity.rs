@@ -6,8 +6,10 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use holdpoint_formats::Refusal;
+
 use super::position::{FilePosition, read_at};
-use crate::error::Refusal;
+use crate::error::Unplaced;
 use crate::input::{Listed, MARK_BYTES, name_of};
 use crate::{InputError, Setting};
 

@@ -18,15 +18,16 @@ use std::fmt;
 use std::path::PathBuf;
 
 use files::{Files, Next, Seat};
+use holdpoint_formats::{Typed, Wanted};
 use holdpoint_runtime::{
-    BoxError, InputId, Permanent, ReadStatus, Source, SourceContext, SourceOutput, SourceReader,
+    BoxError, DeadLetterSource, InputId, Permanent, ReadStatus, Source, SourceContext,
+    SourceOutput, SourceReader,
 };
-use plan::{Output, Plan};
+use plan::{Convert, Output, Plan};
 use position::FilePosition;
 use serde::de::DeserializeOwned;
 
 use crate::input::Inputs;
-use crate::row::{Wanted, deserialize_row, field_names};
 use crate::{BadRow, Format, InputError, ReadOptions, Row};
 
 /// Reads CSV or JSON Lines from files, folders and globs, and resumes at the very row where a
@@ -36,6 +37,8 @@ use crate::{BadRow, Format, InputError, ReadOptions, Row};
 /// A source fails with an [`InputError`].
 pub struct FileSource<T> {
     plan: Plan<T>,
+    /// What converts rows once `T` is known to be a wrapper with room for bad ones.
+    convert_unwrapped: Option<Convert<T>>,
 }
 
 impl<T: 'static> FileSource<T> {
@@ -44,12 +47,9 @@ impl<T: 'static> FileSource<T> {
     where
         T: DeserializeOwned,
     {
-        let mut source = Self::new(input.into(), Wanted::Lines, |row| {
-            let line = row.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row.bytes);
-            serde_json::from_slice(line.trim_ascii_end()).map_err(|error| {
-                BadRow::new(error.to_string().replace(" at line 1 column ", " at byte "))
-            })
-        });
+        let mut source = Self::new(input.into(), Wanted::Lines, Typed::json);
+        let typed = Typed::<T>::default();
+        source.convert_unwrapped = Some(Box::new(move |row| typed.json_unwrapped(row)));
         source.plan.options.format = Some(Format::JsonLines);
         source
     }
@@ -61,8 +61,9 @@ impl<T: 'static> FileSource<T> {
     where
         T: DeserializeOwned,
     {
-        let mut source =
-            Self::new(input.into(), Wanted::Columns(field_names::<T>()), deserialize_row);
+        let typed = Typed::<T>::default();
+        let wanted = Wanted::Columns(typed.fields());
+        let mut source = Self::new(input.into(), wanted, move |row| typed.csv(row));
         source.plan.options.format = Some(Format::Csv);
         source
     }
@@ -97,7 +98,7 @@ impl<T: 'static> FileSource<T> {
             allow_changed_input: false,
             block_bytes: 1 << 20,
         };
-        Self { plan }
+        Self { plan, convert_unwrapped: None }
     }
 
     /// Also reads this file, folder or glob. A file that several inputs name is read once.
@@ -132,10 +133,15 @@ impl<T: 'static> FileSource<T> {
         self
     }
 
-    /// Turns each bad row into a record. By default the first one fails the job.
+    /// Turns each bad row into a record. By default the first one fails the job. To get two streams,
+    /// use [`Flow::source_and_dead_letters`](holdpoint_runtime::Flow::source_and_dead_letters).
+    ///
+    /// The records of a typed source may be an `Option`, a `Result`, an `Either`, or an enum of a
+    /// record and a [`BadRow`]. Good rows are then read as `Some`, `Ok`, or the other variant.
     #[must_use]
     pub fn on_bad_row(mut self, convert: impl Fn(BadRow) -> T + 'static) -> Self {
         self.plan.on_bad_row = Some(Box::new(convert));
+        self.plan.convert = self.convert_unwrapped.take().unwrap_or(self.plan.convert);
         self
     }
 
@@ -167,6 +173,26 @@ impl<T: 'static> Source for FileSource<T> {
         let (worker, workers) = (context.worker(), context.workers());
         let seat = Seat { worker, workers, in_order: context.in_order() };
         Files::open(self.plan, seat, saved).map(FileReader).map_err(failure)
+    }
+}
+
+impl<T: 'static> DeadLetterSource for FileSource<T> {
+    type DeadLetter = BadRow;
+    type WithDeadLetters = FileSource<Result<T, BadRow>>;
+
+    fn with_dead_letters(self) -> Self::WithDeadLetters {
+        let Plan { inputs, wanted, options, convert, allow_changed_input, block_bytes, .. } =
+            self.plan;
+        let plan = Plan {
+            inputs,
+            wanted,
+            options,
+            convert: Box::new(move |row| convert(row).map(Ok)),
+            on_bad_row: Some(Box::new(Err)),
+            allow_changed_input,
+            block_bytes,
+        };
+        FileSource { plan, convert_unwrapped: None }
     }
 }
 

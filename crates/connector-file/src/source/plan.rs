@@ -1,5 +1,6 @@
+use holdpoint_formats::Wanted;
+
 use crate::input::Inputs;
-use crate::row::Wanted;
 use crate::{BadRow, ReadOptions, Row};
 
 pub(super) type Convert<T> = Box<dyn Fn(&Row<'_>) -> Result<T, BadRow>>;

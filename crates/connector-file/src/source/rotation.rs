@@ -4,9 +4,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use holdpoint_formats::Refusal;
+
 use super::identity::{self, Known, Matching};
 use super::position::FilePosition;
-use crate::error::Refusal;
+use crate::error::Unplaced;
 use crate::input::{Listed, Window, name_of};
 use crate::{InputError, ReadOptions, Setting};
 

@@ -3,15 +3,15 @@
 use std::io::Seek;
 
 use encoding_rs::Encoding;
+use holdpoint_formats::{Parser, Refusal};
 
 use super::cursor::{Cursor, Turn};
 use super::identity;
 use super::plan::{Output, Plan};
 use super::position::FilePosition;
 use super::ranges::{Done, Share};
-use crate::error::{Problem, Refusal};
+use crate::error::{Problem, Unplaced};
 use crate::input::{Listed, Window};
-use crate::row::Parser;
 use crate::{InputError, Setting};
 
 pub(super) struct Tracked<I> {

@@ -1,7 +1,9 @@
+use holdpoint_runtime::Either;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::*;
-use crate::Decimal;
+use crate::{BadRow, Decimal};
 
 #[derive(Debug, PartialEq, Deserialize)]
 enum Size {
@@ -73,4 +75,51 @@ fn a_decimal_is_read_with_the_decimal_mark_of_its_file() {
     let rows = all(FileSource::<(String, Option<Decimal>)>::csv(path)).unwrap();
     let sum: Decimal = rows.into_iter().filter_map(|(_, value)| value).sum();
     assert_eq!(sum.to_string(), "1234.5");
+}
+
+#[test]
+fn a_wrapper_with_room_for_bad_rows_does_not_reject_the_good_ones() {
+    #[derive(Debug, Deserialize)]
+    struct Count {
+        row_count: u8,
+    }
+    #[derive(Debug, Deserialize)]
+    enum Line {
+        Bad(BadRow),
+        Good(Count),
+    }
+    fn check<T: DeserializeOwned + 'static>(wrap: fn(BadRow) -> T, good: fn(T) -> Option<Count>) {
+        let folder = Folder::new();
+        let json = "{\"row_count\":1}\n{\"row_count\":2} x\n{\"row_count\":3}\n";
+        for source in [
+            FileSource::csv(folder.write("a", "Row Count\n1\nx\n3\n")),
+            FileSource::json_lines(folder.write("b", json)),
+        ] {
+            let records = all(source.on_bad_row(wrap)).unwrap().into_iter();
+            let counts: Vec<_> = records.map(|it| Some(good(it)?.row_count)).collect();
+            assert_eq!(counts, [Some(1), None, Some(3)]);
+        }
+    }
+    check(Err, Result::ok);
+    check(|bad| Err(bad.to_string()), Result::ok);
+    check(|_| None, |count| count);
+    check(Either::Right, |it| if let Either::Left(count) = it { Some(count) } else { None });
+    check(Either::Left, |it| if let Either::Right(count) = it { Some(count) } else { None });
+    check(Line::Bad, |line| match line {
+        Line::Good(count) => Some(count),
+        Line::Bad(bad) => {
+            assert!(bad.line().is_some());
+            None
+        }
+    });
+}
+
+#[test]
+fn lines_that_name_their_variant_are_read_as_serde_has_them() {
+    let folder = Folder::new();
+    let path = folder.write("in", "{\"Ok\":1}\n{ \"Err\":\"no\"}\n2\n");
+    let source = || FileSource::<Result<u8, String>>::json_lines(&path);
+    assert_says(all(source()).unwrap_err(), "line 3");
+    let records = all(source().on_bad_row(|bad| Err(bad.to_string()))).unwrap();
+    assert_eq!(records, [Ok(1), Err("no".to_owned()), Ok(2)]);
 }

@@ -3,7 +3,7 @@
 //! A quote is special only at the start of a field, so `5" pipe` is plain text. `\n` and `\r`
 //! each end a row, which makes the `\n` of `\r\n` a blank row.
 
-use crate::row::{Cell, Kind};
+use crate::cell::{Cell, Kind};
 use crate::word;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

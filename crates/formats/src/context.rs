@@ -1,4 +1,4 @@
-use super::{Cell, Kind};
+use crate::cell::{Cell, Kind};
 use crate::value::{self, Marks, NumberEvidence, TimeEvidence, TimeHint};
 use crate::{ReadOptions, TimeFormat};
 

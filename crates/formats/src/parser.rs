@@ -1,30 +1,11 @@
-use super::{Cell, Context, Evidence, Row};
+use crate::cell::{Cell, Found, Wanted};
+use crate::context::{Context, Evidence};
 use crate::csv::CsvParser;
-use crate::error::Refusal;
+use crate::error::{BadRow, Refusal};
 use crate::json::JsonParser;
-use crate::{BadRow, Format, ReadOptions};
-
-/// Which fields a source needs.
-#[derive(Clone, Debug)]
-pub(crate) enum Wanted {
-    /// These, in this order.
-    Fields(Vec<String>),
-    /// Every CSV column, under one of these names where it matches one.
-    Columns(&'static [&'static str]),
-    /// None: JSON lines are handed over whole.
-    Lines,
-}
-
-/// What the start of some bytes holds. A length includes the line end.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Found {
-    Row(usize),
-    /// A blank row or a repeated header.
-    Nothing(usize),
-    Bad(usize, BadRow),
-    /// More bytes are needed to tell.
-    Unfinished,
-}
+use crate::lines::{line, skip_lines};
+use crate::options::{Format, ReadOptions};
+use crate::row::Row;
 
 #[derive(Debug)]
 enum Syntax {
@@ -35,21 +16,24 @@ enum Syntax {
 
 /// Finds the rows of one file.
 #[derive(Debug)]
-pub(crate) struct Parser {
+pub struct Parser {
     syntax: Syntax,
     cells: Vec<Cell>,
     context: Context,
     /// Where the first row starts, after any byte-order mark, title and header.
-    pub(crate) first_row: usize,
+    pub first_row: usize,
 }
 
 impl Parser {
     /// How much of a file decides how its numbers and dates are spelled.
-    pub(crate) const SAMPLE_BYTES: usize = 64 << 10;
+    pub const SAMPLE_BYTES: usize = 64 << 10;
 
     /// Works out a file's layout from its `start`. `None` asks for more of it; if `is_whole`, the
     /// file has no rows.
-    pub(crate) fn for_file(
+    ///
+    /// # Errors
+    /// The file is not of its format, or lacks a wanted field.
+    pub fn for_file(
         start: &[u8],
         is_whole: bool,
         format: Option<Format>,
@@ -118,7 +102,7 @@ impl Parser {
 
     /// Looks at the row that starts `bytes`. `is_last` says that nothing will follow them.
     #[inline(always)]
-    pub(crate) fn next(&mut self, bytes: &[u8], is_last: bool) -> Found {
+    pub fn next(&mut self, bytes: &[u8], is_last: bool) -> Found {
         self.syntax.next(bytes, is_last, &mut self.cells)
     }
 
@@ -132,17 +116,19 @@ impl Parser {
 
     /// The row that was last found in `bytes`.
     #[inline]
-    pub(crate) fn row<'a>(&'a self, bytes: &'a [u8]) -> Row<'a> {
+    pub fn row<'a>(&'a self, bytes: &'a [u8]) -> Row<'a> {
         Row { bytes, cells: &self.cells, context: &self.context }
     }
 
-    pub(crate) fn format(&self) -> Format {
+    /// The format that it reads.
+    #[inline]
+    pub fn format(&self) -> Format {
         if matches!(self.syntax, Syntax::Csv(_)) { Format::Csv } else { Format::JsonLines }
     }
 
     /// Passes over whole rows, up to the first that starts at or after `target`, and says how many
     /// bytes they hold. It stops early where `bytes` run out.
-    pub(crate) fn skip(&mut self, bytes: &[u8], target: usize, is_last: bool) -> usize {
+    pub fn skip(&mut self, bytes: &[u8], target: usize, is_last: bool) -> usize {
         match &mut self.syntax {
             Syntax::Csv(parser) => parser.skip(bytes, target, is_last),
             _ => skip_lines(bytes, target, is_last),
@@ -156,21 +142,11 @@ impl Syntax {
         match self {
             Self::Json(parser) => parser.next(bytes, is_last, cells),
             Self::Csv(parser) => parser.next(bytes, is_last, cells),
-            Self::Lines => match crate::json::line(bytes, is_last) {
+            Self::Lines => match line(bytes, is_last) {
                 None => Found::Unfinished,
                 Some((line, length)) if line.trim_ascii().is_empty() => Found::Nothing(length),
                 Some((_, length)) => Found::Row(length),
             },
         }
-    }
-}
-
-/// [`Parser::skip`] where every line end ends a row.
-pub(crate) fn skip_lines(bytes: &[u8], target: usize, is_last: bool) -> usize {
-    let from = (target - 1).min(bytes.len());
-    match memchr::memchr2(b'\n', b'\r', &bytes[from..]) {
-        Some(at) => from + at + 1,
-        None if is_last => bytes.len(),
-        None => memchr::memrchr2(b'\n', b'\r', &bytes[..from]).map_or(0, |at| at + 1),
     }
 }

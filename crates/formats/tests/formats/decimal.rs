@@ -1,4 +1,4 @@
-use holdpoint_connector_file::Decimal;
+use holdpoint_formats::Decimal;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

@@ -8,12 +8,11 @@ mod walk;
 use std::collections::BTreeSet;
 
 use shape::Shape;
-pub(crate) use value::unescape;
 use walk::Walk;
 
-use crate::BadRow;
-use crate::error::Refusal;
-use crate::row::{Cell, Found, Kind};
+use crate::cell::{Cell, Found, Kind};
+use crate::error::{BadRow, Refusal};
+use crate::lines::line;
 use crate::value::fold_name;
 
 /// Longer rows gain little from a shape, and would make it large.
@@ -106,16 +105,6 @@ impl JsonParser {
         });
         walked.map_err(BadRow::new)?;
         repeated.map_or(Ok(()), |name| Err(BadRow::new("the row has it twice").in_field(name)))
-    }
-}
-
-/// The line that starts `bytes`, and its length with its line end.
-pub(crate) fn line(bytes: &[u8], is_last: bool) -> Option<(&[u8], usize)> {
-    match memchr::memchr2(b'\n', b'\r', bytes) {
-        Some(end) => {
-            Some((&bytes[..end], end + 1 + usize::from(bytes[end..].starts_with(b"\r\n"))))
-        }
-        None => (is_last && !bytes.is_empty()).then_some((bytes, bytes.len())),
     }
 }
 

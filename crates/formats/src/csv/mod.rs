@@ -6,9 +6,9 @@ mod split;
 use header::Header;
 use split::split;
 
-use crate::BadRow;
-use crate::error::Refusal;
-use crate::row::{Cell, Found, Kind, Wanted, skip_lines};
+use crate::cell::{Cell, Found, Kind, Wanted};
+use crate::error::{BadRow, Refusal};
+use crate::lines::skip_lines;
 use crate::value::{NumberEvidence, is_number};
 
 #[derive(Debug)]
@@ -126,7 +126,7 @@ impl CsvParser {
             && rest.clone().all(|value| value.is_empty() || is_number(value))
     }
 
-    /// See [`Parser::skip`](crate::row::Parser::skip). Only rows with a quote have to be split.
+    /// See [`Parser::skip`](crate::Parser::skip). Only rows with a quote have to be split.
     pub(crate) fn skip(&mut self, bytes: &[u8], target: usize, is_last: bool) -> usize {
         let mut at = 0;
         while at < target.min(bytes.len()) {

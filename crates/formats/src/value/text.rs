@@ -54,3 +54,41 @@ pub(crate) fn fold_name(name: &str) -> String {
     let joins = |c: &char| c.is_whitespace() || matches!(c, '_' | '-' | '\u{feff}');
     name.nfc().filter(|c| !joins(c)).flat_map(char::to_lowercase).collect()
 }
+
+/// The UTF-16 unit that follows a backslash, and how many bytes spell it.
+pub(crate) fn json_escape(bytes: &[u8]) -> Option<(u16, usize)> {
+    let unit = match *bytes.first()? {
+        byte @ (b'"' | b'\\' | b'/') => byte,
+        b'b' => 8,
+        b'f' => 12,
+        b'n' => b'\n',
+        b'r' => b'\r',
+        b't' => b'\t',
+        b'u' => {
+            let push = |unit: u16, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16);
+            return Some((bytes.get(1..5)?.iter().try_fold(0, push)?, 5));
+        }
+        _ => return None,
+    };
+    Some((unit.into(), 1))
+}
+
+/// Undoes the escapes of a valid JSON string.
+pub(crate) fn unescape_json(mut bytes: &[u8]) -> Result<Vec<u8>, Unreadable> {
+    let (mut plain, mut units) = (Vec::with_capacity(bytes.len()), Vec::new());
+    while let Some(at) = memchr::memchr(b'\\', bytes) {
+        plain.extend_from_slice(&bytes[..at]);
+        bytes = &bytes[at..];
+        while let [b'\\', rest @ ..] = bytes {
+            let (unit, length) = json_escape(rest).expect("the string's escapes were checked");
+            units.push(unit);
+            bytes = &rest[length..];
+        }
+        for character in char::decode_utf16(units.drain(..)) {
+            let character = character.map_err(|_| Unreadable::new("has half a surrogate pair"))?;
+            plain.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+        }
+    }
+    plain.extend_from_slice(bytes);
+    Ok(plain)
+}

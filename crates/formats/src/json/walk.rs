@@ -1,7 +1,8 @@
 //! Checks a whole JSON object against the grammar, and reports its members.
 
-use super::value::{Scanned, scalar, string, unescape};
-use crate::row::{Cell, Kind};
+use super::value::{Scanned, scalar, string};
+use crate::cell::{Cell, Kind};
+use crate::value::unescape_json;
 
 /// The deepest nesting of objects and lists.
 pub(super) const MAX_DEPTH: usize = 128;
@@ -88,7 +89,9 @@ impl<'a, F: FnMut(&[u8], Cell)> Walk<'a, F> {
         }
         let name = key.of(self.bytes);
         match key.kind {
-            Kind::JsonEscaped => self.path.extend(unescape(name).unwrap_or_else(|_| name.into())),
+            Kind::JsonEscaped => {
+                self.path.extend(unescape_json(name).unwrap_or_else(|_| name.into()))
+            }
             _ => self.path.extend_from_slice(name),
         }
         let (cell, end) = self.value(at, depth + 1, true)?;

@@ -3,7 +3,6 @@
 use std::str::FromStr;
 
 use holdpoint_core::Timestamp;
-use holdpoint_runtime::BoxError;
 use jiff::civil::Date;
 use jiff::fmt::strtime;
 use jiff::tz::Offset;
@@ -216,7 +215,7 @@ fn compact(number: i64) -> Option<i64> {
     )
 }
 
-fn by_pattern(bytes: &[u8], pattern: &str) -> Result<i64, BoxError> {
+fn by_pattern(bytes: &[u8], pattern: &str) -> Result<i64, Box<dyn std::error::Error>> {
     let parsed = strtime::parse(pattern, bytes)?;
     let time = match (parsed.timestamp(), parsed.offset(), parsed.iana_time_zone()) {
         (Some(time), ..) => time,

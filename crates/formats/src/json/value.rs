@@ -1,7 +1,7 @@
 //! Checks single JSON values against the grammar and finds their ends.
 
-use crate::row::{Cell, Kind};
-use crate::value::Unreadable;
+use crate::cell::{Cell, Kind};
+use crate::value::json_escape;
 use crate::word;
 
 /// A value and the offset just after it, or the offset at which it stops being JSON.
@@ -42,31 +42,13 @@ pub(super) fn string(bytes: &[u8], quote: usize) -> Scanned {
         match bytes.get(at) {
             Some(b'"') => return Ok((Cell::new(quote + 1, at, kind), at + 1)),
             Some(b'\\') => {
-                at += 1 + escape(&bytes[at + 1..]).ok_or(at)?.1;
+                at += 1 + json_escape(&bytes[at + 1..]).ok_or(at)?.1;
                 kind = Kind::JsonEscaped;
             }
             Some(32..) => at += 1,
             _ => return Err(at),
         }
     }
-}
-
-/// The UTF-16 unit that follows a backslash, and how many bytes spell it.
-fn escape(bytes: &[u8]) -> Option<(u16, usize)> {
-    let unit = match *bytes.first()? {
-        byte @ (b'"' | b'\\' | b'/') => byte,
-        b'b' => 8,
-        b'f' => 12,
-        b'n' => b'\n',
-        b'r' => b'\r',
-        b't' => b'\t',
-        b'u' => {
-            let push = |unit: u16, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16);
-            return Some((bytes.get(1..5)?.iter().try_fold(0, push)?, 5));
-        }
-        _ => return None,
-    };
-    Some((unit.into(), 1))
 }
 
 #[inline(always)]
@@ -101,24 +83,4 @@ fn digits(bytes: &[u8], start: usize) -> Result<usize, usize> {
         }
     }
     if at == start { Err(at) } else { Ok(at) }
-}
-
-/// Undoes the escapes of a string that [`string`] has accepted.
-pub(crate) fn unescape(mut bytes: &[u8]) -> Result<Vec<u8>, Unreadable> {
-    let (mut plain, mut units) = (Vec::with_capacity(bytes.len()), Vec::new());
-    while let Some(at) = memchr::memchr(b'\\', bytes) {
-        plain.extend_from_slice(&bytes[..at]);
-        bytes = &bytes[at..];
-        while let [b'\\', rest @ ..] = bytes {
-            let (unit, length) = escape(rest).expect("the string's escapes were checked");
-            units.push(unit);
-            bytes = &rest[length..];
-        }
-        for character in char::decode_utf16(units.drain(..)) {
-            let character = character.map_err(|_| Unreadable::new("has half a surrogate pair"))?;
-            plain.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-        }
-    }
-    plain.extend_from_slice(bytes);
-    Ok(plain)
 }

@@ -5,7 +5,7 @@
 //! JSON with the same keys.
 
 use super::value::scalar;
-use crate::row::{Cell, Kind};
+use crate::cell::{Cell, Kind};
 use crate::word;
 
 /// Up to eight bytes of the text between values, and what follows them.

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::split::{MAX_COLUMNS, split};
+use crate::cell::Wanted;
 use crate::error::{Refusal, unknown_field};
-use crate::row::Wanted;
 use crate::value::{decode_text, fold_name, is_number};
 use crate::{Format, Setting};
 
@@ -116,7 +116,7 @@ fn top_rows(text: &[u8], separator: u8, is_whole: bool) -> Vec<Header> {
     while rows.len() < MAX_ROWS
         && let Some(found) = split(&text[start..], separator, is_whole, &mut cells)
     {
-        let name = |cell: &crate::row::Cell| {
+        let name = |cell: &crate::cell::Cell| {
             let bytes = cell.unescaped(&text[start..]).unwrap_or_default();
             let name = decode_text(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
             name.trim().to_owned()

@@ -1,8 +1,9 @@
-use std::collections::BTreeSet;
-
-use super::{Kind, Parser, Row};
-use crate::error::unknown_field;
-use crate::{BadRow, ReadOptions, Setting, json};
+use crate::error::{BadRow, Setting};
+use crate::lines::without_line_end;
+use crate::options::ReadOptions;
+use crate::parser::Parser;
+use crate::row::Row;
+use crate::unseen::UnseenFields;
 
 /// Reads chosen fields from JSON objects that come one at a time, such as messages, by the same
 /// rules as a file source.
@@ -11,12 +12,11 @@ use crate::{BadRow, ReadOptions, Setting, json};
 /// [unseen fields](ReadOptions::allow_unseen_fields) are allowed.
 ///
 /// ```
-/// use holdpoint_connector_file::{ReadOptions, RowReader};
-///
+/// # use holdpoint_formats::{ReadOptions, RowReader};
 /// let mut reader = RowReader::json(["order.total"], &ReadOptions::new());
 /// let total = reader.read(br#"{"order": {"total": "12.50"}}"#, |row| row.decimal(0))?;
 /// assert_eq!(total.unwrap().to_string(), "12.5");
-/// # Ok::<(), holdpoint_connector_file::BadRow>(())
+/// # Ok::<(), holdpoint_formats::BadRow>(())
 /// ```
 #[derive(Debug)]
 pub struct RowReader {
@@ -58,16 +58,15 @@ impl RowReader {
             }
             convert(&row)
         });
-        converted.map_err(|bad| bad.with_text(bytes))
+        converted.map_err(|bad| bad.with_bytes(without_line_end(bytes)))
     }
 }
 
 fn warn_of_unseen(row: &Row<'_>) {
-    let mut fields = row.cells.iter().zip(&row.context.fields);
-    if let Some((_, field)) = fields.find(|(cell, _)| cell.kind == Kind::Missing) {
-        let mut paths = BTreeSet::new();
-        json::collect_paths(row.bytes, &mut paths);
-        let known = unknown_field(&field.name, &Vec::from_iter(paths));
+    let names: Vec<_> = row.context.fields.iter().map(|field| field.name.clone()).collect();
+    let mut unseen = UnseenFields::new(&names);
+    unseen.observe(row);
+    if let Some(known) = unseen.first() {
         tracing::warn!("a missing field is read as null, and in the first message {known}");
     }
 }

@@ -1,71 +1,15 @@
-//! One row, whatever its format, and the parser that finds rows in bytes.
-
-mod context;
-mod message;
-mod parser;
-mod typed;
+//! One row, whatever its format.
 
 use std::borrow::Cow;
 use std::fmt;
 
 use holdpoint_core::Timestamp;
 
-pub(crate) use context::{Context, Evidence};
-pub use message::RowReader;
-pub(crate) use parser::{Found, Parser, Wanted, skip_lines};
-pub(crate) use typed::{deserialize_row, field_names};
-
-use crate::error::quoted;
-use crate::value::{self, DecimalMark, Marks, Unreadable};
-use crate::{BadRow, Decimal, json};
-
-/// Where a field's value lies in its row, quotes left out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Cell {
-    pub(crate) start: u32,
-    pub(crate) end: u32,
-    pub(crate) kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Kind {
-    #[default]
-    Missing,
-    Null,
-    /// CSV without quotes, where surrounding spaces do not count.
-    Bare,
-    /// The bytes are the value.
-    Plain,
-    CsvEscaped,
-    JsonEscaped,
-    JsonNumber,
-    JsonNested,
-}
-
-impl Cell {
-    /// Rows are limited to 1 GiB, so their offsets fit.
-    #[inline]
-    pub(crate) fn new(start: usize, end: usize, kind: Kind) -> Self {
-        Self { start: start as u32, end: end as u32, kind }
-    }
-
-    #[inline]
-    pub(crate) fn of(self, row: &[u8]) -> &[u8] {
-        let bytes = &row[self.start as usize..self.end as usize];
-        if self.kind == Kind::Bare { value::trim(bytes) } else { bytes }
-    }
-
-    /// The value with its escapes undone.
-    pub(crate) fn unescaped(self, row: &[u8]) -> Result<Cow<'_, [u8]>, Unreadable> {
-        let bytes = self.of(row);
-        match self.kind {
-            Kind::CsvEscaped => Ok(value::unquote_csv(bytes).into()),
-            Kind::JsonEscaped => json::unescape(bytes).map(Cow::Owned),
-            Kind::JsonNested => Err(Unreadable::new("is an object or a list, not a single value")),
-            _ => Ok(bytes.into()),
-        }
-    }
-}
+use crate::cell::{Cell, Kind};
+use crate::context::Context;
+use crate::error::{BadRow, quoted};
+use crate::lines::without_line_end;
+use crate::value::{self, Decimal, DecimalMark, Marks, Unreadable};
 
 /// A row of a file, borrowed from the reader's buffer. Only the values that are asked for are
 /// converted.
@@ -141,8 +85,7 @@ impl<'a> Row<'a> {
 
     /// The whole row as it was written, without its line end.
     pub fn as_bytes(&self) -> &'a [u8] {
-        let end = self.bytes.iter().rposition(|byte| !matches!(byte, b'\r' | b'\n'));
-        &self.bytes[..end.map_or(0, |last| last + 1)]
+        without_line_end(self.bytes)
     }
 
     /// A bad row that blames `field` for `cause`.

@@ -16,7 +16,8 @@ pub enum Format {
 
 impl Format {
     /// The format that a file's extension names, looking past `.gz` and `.zst`.
-    pub(crate) fn of_name(path: &Path) -> Option<Self> {
+    #[doc(hidden)]
+    pub fn of_name(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_lowercase();
         let mut extensions = name.rsplit('.').take(name.matches('.').count());
         match extensions.find(|extension| !matches!(*extension, "gz" | "zst" | "zstd"))? {
@@ -53,12 +54,15 @@ impl std::str::FromStr for TextEncoding {
 /// Settles what a file's content leaves open. The defaults read ordinary files.
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
-    pub(crate) format: Option<Format>,
+    #[doc(hidden)]
+    pub format: Option<Format>,
     pub(crate) encoding: Option<TextEncoding>,
     pub(crate) decimal_mark: Option<DecimalMark>,
     pub(crate) time_format: TimeFormat,
-    pub(crate) max_row_bytes: usize,
-    pub(crate) allow_unseen_fields: bool,
+    #[doc(hidden)]
+    pub max_row_bytes: usize,
+    #[doc(hidden)]
+    pub allow_unseen_fields: bool,
 }
 
 impl Default for ReadOptions {

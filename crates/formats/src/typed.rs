@@ -1,25 +1,107 @@
-//! Fills a user's type from a CSV row.
+//! Fills a user's type from a row.
 
 use std::borrow::Cow;
 use std::fmt;
+use std::marker::PhantomData;
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
 
-use super::Row;
-use crate::error::quoted;
-use crate::{BadRow, Decimal, value};
+use crate::error::{BadRow, quoted};
+use crate::row::Row;
+use crate::value::{self, Decimal};
+use crate::variant::InVariant;
 
-pub(crate) fn deserialize_row<T: DeserializeOwned>(row: &Row<'_>) -> Result<T, BadRow> {
-    T::deserialize(Columns { row, next: 0 }).map_err(|Failure(bad)| bad)
+/// Reads rows as the type `T`.
+///
+/// `T` may be a wrapper that also has room for a bad row, such as `Result<Order, BadRow>`. Serde
+/// would expect each row to name its variant, and so reject them all. Such a row is read as the
+/// content of the good variant.
+#[derive(Debug)]
+pub struct Typed<T> {
+    /// The wrapper's variants, the good one first.
+    variants: Option<[&'static str; 2]>,
+    record: PhantomData<fn() -> T>,
 }
 
-/// The names of the fields of `T`, or none if it is not a plain struct.
-pub(crate) fn field_names<T: DeserializeOwned>() -> &'static [&'static str] {
-    let mut names: &[&str] = &[];
+impl<T: DeserializeOwned> Default for Typed<T> {
+    fn default() -> Self {
+        let Shape { name, variants, .. } = shape_of::<T>(None);
+        let holds_bad_row =
+            |variant| shape_of::<T>(Some(variant)).fields == shape_of::<BadRow>(None).fields;
+        let variants = match *variants {
+            [good, bad] | [bad, good] if holds_bad_row(bad) => Some([good, bad]),
+            [good, bad] if matches!(name, "Result" | "Either") => Some([good, bad]),
+            _ => None,
+        };
+        Self { variants, record: PhantomData }
+    }
+}
+
+#[allow(clippy::missing_errors_doc, reason = "the error is a row that does not fit the type")]
+impl<T: DeserializeOwned> Typed<T> {
+    /// The names of the record's fields, or none if it is not a plain struct.
+    pub fn fields(&self) -> &'static [&'static str] {
+        shape_of::<T>(self.variants.map(|[good, _]| good)).fields
+    }
+
+    /// Reads a CSV row: by name into a struct or a map, or by place into a tuple.
+    pub fn csv(&self, row: &Row<'_>) -> Result<T, BadRow> {
+        let content = Columns { row, next: 0 };
+        match self.variants {
+            Some([name, _]) => T::deserialize(InVariant { name, content }),
+            None => T::deserialize(content),
+        }
+        .map_err(|Failure(bad)| bad)
+    }
+
+    /// Reads a line of JSON as serde has it.
+    pub fn json(row: &Row<'_>) -> Result<T, BadRow> {
+        serde_json::from_slice(json_text(row)).map_err(bad_json)
+    }
+
+    /// Reads a line of JSON that need not name the wrapper's variant.
+    pub fn json_unwrapped(&self, row: &Row<'_>) -> Result<T, BadRow> {
+        let text = json_text(row);
+        let first_key = text.splitn(3, |&byte| byte == b'"').nth(1);
+        match self.variants {
+            Some(all @ [name, _]) if !all.iter().any(|it| Some(it.as_bytes()) == first_key) => {
+                let content = &mut serde_json::Deserializer::from_slice(text);
+                let record = T::deserialize(InVariant { name, content: &mut *content });
+                record.and_then(|record| content.end().map(|()| record)).map_err(bad_json)
+            }
+            _ => Self::json(row),
+        }
+    }
+}
+
+#[inline]
+fn json_text<'a>(row: &Row<'a>) -> &'a [u8] {
+    row.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row.bytes).trim_ascii_end()
+}
+
+fn bad_json(error: serde_json::Error) -> BadRow {
+    BadRow::new(error.to_string().replace(" at line 1 column ", " at byte "))
+}
+
+/// What a type asks of a deserializer first.
+#[derive(Default)]
+struct Shape {
+    name: &'static str,
+    fields: &'static [&'static str],
+    variants: &'static [&'static str],
+}
+
+/// The shape of `T`, or of the content of its `variant`.
+fn shape_of<T: DeserializeOwned>(variant: Option<&'static str>) -> Shape {
+    let mut shape = Shape::default();
+    let content = Probe(&mut shape);
     // The probe always fails: it is only there to be told the names.
-    let _ = T::deserialize(Probe(&mut names));
-    names
+    let _ = match variant {
+        Some(name) => T::deserialize(InVariant { name, content }),
+        None => T::deserialize(content),
+    };
+    shape
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +114,7 @@ impl de::Error for Failure {
     }
 }
 
-struct Probe<'a>(&'a mut &'static [&'static str]);
+struct Probe<'a>(&'a mut Shape);
 
 impl<'de> de::Deserializer<'de> for Probe<'_> {
     type Error = Failure;
@@ -47,13 +129,27 @@ impl<'de> de::Deserializer<'de> for Probe<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Failure> {
-        *self.0 = fields;
+        self.0.fields = fields;
         self.deserialize_any(visitor)
     }
 
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Failure> {
+        (self.0.name, self.0.variants) = (name, variants);
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        visitor.visit_some(self)
+    }
+
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
-        unit unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf
+        unit unit_struct newtype_struct seq tuple tuple_struct map identifier ignored_any
     }
 }
 
@@ -77,6 +173,10 @@ impl<'de> de::Deserializer<'de> for Columns<'_> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
         visitor.visit_map(self)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        visitor.visit_some(self)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
@@ -105,7 +205,7 @@ impl<'de> de::Deserializer<'de> for Columns<'_> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf
         unit unit_struct map struct enum identifier ignored_any
     }
 }

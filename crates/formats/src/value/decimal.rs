@@ -23,11 +23,10 @@ pub(crate) const SERDE_NAME: &str = "HoldpointDecimal";
 /// It is serialized as text, and displayed without an exponent or trailing zeros.
 ///
 /// ```
-/// use holdpoint_connector_file::Decimal;
-///
+/// # use holdpoint_formats::Decimal;
 /// let sum = "0.10".parse::<Decimal>()? + "2e-1".parse::<Decimal>()?;
 /// assert_eq!(sum.to_string(), "0.3");
-/// # Ok::<(), holdpoint_connector_file::ParseDecimalError>(())
+/// # Ok::<(), holdpoint_formats::ParseDecimalError>(())
 /// ```
 #[derive(Clone)]
 pub struct Decimal(Repr);

@@ -1,0 +1,78 @@
+//! What a format's parser is asked for, and what it finds.
+
+use std::borrow::Cow;
+
+use crate::error::BadRow;
+use crate::value::{self, Unreadable};
+
+/// Which fields a source needs.
+#[derive(Clone, Debug)]
+pub enum Wanted {
+    /// These, in this order.
+    Fields(Vec<String>),
+    /// Every CSV column, under one of these names where it matches one.
+    Columns(&'static [&'static str]),
+    /// None: JSON lines are handed over whole.
+    Lines,
+}
+
+/// What the start of some bytes holds. A length includes the line end.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Found {
+    /// A row of this length.
+    Row(usize),
+    /// A blank row or a repeated header.
+    Nothing(usize),
+    /// A malformed row.
+    Bad(usize, BadRow),
+    /// More bytes are needed to tell.
+    Unfinished,
+}
+
+/// Where a field's value lies in its row, quotes left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Cell {
+    pub(crate) start: u32,
+    pub(crate) end: u32,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    #[default]
+    Missing,
+    Null,
+    /// CSV without quotes, where surrounding spaces do not count.
+    Bare,
+    /// The bytes are the value.
+    Plain,
+    CsvEscaped,
+    JsonEscaped,
+    JsonNumber,
+    JsonNested,
+}
+
+impl Cell {
+    /// Rows are limited to 1 GiB, so their offsets fit.
+    #[inline]
+    pub(crate) fn new(start: usize, end: usize, kind: Kind) -> Self {
+        Self { start: start as u32, end: end as u32, kind }
+    }
+
+    #[inline]
+    pub(crate) fn of(self, row: &[u8]) -> &[u8] {
+        let bytes = &row[self.start as usize..self.end as usize];
+        if self.kind == Kind::Bare { value::trim(bytes) } else { bytes }
+    }
+
+    /// The value with its escapes undone.
+    pub(crate) fn unescaped(self, row: &[u8]) -> Result<Cow<'_, [u8]>, Unreadable> {
+        let bytes = self.of(row);
+        match self.kind {
+            Kind::CsvEscaped => Ok(value::unquote_csv(bytes).into()),
+            Kind::JsonEscaped => value::unescape_json(bytes).map(Cow::Owned),
+            Kind::JsonNested => Err(Unreadable::new("is an object or a list, not a single value")),
+            _ => Ok(bytes.into()),
+        }
+    }
+}

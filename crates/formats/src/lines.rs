@@ -1,0 +1,29 @@
+//! Line ends, which are `\n`, `\r\n` or `\r`.
+
+/// The line that starts `bytes`, and its length with its line end.
+pub(crate) fn line(bytes: &[u8], is_last: bool) -> Option<(&[u8], usize)> {
+    match memchr::memchr2(b'\n', b'\r', bytes) {
+        Some(end) => {
+            Some((&bytes[..end], end + 1 + usize::from(bytes[end..].starts_with(b"\r\n"))))
+        }
+        None => (is_last && !bytes.is_empty()).then_some((bytes, bytes.len())),
+    }
+}
+
+/// [`Parser::skip`](crate::Parser::skip) where every line end ends a row.
+pub(crate) fn skip_lines(bytes: &[u8], target: usize, is_last: bool) -> usize {
+    let from = (target - 1).min(bytes.len());
+    match memchr::memchr2(b'\n', b'\r', &bytes[from..]) {
+        Some(at) => from + at + 1,
+        None if is_last => bytes.len(),
+        None => memchr::memrchr2(b'\n', b'\r', &bytes[..from]).map_or(0, |at| at + 1),
+    }
+}
+
+/// A row without the line ends that follow it.
+pub fn without_line_end(mut row: &[u8]) -> &[u8] {
+    while let [rest @ .., b'\r' | b'\n'] = row {
+        row = rest;
+    }
+    row
+}
