@@ -13,7 +13,14 @@ use crate::cargo::{self, cargo};
 /// The packages of each layer, lowest first, without their `holdpoint-` prefix.
 const LAYERS: &[&[&str]] = &[
     &["core", "mailbox-batching", "codec"],
-    &["storage", "shared-state-registry", "cleaner", "operator-async-snapshot", "async-state"],
+    &[
+        "storage",
+        "shared-state-registry",
+        "cleaner",
+        "operator-async-snapshot",
+        "async-state",
+        "slots",
+    ],
     &["checkpoint-store", "state-files", "formats"],
     &["keyed-state", "coordinator", "inspect"],
     &["driver", "mesh"],

@@ -28,7 +28,7 @@ pub fn saved_key_hash(key: &Value) -> u64 {
 
 /// The part of a hash that orders keys among workers, shards and blocks.
 #[inline]
-pub fn position(hash: u64) -> u64 {
+pub(crate) fn position(hash: u64) -> u64 {
     hash >> 32
 }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use holdpoint_codec::UnreadFields;
+use holdpoint_codec::{Span, UnreadFields};
 use holdpoint_core::{StatePart, Timestamp};
-use holdpoint_state_files::{FileChain, SavedPart, Span};
+use holdpoint_state_files::{FileChain, SavedPart};
 use holdpoint_storage::Storage;
 
 use crate::cells::TimersCell;

@@ -1,8 +1,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use holdpoint_codec::{Span, WorkerRange};
 use holdpoint_core::Timestamp;
-use holdpoint_state_files::{Span, StateKind, WorkerRange};
+use holdpoint_state_files::StateKind;
 
 use crate::backend::Backend;
 use crate::barriers::Barriers;

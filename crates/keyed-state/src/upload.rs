@@ -2,8 +2,9 @@ use std::future::poll_fn;
 use std::sync::Arc;
 
 use futures::lock::Mutex;
+use holdpoint_codec::WorkerRange;
 use holdpoint_core::{CheckpointId, StatePart};
-use holdpoint_state_files::{FileChain, Folded, Sizes, WorkerRange};
+use holdpoint_state_files::{FileChain, Folded, Sizes};
 use holdpoint_storage::{FileNames, Storage, StorageError};
 
 use crate::error::{Result, StateError};

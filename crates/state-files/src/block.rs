@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use holdpoint_codec::Dictionary;
+use holdpoint_codec::{Dictionary, Span};
 use holdpoint_storage::{Block, Bytes, StorageError};
-
-use crate::span::Span;
 
 /// Records of one state, from one barrier.
 #[derive(Debug)]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use holdpoint_codec::Span;
 use holdpoint_core::{FileHandle, Section, StatePart};
 use holdpoint_storage::{Block, BlockEncoder, Bytes, Storage, StorageError};
 
@@ -16,7 +17,6 @@ use crate::layout::{
 };
 use crate::reader::SavedPart;
 use crate::sizes::Sizes;
-use crate::span::Span;
 
 /// A file that holds one part in this many of the chain is never folded.
 const FULL_SHARE: u64 = 128;

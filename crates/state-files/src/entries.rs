@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use holdpoint_codec::{CodecError, Decoder, Value, saved_key_hash, saved_key_identity, tag};
+use holdpoint_codec::{CodecError, Decoder, Span, Value, saved_key_hash, saved_key_identity, tag};
 use holdpoint_core::{StatePart, Timestamp};
 use holdpoint_storage::{Storage, StorageError};
 
@@ -12,7 +12,6 @@ use crate::kind::StateKind;
 use crate::reader::{OpenBlock, SavedPart};
 use crate::record::{open_collection, read_expiry};
 use crate::sizes::Sizes;
-use crate::span::Span;
 
 /// One key's state in a checkpoint.
 #[derive(Clone, Debug, PartialEq)]

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use holdpoint_codec::Span;
 use holdpoint_core::FileHandle;
 use holdpoint_storage::{BlockReader, Bytes, Storage, StorageError};
 
 use crate::layout::{BlockInfo, FILE_FORMAT, decode_index};
-use crate::span::Span;
 
 type Result<T> = std::result::Result<T, StorageError>;
 

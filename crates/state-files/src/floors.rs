@@ -1,6 +1,5 @@
+use holdpoint_codec::Span;
 use serde::{Deserialize, Serialize};
-
-use crate::span::Span;
 
 /// For each position of one state, the sequence number of its last rewrite. Older records are void.
 ///

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use holdpoint_codec::Span;
 use holdpoint_storage::{Block, Format, StorageError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::floors::Floors;
 use crate::kind::StateKind;
-use crate::span::Span;
 
 pub(crate) const FILE_FORMAT: Format = Format::new(*b"KEYS", 1);
 pub(crate) const SECTION_VERSION: u16 = 1;

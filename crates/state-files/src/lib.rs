@@ -3,7 +3,7 @@
 //!
 //! This crate is internal to holdpoint and may change in any release.
 //!
-//! A key's *position* is the upper half of its hash, and a [`Span`] is a range of positions. Each
+//! A key's *position* is the upper half of its hash, and a *span* is a range of positions. Each
 //! barrier has a *sequence number*. Its blocks hold the keys that changed, and all the keys of one
 //! span, which is *rewritten*. That raises the span's *floor* to the barrier's number, and the
 //! records of earlier barriers no longer count there. A file goes when none of its records counts.
@@ -17,10 +17,10 @@
 //! ```
 //! use std::sync::Arc;
 //!
-//! use holdpoint_codec::{Encoder, Shapes, Value};
+//! use holdpoint_codec::{Encoder, Shapes, Span, Value};
 //! use holdpoint_core::StatePart;
 //! use holdpoint_state_files::{
-//!     CapturedState, EntryReader, FileChain, RawBlock, Sizes, Span, StateKind, record,
+//!     CapturedState, EntryReader, FileChain, RawBlock, Sizes, StateKind, record,
 //! };
 //! use holdpoint_storage::{MemoryStorage, Storage};
 //!
@@ -67,7 +67,6 @@ mod layout;
 mod reader;
 pub mod record;
 mod sizes;
-mod span;
 
 pub use block::RawBlock;
 pub use chain::{CapturedState, FileChain, Folded, ResumedState};
@@ -76,4 +75,3 @@ pub use kind::StateKind;
 pub use layout::StateSection;
 pub use reader::{Fetched, OpenBlock, SavedPart};
 pub use sizes::Sizes;
-pub use span::{Span, WorkerRange};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use holdpoint_codec::Dictionary;
+use holdpoint_codec::{Dictionary, Span};
 use holdpoint_core::{FileHandle, Section, StatePart};
 use holdpoint_storage::{Bytes, Format, Storage, StorageError};
 use serde::Deserialize;
@@ -14,7 +14,6 @@ use crate::block::unpack;
 use crate::file::{StateFile, read_payloads};
 use crate::layout::{BlockInfo, KEYED, KeyedSection, SECTION_VERSION, StateSection, from_cbor};
 use crate::sizes::Sizes;
-use crate::span::Span;
 
 type Result<T> = std::result::Result<T, StorageError>;
 

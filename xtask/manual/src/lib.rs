@@ -10,6 +10,8 @@ mod pages {
     mod guide {}
     #[doc = include_str!("../../../docs/async.md")]
     mod async_work {}
+    #[doc = include_str!("../../../docs/files.md")]
+    mod files {}
     #[doc = include_str!("../../../docs/state.md")]
     mod state {}
     #[doc = include_str!("../../../docs/observing.md")]

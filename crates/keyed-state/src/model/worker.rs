@@ -5,8 +5,8 @@ use std::ops::Bound::Excluded;
 use std::sync::Arc;
 use std::time::Duration;
 
+use holdpoint_codec::WorkerRange;
 use holdpoint_core::Timestamp;
-use holdpoint_state_files::WorkerRange;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 

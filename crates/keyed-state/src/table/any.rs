@@ -4,9 +4,9 @@ use std::any::TypeId;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
 
-use holdpoint_codec::{UnreadFields, key_hash};
+use holdpoint_codec::{Span, UnreadFields, key_hash};
 use holdpoint_core::Timestamp;
-use holdpoint_state_files::{CapturedState, OpenBlock, ResumedState, Span, StateSection};
+use holdpoint_state_files::{CapturedState, OpenBlock, ResumedState, StateSection};
 
 use super::Table;
 use super::cache::RowRequest;

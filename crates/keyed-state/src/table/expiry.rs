@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
+use holdpoint_codec::Span;
 use holdpoint_core::Timestamp;
-use holdpoint_state_files::Span;
-
-use super::slots::Extra;
+use holdpoint_slots::Extra;
 
 /// Passes start at most this many times in one time to live. Every key was written within that
 /// time, so the passes cost a constant for each write.

@@ -19,7 +19,6 @@ mod capture;
 mod expiry;
 mod records;
 mod restore;
-mod slots;
 
 use std::sync::Arc;
 
@@ -28,11 +27,11 @@ use cache::Cache;
 pub(crate) use cache::RowRequest;
 use capture::Capture;
 use expiry::{Expiry, is_over};
-use holdpoint_codec::key_hash;
+use holdpoint_codec::{Span, WorkerRange, key_hash};
 use holdpoint_core::Timestamp;
-use holdpoint_state_files::{Span, StateKind, WorkerRange};
+use holdpoint_slots::{Entry, Extra, Place, Slots, flag};
+use holdpoint_state_files::StateKind;
 use records::Records;
-use slots::{Entry, Extra, Place, Slots, flag};
 
 use crate::cells::Cell;
 use crate::disk::Disk;
@@ -67,9 +66,10 @@ impl<K: Key, C: Cell> Table<K, C> {
     ) -> Self {
         let expires = spec.time_to_live.is_some();
         let has_extras = expires || (context.disk.is_some() && Entry::<K, C>::OWNS_HEAP);
+        let slots = Slots::new(context.range, generation, has_extras);
         let name = StateName { step: context.step.clone(), state: spec.name.into() };
         Self {
-            slots: Slots::new(context.range, generation, has_extras),
+            slots: if cfg!(test) { slots.with_tiny_shards() } else { slots },
             capture: Capture::new(context.range.span(), generation, context.disk.clone()),
             expiry: spec.time_to_live.map(Expiry::new),
             cache: context.disk.clone().map(|disk| Cache::new(disk, number)),

@@ -1,9 +1,9 @@
 //! Encodes entries as the records of a checkpoint.
 
 use holdpoint_codec::{CodecError, Encoder, Shapes, tag};
+use holdpoint_slots::{Entry, Extra};
 use holdpoint_state_files::record::write_head;
 
-use super::slots::{Entry, Extra};
 use crate::cells::Cell;
 use crate::error::{Result, StateName};
 use crate::spec::Key;

@@ -2,12 +2,12 @@
 
 use holdpoint_codec::{CodecError, Decoder, UnreadFields, Value, key_hash, saved_key_hash, tag};
 use holdpoint_core::Timestamp;
+use holdpoint_slots::{Entry, Extra, flag};
 use holdpoint_state_files::OpenBlock;
 use holdpoint_state_files::record::read_expiry;
 use holdpoint_storage::StorageError;
 
 use super::Table;
-use super::slots::{Entry, Extra, flag};
 use crate::cells::{Cell, ItemReader};
 use crate::error::Result;
 use crate::spec::{Key, Migration};

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use holdpoint_codec::{CodecError, Decoder, key_hash};
-use holdpoint_state_files::Span;
+use holdpoint_codec::{CodecError, Decoder, Span, key_hash};
+use holdpoint_slots::{Entry, Extra, flag};
 use holdpoint_state_files::record::read_expiry;
 
 use crate::cells::{Cell, ItemReader};
@@ -14,7 +14,6 @@ use crate::disk::{Disk, Row, row_key, row_position};
 use crate::error::Result;
 use crate::spec::Key;
 use crate::table::records::Records;
-use crate::table::slots::{Entry, Extra, flag};
 
 /// A row's hash, key and time of expiry.
 type Head<K> = (u64, K, i64);

@@ -10,9 +10,9 @@ use std::sync::Arc;
 pub(crate) use evicted::RowRequest;
 pub(super) use evicted::{Evicted, read_row};
 use holdpoint_codec::{Encoder, mix};
+use holdpoint_slots::{Place, Slots, flag};
 
 use super::records::Records;
-use super::slots::{Place, Slots, flag};
 use crate::cells::Cell;
 use crate::disk::Disk;
 use crate::spec::Key;

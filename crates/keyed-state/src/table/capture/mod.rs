@@ -54,14 +54,15 @@ use std::collections::VecDeque;
 use std::mem::{replace, take};
 use std::sync::Arc;
 
-use holdpoint_state_files::{CapturedState, ResumedState, Span, StateKind};
+use holdpoint_codec::Span;
+use holdpoint_slots::{Bits, Entry, Extra, Pending, Shard, Slots, flag};
+use holdpoint_state_files::{CapturedState, ResumedState, StateKind};
 use schedule::RewriteSchedule;
 use snapshot::{BLOCK_BYTES, Snapshot};
 use spool::Spool;
 
 use super::cache::Evicted;
 use super::records::Records;
-use super::slots::{Bits, Entry, Extra, Pending, Shard, Slots, flag};
 use crate::cells::Cell;
 use crate::disk::Disk;
 use crate::error::Result;

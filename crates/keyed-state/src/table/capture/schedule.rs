@@ -1,4 +1,5 @@
-use holdpoint_state_files::{ResumedState, Span};
+use holdpoint_codec::Span;
+use holdpoint_state_files::ResumedState;
 
 /// How many bytes are rewritten for each byte of changes. Storage settles near `1 + 1 / RATE` times
 /// the live state, and a checkpoint costs `1 + RATE` times its changes.

@@ -1,6 +1,8 @@
 use std::mem::take;
 
-use holdpoint_state_files::{RawBlock, Span};
+use holdpoint_codec::Span;
+use holdpoint_slots::{Entry, Extra, Shard, Slots, flag};
+use holdpoint_state_files::RawBlock;
 
 use super::spool::Spool;
 use crate::cells::Cell;
@@ -8,7 +10,6 @@ use crate::error::Result;
 use crate::spec::Key;
 use crate::table::cache::Evicted;
 use crate::table::records::Records;
-use crate::table::slots::{Entry, Extra, Shard, Slots, flag};
 use crate::upload_queue::UploadQueue;
 
 /// A block is sent to the upload once it is this large.

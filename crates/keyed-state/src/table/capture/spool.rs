@@ -3,7 +3,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
-use holdpoint_state_files::Span;
+use holdpoint_codec::Span;
 
 use crate::disk::Disk;
 use crate::error::Result;

@@ -1,25 +1,18 @@
-//! The entries that are in memory.
-//!
-//! They lie in *shards*, each a small hash table for one span of the worker's range. The whole grows
-//! by extendible hashing: one shard is rebuilt or split at a time, so no step is large.
-
-mod bits;
-mod shard;
-
 use std::ops::{Index, IndexMut};
 
-pub(super) use bits::Bits;
-use holdpoint_state_files::{Span, WorkerRange};
-use shard::Extent;
-pub(super) use shard::{Entry, Extra, Pending, Shard, flag};
+use holdpoint_codec::{Span, WorkerRange};
+
+use crate::shard::{Entry, Extent, Extra, Shard};
 
 /// Past this depth shards only grow, which bounds the directory when hashes collide on purpose.
 const MAX_DEPTH: u32 = 20;
 
 /// A shard and a slot in it. It holds until an entry is added or removed.
-pub(super) type Place = (usize, usize);
+pub type Place = (usize, usize);
 
-pub(super) struct Slots<K, C> {
+/// The entries of one state on one worker. Indexing gives a shard.
+#[derive(Debug)]
+pub struct Slots<K, C> {
     shards: Vec<Shard<K, C>>,
     /// The shard for each value of an offset's highest `depth` bits.
     directory: Vec<u32>,
@@ -28,32 +21,31 @@ pub(super) struct Slots<K, C> {
     len: u64,
     /// Whether entries have an [`Extra`].
     has_extras: bool,
+    /// A shard that fills up with more entries than this is split.
+    shard_entries: usize,
 }
 
 impl<K: Eq, C> Slots<K, C> {
-    /// A shard that fills up with more entries than this is split.
-    const SHARD_ENTRIES: usize = {
-        let fitting = (256 << 10) / size_of::<Option<Entry<K, C>>>();
-        if cfg!(test) {
-            16
-        } else if fitting < 256 {
-            256
-        } else {
-            fitting
-        }
-    };
-
-    pub(super) fn new(range: WorkerRange, generation: u64, has_extras: bool) -> Self {
+    /// Empty slots, whose shards have caught up with `generation`.
+    pub fn new(range: WorkerRange, generation: u64, has_extras: bool) -> Self {
+        let shard_entries = ((256 << 10) / size_of::<Option<Entry<K, C>>>()).max(256);
+        let (shards, directory) = Default::default();
         let mut slots =
-            Self { shards: Vec::new(), directory: Vec::new(), depth: 0, range, len: 0, has_extras };
+            Self { shards, directory, depth: 0, range, len: 0, has_extras, shard_entries };
         slots.reserve(0, generation);
         slots
     }
 
+    /// Splits shards at a few entries, so that small tests do what large tables do.
+    #[must_use]
+    pub fn with_tiny_shards(self) -> Self {
+        Self { shard_entries: 16, ..self }
+    }
+
     /// Lays empty slots out for `keys`, so that filling them rebuilds nothing.
-    pub(super) fn reserve(&mut self, keys: usize, generation: u64) {
+    pub fn reserve(&mut self, keys: usize, generation: u64) {
         assert_eq!(self.len, 0, "only an empty table is laid out again");
-        let shards = keys.div_ceil(Self::SHARD_ENTRIES).next_power_of_two();
+        let shards = keys.div_ceil(self.shard_entries).next_power_of_two();
         self.depth = shards.ilog2().min(MAX_DEPTH).min(self.span().len().ilog2());
         self.directory = (0..1 << self.depth).collect();
         let shard = |&index: &u32| {
@@ -63,53 +55,62 @@ impl<K: Eq, C> Slots<K, C> {
         self.shards = self.directory.iter().map(shard).collect();
     }
 
-    pub(super) fn span(&self) -> Span {
+    /// The worker's range.
+    pub fn span(&self) -> Span {
         self.range.span()
     }
 
-    pub(super) fn len(&self) -> u64 {
+    /// How many entries there are.
+    #[allow(clippy::len_without_is_empty, reason = "nothing asks")]
+    pub fn len(&self) -> u64 {
         self.len
     }
 
-    pub(super) fn shards(&self) -> usize {
+    /// How many shards there are.
+    pub fn shards(&self) -> usize {
         self.shards.len()
     }
 
+    /// The shard for a hash that this worker owns.
     #[inline(always)]
-    pub(super) fn shard_of(&self, hash: u64) -> usize {
+    pub fn shard_of(&self, hash: u64) -> usize {
         self.directory[(self.range.offset(hash) >> (32 - self.depth)) as usize] as usize
     }
 
+    /// The shard whose span has this position.
     #[inline]
-    pub(super) fn shard_at(&self, position: u64) -> usize {
+    pub fn shard_at(&self, position: u64) -> usize {
         self.shard_of(position << 32)
     }
 
+    /// Where the key is.
     #[inline(always)]
-    pub(super) fn find(&self, hash: u64, key: &K) -> Option<Place> {
+    pub fn find(&self, hash: u64, key: &K) -> Option<Place> {
         let shard = self.shard_of(hash);
         self.shards[shard].find(hash, key).map(|slot| (shard, slot))
     }
 
+    /// Starts to bring the key with this hash into the processor's cache.
     #[inline(always)]
-    pub(super) fn prefetch(&self, hash: u64) {
+    pub fn prefetch(&self, hash: u64) {
         self.shards[self.shard_of(hash)].prefetch(hash);
     }
 
+    /// The entry at a place that is in use.
     #[inline]
-    pub(super) fn entry(&self, (shard, slot): Place) -> &Entry<K, C> {
+    pub fn entry(&self, (shard, slot): Place) -> &Entry<K, C> {
         self.shards[shard].entry(slot)
     }
 
     /// Adds an entry to its shard, which has room for it and does not have its key.
     #[inline]
-    pub(super) fn insert(&mut self, shard: usize, entry: Entry<K, C>, extra: Extra) -> Place {
+    pub fn insert(&mut self, shard: usize, entry: Entry<K, C>, extra: Extra) -> Place {
         self.len += 1;
         (shard, self.shards[shard].place(entry, extra))
     }
 
     /// Takes out an entry that is not pending.
-    pub(super) fn take(&mut self, (shard, slot): Place) -> Entry<K, C> {
+    pub fn take(&mut self, (shard, slot): Place) -> Entry<K, C> {
         self.len -= 1;
         let entry = self.shards[shard].take(slot);
         if self.shards[shard].is_sparse() {
@@ -120,25 +121,26 @@ impl<K: Eq, C> Slots<K, C> {
 
     /// Rebuilds a shard at the size that suits its entries.
     #[cold]
-    pub(super) fn resize(&mut self, shard: usize) {
+    pub fn resize(&mut self, shard: usize) {
         let old = &self.shards[shard];
         let mut new = [self.empty_shard(old.first_offset, old.depth, old.len, old.generation)];
         self.shards[shard].move_into(&mut new);
         [self.shards[shard]] = new;
     }
 
-    pub(super) fn can_split(&self, shard: usize) -> bool {
+    /// Whether a shard has enough entries and positions to be split.
+    pub fn can_split(&self, shard: usize) -> bool {
         let shard = &self.shards[shard];
         shard.len >= 8 && shard.depth < MAX_DEPTH && shard.span.len() > 2
     }
 
     /// Whether a full shard should be split rather than resized.
-    pub(super) fn is_due_to_split(&self, shard: usize) -> bool {
-        self.shards[shard].len > Self::SHARD_ENTRIES && self.can_split(shard)
+    pub fn is_due_to_split(&self, shard: usize) -> bool {
+        self.shards[shard].len > self.shard_entries && self.can_split(shard)
     }
 
     /// Halves the span of a shard that holds no encoded records.
-    pub(super) fn split(&mut self, shard: usize) {
+    pub fn split(&mut self, shard: usize) {
         let old = &self.shards[shard];
         let (first_offset, depth) = (old.first_offset, old.depth);
         let half = 1 << (31 - depth);

@@ -1,48 +1,53 @@
 /// One bit for each slot of a shard.
 #[derive(Debug, Default)]
-pub(in crate::table) struct Bits(Box<[u64]>);
+pub struct Bits(Box<[u64]>);
 
 impl Bits {
-    pub(in crate::table) fn new(slots: usize) -> Self {
+    /// All clear.
+    pub fn new(slots: usize) -> Self {
         Self(vec![0; slots.div_ceil(64)].into())
     }
 
-    pub(in crate::table) fn full(slots: usize) -> Self {
+    /// All set.
+    pub fn full(slots: usize) -> Self {
         let word = |index: usize| u64::MAX >> 64_usize.saturating_sub(slots - index * 64);
         Self((0..slots.div_ceil(64)).map(word).collect())
     }
 
+    /// Whether a bit is set.
     #[inline]
-    pub(in crate::table) fn get(&self, slot: usize) -> bool {
+    pub fn get(&self, slot: usize) -> bool {
         self.0[slot / 64] >> (slot % 64) & 1 == 1
     }
 
     #[inline]
-    pub(in crate::table) fn address(&self, slot: usize) -> *const u64 {
+    pub(crate) fn address(&self, slot: usize) -> *const u64 {
         self.0.as_ptr().wrapping_add(slot / 64)
     }
 
     /// Sets a bit, and returns whether it was clear.
     #[inline]
-    pub(in crate::table) fn insert(&mut self, slot: usize) -> bool {
+    pub fn insert(&mut self, slot: usize) -> bool {
         let (word, bit) = (&mut self.0[slot / 64], 1 << (slot % 64));
         let was_clear = *word & bit == 0;
         *word |= bit;
         was_clear
     }
 
+    /// Sets or clears a bit.
     #[inline]
-    pub(in crate::table) fn put(&mut self, slot: usize, value: bool) {
+    pub fn put(&mut self, slot: usize, value: bool) {
         let word = &mut self.0[slot / 64];
         *word = *word & !(1 << (slot % 64)) | u64::from(value) << (slot % 64);
     }
 
-    pub(in crate::table) fn is_clear(&self) -> bool {
+    /// Whether none is set.
+    pub fn is_clear(&self) -> bool {
         self.0.iter().all(|&word| word == 0)
     }
 
     /// Fills `found` with the first set slots from the word of `from` on, and returns how many.
-    pub(in crate::table) fn gather(&self, from: usize, found: &mut [usize]) -> usize {
+    pub fn gather(&self, from: usize, found: &mut [usize]) -> usize {
         let mut count = 0;
         for (index, mut word) in self.0.iter().copied().enumerate().skip(from / 64) {
             while word != 0 {

@@ -2,123 +2,141 @@ use std::hint::select_unpredictable;
 use std::mem::needs_drop;
 use std::num::NonZeroU64;
 
-use holdpoint_codec::mix;
-use holdpoint_state_files::Span;
+use holdpoint_codec::{Span, mix};
 
-use super::bits::Bits;
+use crate::bits::Bits;
 
 /// The low byte of an entry's hash gives way to these.
-pub(in crate::table) mod flag {
-    pub(in crate::table) const MASK: u64 = 0xFF;
+pub mod flag {
+    /// All flags.
+    pub const MASK: u64 = 0xFF;
     /// A checkpoint may hold the key, so its removal must be recorded.
-    pub(in crate::table) const CAPTURED: u64 = 2;
+    pub const CAPTURED: u64 = 2;
     /// It was used since eviction last considered it.
-    pub(in crate::table) const USED: u64 = 4;
+    pub const USED: u64 = 4;
     /// The disk has a copy.
-    pub(in crate::table) const ON_DISK: u64 = 8;
+    pub const ON_DISK: u64 = 8;
     /// It was written since it came from the disk.
-    pub(in crate::table) const WRITTEN: u64 = 16;
+    pub const WRITTEN: u64 = 16;
 }
 
-pub(in crate::table) struct Entry<K, C> {
+/// A key and what a state holds for it.
+#[derive(Debug)]
+pub struct Entry<K, C> {
     word: NonZeroU64,
-    pub(in crate::table) key: K,
-    pub(in crate::table) cell: C,
+    /// The key.
+    pub key: K,
+    /// Its value, list or map.
+    pub cell: C,
 }
 
 impl<K, C> Entry<K, C> {
-    pub(in crate::table) const OWNS_HEAP: bool = needs_drop::<K>() || needs_drop::<C>();
+    /// Whether an entry can be larger than its slot.
+    pub const OWNS_HEAP: bool = needs_drop::<K>() || needs_drop::<C>();
 
     /// The memory that an entry is taken to use. Shards are a quarter to three quarters full.
     #[inline]
-    pub(in crate::table) fn cached_bytes(extra: Extra) -> usize {
+    pub fn cached_bytes(extra: Extra) -> usize {
         let extra_bytes = if Self::OWNS_HEAP { size_of::<Extra>() } else { 0 };
         2 * (size_of::<Option<Self>>() + extra_bytes) + extra.heap_bytes
     }
 
+    /// An entry with these [flags](flag).
     #[inline]
-    pub(in crate::table) fn new(hash: u64, flags: u64, key: K, cell: C) -> Self {
+    pub fn new(hash: u64, flags: u64, key: K, cell: C) -> Self {
         Self { word: NonZeroU64::MIN | (hash & !flag::MASK | flags), key, cell }
     }
 
     /// The hash, without its low byte.
     #[inline]
-    pub(in crate::table) fn hash(&self) -> u64 {
+    pub fn hash(&self) -> u64 {
         self.word.get() & !flag::MASK
     }
 
+    /// Whether it has this flag.
     #[inline]
-    pub(in crate::table) fn has(&self, flag: u64) -> bool {
+    pub fn has(&self, flag: u64) -> bool {
         self.word.get() & flag != 0
     }
 
+    /// Sets flags.
     #[inline]
-    pub(in crate::table) fn raise(&mut self, flags: u64) {
+    pub fn raise(&mut self, flags: u64) {
         self.word |= flags;
     }
 
-    pub(in crate::table) fn lower(&mut self, flags: u64) {
+    /// Clears flags.
+    pub fn lower(&mut self, flags: u64) {
         self.word = NonZeroU64::MIN | (self.word.get() & !flags);
     }
 }
 
 /// What only some tables keep for an entry. It lies beside the slots, so the others do not pay.
-#[derive(Clone, Copy)]
-pub(in crate::table) struct Extra {
-    pub(in crate::table) expires_ms: i64,
-    pub(in crate::table) heap_bytes: usize,
+#[derive(Clone, Copy, Debug)]
+pub struct Extra {
+    /// When it expires, or `i64::MAX`.
+    pub expires_ms: i64,
+    /// About how much heap memory it owns.
+    pub heap_bytes: usize,
 }
 
 impl Extra {
-    pub(in crate::table) const NONE: Self = Self { expires_ms: i64::MAX, heap_bytes: 0 };
+    /// It never expires, and owns nothing.
+    pub const NONE: Self = Self { expires_ms: i64::MAX, heap_bytes: 0 };
 }
 
 /// What one snapshot still needs of a shard.
-pub(in crate::table) struct Pending {
-    pub(in crate::table) generation: u64,
+#[derive(Debug)]
+pub struct Pending {
+    /// The generation that the snapshot ends.
+    pub generation: u64,
     /// The entries that have yet to be encoded. Each is still as it was at the barrier.
-    pub(in crate::table) slots: Bits,
+    pub slots: Bits,
     /// The records so far, in order.
-    pub(in crate::table) records: Vec<u8>,
+    pub records: Vec<u8>,
     /// Whether the sweep has begun on the shard.
-    pub(in crate::table) is_begun: bool,
+    pub is_begun: bool,
 }
 
 /// A hash table with linear probing, small enough to be rebuilt in one go.
 ///
 /// Entries lie in the slots themselves, so a lookup is one cache miss, at an address that the hash
 /// alone gives.
+#[derive(Debug)]
 #[repr(C, align(64))]
-pub(in crate::table) struct Shard<K, C> {
+pub struct Shard<K, C> {
     // The first four fields are all that most writes read, and share a cache line.
-    pub(in crate::table) slots: Box<[Option<Entry<K, C>>]>,
+    /// The entries, with gaps.
+    pub slots: Box<[Option<Entry<K, C>>]>,
     /// The entries written in `generation`.
-    pub(in crate::table) changed: Bits,
+    pub changed: Bits,
     /// Differs between sizes, or entries read in slot order would pile up in a smaller shard.
     multiplier: u64,
     /// The generation in which a write has nothing to do but mark its slot, or else 0.
-    pub(in crate::table) fast_generation: u64,
+    pub fast_generation: u64,
     /// The generation that the shard has caught up with.
-    pub(in crate::table) generation: u64,
-    pub(in crate::table) len: usize,
-    pub(in crate::table) span: Span,
+    pub generation: u64,
+    /// How many entries it has.
+    pub len: usize,
+    /// The positions of its keys.
+    pub span: Span,
     /// Its offsets are those that agree with `first_offset` in their highest `depth` bits.
-    pub(super) first_offset: u64,
-    pub(super) depth: u32,
+    pub(crate) first_offset: u64,
+    pub(crate) depth: u32,
     /// One for each slot, or none at all.
-    pub(in crate::table) extras: Box<[Extra]>,
+    pub extras: Box<[Extra]>,
     /// The records of entries that were removed or evicted in `generation`.
-    pub(in crate::table) log: Vec<u8>,
+    pub log: Vec<u8>,
     /// Oldest first.
-    pub(in crate::table) pending: Vec<Pending>,
+    pub pending: Vec<Pending>,
 }
 
 /// Where a shard lies among a table's.
 #[derive(Clone, Copy)]
-pub(super) struct Extent {
-    pub(in crate::table) span: Span,
-    pub(super) first_offset: u64,
-    pub(super) depth: u32,
+pub(crate) struct Extent {
+    pub(crate) span: Span,
+    pub(crate) first_offset: u64,
+    pub(crate) depth: u32,
 }
 
 const MIN_SLOTS: usize = 8;
@@ -127,7 +145,7 @@ const NEAR_BYTES: usize = 128;
 
 impl<K: Eq, C> Shard<K, C> {
     /// An empty shard with room for `entries` and some more.
-    pub(super) fn new(extent: Extent, entries: usize, generation: u64, extras: bool) -> Self {
+    pub(crate) fn new(extent: Extent, entries: usize, generation: u64, extras: bool) -> Self {
         let Extent { span, first_offset, depth } = extent;
         let salt = mix(first_offset ^ (entries as u64) << 32 ^ u64::from(depth) << 59);
         // Shards fill at the same rate. Unequal room keeps them from all growing in one batch.
@@ -149,11 +167,12 @@ impl<K: Eq, C> Shard<K, C> {
         }
     }
 
-    pub(in crate::table) fn is_full(&self) -> bool {
+    /// Whether it must grow before the next entry.
+    pub fn is_full(&self) -> bool {
         self.len * 4 >= self.slots.len() * 3
     }
 
-    pub(super) fn is_sparse(&self) -> bool {
+    pub(crate) fn is_sparse(&self) -> bool {
         self.slots.len() > 4 * (self.len + MIN_SLOTS)
     }
 
@@ -169,7 +188,7 @@ impl<K: Eq, C> Shard<K, C> {
     }
 
     #[inline(always)]
-    pub(super) fn prefetch(&self, hash: u64) {
+    pub(crate) fn prefetch(&self, hash: u64) {
         let slot = self.home(hash);
         prefetch(self.changed.address(slot));
         let home = self.slots.as_ptr().wrapping_add(slot);
@@ -178,8 +197,9 @@ impl<K: Eq, C> Shard<K, C> {
         }
     }
 
+    /// Starts to bring a slot into the processor's cache.
     #[inline]
-    pub(in crate::table) fn prefetch_slot(&self, slot: usize) {
+    pub fn prefetch_slot(&self, slot: usize) {
         prefetch(self.slots.as_ptr().wrapping_add(slot));
     }
 
@@ -198,7 +218,7 @@ impl<K: Eq, C> Shard<K, C> {
     }
 
     #[inline(always)]
-    pub(super) fn find(&self, hash: u64, key: &K) -> Option<usize> {
+    pub(crate) fn find(&self, hash: u64, key: &K) -> Option<usize> {
         let mut slot = self.probe_start(hash);
         loop {
             let entry = self.slots[slot].as_ref()?;
@@ -209,24 +229,27 @@ impl<K: Eq, C> Shard<K, C> {
         }
     }
 
+    /// The entry in a slot that is in use.
     #[inline]
-    pub(in crate::table) fn entry(&self, slot: usize) -> &Entry<K, C> {
+    pub fn entry(&self, slot: usize) -> &Entry<K, C> {
         self.slots[slot].as_ref().expect("the slot was found to be in use")
     }
 
+    /// The entry in a slot that is in use.
     #[inline]
-    pub(in crate::table) fn entry_mut(&mut self, slot: usize) -> &mut Entry<K, C> {
+    pub fn entry_mut(&mut self, slot: usize) -> &mut Entry<K, C> {
         self.slots[slot].as_mut().expect("the slot was found to be in use")
     }
 
+    /// The slot's extra, or [`Extra::NONE`] if the table keeps none.
     #[inline]
-    pub(in crate::table) fn extra(&self, slot: usize) -> Extra {
+    pub fn extra(&self, slot: usize) -> Extra {
         self.extras.get(slot).copied().unwrap_or(Extra::NONE)
     }
 
     /// Adds an entry whose key is not here, as neither changed nor pending.
     #[inline]
-    pub(super) fn place(&mut self, entry: Entry<K, C>, extra: Extra) -> usize {
+    pub(crate) fn place(&mut self, entry: Entry<K, C>, extra: Extra) -> usize {
         let mut slot = self.home(entry.hash());
         while self.slots[slot].is_some() {
             slot = self.after(slot);
@@ -241,7 +264,7 @@ impl<K: Eq, C> Shard<K, C> {
     }
 
     /// Takes out an entry that is not pending. Later entries of its run move back to close the gap.
-    pub(super) fn take(&mut self, mut gap: usize) -> Entry<K, C> {
+    pub(crate) fn take(&mut self, mut gap: usize) -> Entry<K, C> {
         let taken = self.slots[gap].take().expect("the slot was found to be in use");
         self.len -= 1;
         let mut slot = self.after(gap);
@@ -272,7 +295,7 @@ impl<K: Eq, C> Shard<K, C> {
 
     /// Moves every entry, with its marks, to the one of the empty `successors` that spans it. The
     /// first gets the log and the records.
-    pub(super) fn move_into(&mut self, successors: &mut [Self]) {
+    pub(crate) fn move_into(&mut self, successors: &mut [Self]) {
         for successor in successors.iter_mut() {
             successor.log = std::mem::take(&mut self.log);
             for pending in &mut self.pending {

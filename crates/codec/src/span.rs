@@ -1,5 +1,6 @@
-use holdpoint_codec::position;
 use serde::{Deserialize, Serialize};
+
+use crate::hash::position;
 
 /// How many positions there are.
 const POSITIONS: u64 = 1 << 32;

@@ -1,0 +1,56 @@
+//! Compares the slots, and the marks that move with their entries, with an ordered map.
+
+use std::collections::BTreeMap;
+
+use holdpoint_codec::{WorkerRange, key_hash};
+use holdpoint_slots::{Entry, Extra, Place, Slots};
+use proptest::prelude::*;
+
+fn find_or_insert(slots: &mut Slots<u64, u64>, hash: u64, key: u64) -> Place {
+    if let Some(place) = slots.find(hash, &key) {
+        return place;
+    }
+    let mut shard = slots.shard_of(hash);
+    if slots[shard].is_full() {
+        if slots.is_due_to_split(shard) {
+            slots.split(shard)
+        } else {
+            slots.resize(shard)
+        }
+        shard = slots.shard_of(hash);
+    }
+    slots.insert(shard, Entry::new(hash, 0, key, 0), Extra::NONE)
+}
+
+#[test]
+fn entries_and_their_marks_survive_growth_splits_and_removals() {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    let config =
+        ProptestConfig { cases: 32, rng_seed, failure_persistence: None, ..Default::default() };
+    // Pairs of keys share a hash.
+    let hash = |key: u64| key_hash(&(key / 2));
+    let steps = proptest::collection::vec((0..300_u64, 1..80_u64, 0..3), 0..30);
+    proptest!(config, |(steps in steps)| {
+        let range = WorkerRange { worker: 0, workers: 1 };
+        let (mut slots, mut model) = (Slots::new(range, 1, false).with_tiny_shards(), BTreeMap::new());
+        for (first, count, action) in steps {
+            for key in first..first + count {
+                if action == 0 {
+                    let taken = slots.find(hash(key), &key).map(|place| slots.take(place).cell);
+                    prop_assert_eq!(taken, model.remove(&key).map(|(cell, _)| cell));
+                } else {
+                    let (shard, slot) = find_or_insert(&mut slots, hash(key), key);
+                    slots[shard].entry_mut(slot).cell = first;
+                    slots[shard].changed.put(slot, action == 1);
+                    model.insert(key, (first, action == 1));
+                }
+            }
+            prop_assert_eq!(slots.len(), model.len() as u64);
+            for key in 0..380 {
+                let found = slots.find(hash(key), &key);
+                let found = found.map(|at| (slots.entry(at).cell, slots[at.0].changed.get(at.1)));
+                prop_assert_eq!(found, model.get(&key).copied());
+            }
+        }
+    });
+}
