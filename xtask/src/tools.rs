@@ -32,6 +32,12 @@ impl Tool {
     pub(crate) fn run(&self, arguments: &[String]) -> Result<ExitCode> {
         let mut build = cargo(&format!("build --package xtask-{}", self.name));
         build.args(self.beside.iter().flat_map(|package| ["--package", package]));
+        // Only the workload `kafka` is worth compiling librdkafka for. No name means all workloads.
+        let mut names =
+            arguments.iter().filter(|word| word.starts_with(char::is_alphabetic)).peekable();
+        if self.name == "bench" && (names.peek().is_none() || names.any(|name| name == "kafka")) {
+            build.args(["--features", "holdpoint-cli/kafka"]);
+        }
         cargo::run(build.args(self.release.then_some("--release")))?;
         let profile = if self.release { "release" } else { "debug" };
         let status = cargo::status(self.binary(profile)?.args(arguments).current_dir("."))?;

@@ -9,11 +9,14 @@ use rdkafka::ClientConfig;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError as ClientError;
 
-use crate::KafkaError;
+use crate::error::KafkaError;
 use crate::listener::Listener;
 use crate::secrets::{HIDDEN, Secrets};
 
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+
+/// What the name of a sink's marker topic starts with, unless the user names it.
+pub(crate) const MARKER_TOPIC_PREFIX: &str = "holdpoint-markers.";
 
 /// The settings that the guarantees rest on, under all of librdkafka's names for them.
 const RESERVED: &[&str] = &[
@@ -30,6 +33,18 @@ const RESERVED: &[&str] = &[
     "request.required.acks",
     "transactional.id",
 ];
+
+/// Named as in Confluent's clients, so that one file serves both. The last is accepted and unused.
+const REGISTRY_SETTINGS: [&str; 4] = [
+    "schema.registry.url",
+    "schema.registry.ssl.ca.location",
+    "basic.auth.user.info",
+    "basic.auth.credentials.source",
+];
+
+fn is_for_registry(key: &str) -> bool {
+    key.starts_with("schema.registry.") || key.starts_with("basic.auth.")
+}
 
 /// How to reach a Kafka cluster. It connects to nothing until a job opens a source or a sink.
 ///
@@ -67,7 +82,8 @@ impl Cluster {
         Self { servers: servers.into(), ..self }
     }
 
-    /// Passes a setting to librdkafka.
+    /// Passes a setting to librdkafka, or to the client of the schema registry:
+    /// `schema.registry.url`, `schema.registry.ssl.ca.location` and `basic.auth.user.info`.
     ///
     /// One that it does not know fails the job, as does one that the guarantees rest on: those for
     /// offset commits and resets, isolation, acknowledgements, transactional ids and making topics.
@@ -103,6 +119,17 @@ impl Cluster {
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
         self.settings.get(key).map(String::as_str)
+    }
+
+    /// A setting that is a number, or else librdkafka's default.
+    pub(crate) fn number(&self, key: &str, default: u64) -> u64 {
+        self.get(key).and_then(|value| value.parse().ok()).unwrap_or(default)
+    }
+
+    pub(crate) fn without(&self, key: &str) -> Self {
+        let mut cluster = self.clone();
+        cluster.settings.remove(key);
+        cluster
     }
 
     /// The patience for a first look at a topic.
@@ -147,6 +174,7 @@ impl Cluster {
         openssl_sys::init();
         let mut config = ClientConfig::new();
         let users = self.settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let users = users.filter(|(key, _)| !is_for_registry(key));
         let common = [
             ("bootstrap.servers", self.servers.as_str()),
             ("client.id", "holdpoint"),
@@ -186,6 +214,14 @@ impl Cluster {
         }
         // librdkafka also takes each setting of a topic with this prefix.
         let is_reserved = |key: &&String| RESERVED.contains(&key.trim_start_matches("topic."));
+        let is_unknown =
+            |key: &&String| is_for_registry(key) && !REGISTRY_SETTINGS.contains(&key.as_str());
+        if let Some(key) = self.settings.keys().find(is_unknown) {
+            let known = REGISTRY_SETTINGS.join(", ");
+            return Err(KafkaError::setting(format!(
+                "`{key}` is not among the registry's settings: {known}"
+            )));
+        }
         match self.settings.keys().find(is_reserved) {
             Some(key) => {
                 Err(KafkaError::setting(format!("holdpoint sets `{key}` itself; remove it")))

@@ -5,7 +5,8 @@ use holdpoint_runtime::{BoxError, Permanent};
 
 /// Why a source or a sink failed. No message holds a secret.
 ///
-/// A job restarts only after [`Unavailable`](Self::Unavailable); the others need a person.
+/// A job restarts only after [`Unavailable`](Self::Unavailable) and an outage of the
+/// [`Registry`](Self::Registry); the others need a person.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum KafkaError {
@@ -51,8 +52,7 @@ pub enum KafkaError {
     /// [`KafkaSource::skip_gaps`](crate::KafkaSource::skip_gaps).
     #[error(
         "partition {partition} of topic `{topic}` must be read from offset {offset}, but now starts \
-         at {first} and ends at {end}: {}; choose to skip gaps to go on from its start",
-        if offset < first { "records were deleted unread" } else { "it was cut back or made anew" }
+         at {first} and ends at {end}: {cause}; choose to skip gaps to go on with what it holds"
     )]
     #[non_exhaustive]
     Gap {
@@ -66,6 +66,8 @@ pub enum KafkaError {
         first: i64,
         /// The offset after its last.
         end: i64,
+        /// What became of the partition.
+        cause: String,
     },
     /// A source could not make a record of a message.
     #[error("bad message at offset {offset} in partition {partition} of topic `{topic}`")]
@@ -89,6 +91,35 @@ pub enum KafkaError {
         /// The cause.
         source: BoxError,
     },
+    /// A topic refuses a message that a checkpoint holds. See
+    /// [`KafkaSink::dead_letter_topic`](crate::KafkaSink::dead_letter_topic).
+    #[error(
+        "topic `{topic}` refuses {message}: {cause}; change the topic's settings, or give the sink a \
+         topic for dead letters that takes it, and start the job again"
+    )]
+    #[non_exhaustive]
+    Undeliverable {
+        /// The topic.
+        topic: String,
+        /// Which message it is: its checkpoint, number, key, size and timestamp.
+        message: String,
+        /// The broker's reason.
+        cause: String,
+    },
+    /// The schema registry refused, or gave no useful answer for as long as
+    /// [`Cluster::patience`](crate::Cluster::patience).
+    #[error("cannot {doing} in the schema registry at {url}: {cause}")]
+    #[non_exhaustive]
+    Registry {
+        /// The registry's address.
+        url: String,
+        /// What was tried.
+        doing: String,
+        /// The last thing that went wrong.
+        cause: String,
+        /// Whether the registry was away, so that a restart may help.
+        is_outage: bool,
+    },
 }
 
 impl KafkaError {
@@ -97,7 +128,7 @@ impl KafkaError {
     }
 
     pub(crate) fn may_pass(&self) -> bool {
-        matches!(self, Self::Unavailable { .. })
+        matches!(self, Self::Unavailable { .. } | Self::Registry { is_outage: true, .. })
     }
 
     /// As a step returns it, marked if a restart would not help.

@@ -3,6 +3,8 @@
 //! The source keeps its offsets in the checkpoint and never takes them from a consumer group. The
 //! sink never holds a Kafka transaction across a checkpoint, so no timeout can lose its output.
 //!
+//! The features `avro` and `protobuf` add those formats, in the schema registry's wire format.
+//!
 //! The crate is empty without its feature `kafka`, so that a workspace that holds it builds with
 //! Rust alone.
 #![cfg(feature = "kafka")]
@@ -31,15 +33,25 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod closing;
 mod cluster;
 mod error;
+mod ffi;
 mod listener;
-mod scout;
+mod lookup;
+mod received;
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+mod schema;
 mod secrets;
 mod sink;
 mod source;
 
 pub use cluster::Cluster;
 pub use error::KafkaError;
+pub use received::Received;
+#[cfg(feature = "avro")]
+pub use schema::avro::{AvroDecoder, AvroEncoder};
+#[cfg(feature = "protobuf")]
+pub use schema::protobuf::{ProtobufDecoder, ProtobufEncoder};
 pub use sink::{KafkaSink, Message};
-pub use source::{KafkaSource, Received, Start};
+pub use source::{BadMessage, KafkaSource, Start};

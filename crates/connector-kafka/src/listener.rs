@@ -7,23 +7,22 @@ use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError as ClientError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use crate::KafkaError;
+use crate::error::KafkaError;
 use crate::secrets::Secrets;
 
 /// All of a client's text passes through here, and loses its secrets.
 pub(crate) struct Listener {
     servers: String,
     secrets: Secrets,
-    /// The latest complaint. A failed call says only "timed out"; this says why.
-    complaint: Mutex<Option<(Code, String)>>,
-    /// Why the first message that was not delivered failed.
-    undelivered: Mutex<Option<ClientError>>,
+    /// The latest error event. A failed call says only "timed out"; this says why.
+    last_error: Mutex<Option<(Code, String)>>,
+    /// The number of the first message that was not delivered, and why.
+    undelivered: Mutex<Option<(usize, ClientError)>>,
     /// How many events it has taken that a poll does not return.
-    heard: AtomicU64,
+    served: AtomicU64,
 }
 
 impl Listener {
@@ -31,9 +30,9 @@ impl Listener {
         Self {
             servers,
             secrets,
-            complaint: Mutex::default(),
+            last_error: Mutex::default(),
             undelivered: Mutex::default(),
-            heard: AtomicU64::new(0),
+            served: AtomicU64::new(0),
         }
     }
 
@@ -47,19 +46,19 @@ impl Listener {
         KafkaError::Refused { servers, doing, cause: cause.into() }
     }
 
-    /// Explains a failed call. Poll the client first, since complaints arrive as events.
+    /// Explains a failed call. Poll the client first, since its errors arrive as events.
     pub(crate) fn explain(&self, doing: &str, error: &ClientError) -> KafkaError {
-        let complaint = self.complaint.lock().take();
+        let last_error = self.last_error.lock().take();
         let code = match error {
             ClientError::AdminOp(code) => Some(*code),
             other => other.rdkafka_error_code(),
         };
-        // Only the complaint tells a wrong password from a connection that broke during the login.
+        // Only the error event tells a wrong password from a connection that broke during the login.
         let codes = [
             code.filter(|code| *code != Code::Authentication),
-            complaint.as_ref().map(|(code, _)| *code),
+            last_error.as_ref().map(|(code, _)| *code),
         ];
-        let cause = match (error, complaint) {
+        let cause = match (error, last_error) {
             (ClientError::Transaction(error), None) => error.to_string(),
             (error, None) => code.map_or_else(|| error.to_string(), |code| code.to_string()),
             (_, Some((_, reason))) if code.is_some_and(is_outage) => reason,
@@ -73,24 +72,27 @@ impl Listener {
         }
     }
 
-    pub(crate) fn forget_complaint(&self) {
-        *self.complaint.lock() = None;
+    pub(crate) fn forget_last_error(&self) {
+        *self.last_error.lock() = None;
     }
 
-    pub(crate) fn take_undelivered(&self) -> Option<ClientError> {
+    pub(crate) fn has_undelivered(&self) -> bool {
+        self.undelivered.lock().is_some()
+    }
+
+    pub(crate) fn take_undelivered(&self) -> Option<(usize, ClientError)> {
         self.undelivered.lock().take()
     }
 }
 
-/// The next message or error, or `None` if the consumer's queue is empty. A plain poll also gives
-/// `None` when it has only served an event, such as a log line.
-pub(crate) fn poll(consumer: &BaseConsumer<Listener>) -> Option<KafkaResult<BorrowedMessage<'_>>> {
-    let heard = || consumer.context().heard.load(Ordering::Relaxed);
+/// Empties the queue of a consumer that reads no records. A poll also gives `None` when it has only
+/// served an event, such as a log line.
+pub(crate) fn serve_events(consumer: &BaseConsumer<Listener>) {
+    let served = || consumer.context().served.load(Ordering::Relaxed);
     loop {
-        let before = heard();
-        let polled = consumer.poll(Duration::ZERO);
-        if polled.is_some() || heard() == before {
-            return polled;
+        let before = served();
+        if consumer.poll(Duration::ZERO).is_none() && served() == before {
+            return;
         }
     }
 }
@@ -116,29 +118,35 @@ fn tells_of_outage(reason: &str) -> bool {
         .any(|cause| reason.contains(cause))
 }
 
+/// Whether a topic's rules refuse a message, or the batch that it is in.
+pub(crate) fn is_bad_content(code: Code) -> bool {
+    is_too_large(code) || matches!(code, Code::InvalidRecord | Code::InvalidTimestamp)
+}
+
+pub(crate) fn is_too_large(code: Code) -> bool {
+    matches!(code, Code::MessageBatchTooLarge | Code::MessageSizeTooLarge)
+}
+
 /// Whether asking again would get the same answer.
 pub(crate) fn is_refusal(code: Code) -> bool {
-    matches!(
-        code,
-        Code::Authentication
-            | Code::ClusterAuthorizationFailed
-            | Code::InvalidRecord
-            | Code::InvalidTimestamp
-            | Code::InvalidTopic
-            | Code::InvalidTransactionTimeout
-            | Code::MessageBatchTooLarge
-            | Code::MessageSizeTooLarge
-            | Code::PolicyViolation
-            | Code::SaslAuthenticationFailed
-            | Code::TopicAuthorizationFailed
-            | Code::TransactionalIdAuthorizationFailed
-            | Code::UnsupportedFeature
-    )
+    is_bad_content(code)
+        || matches!(
+            code,
+            Code::Authentication
+                | Code::ClusterAuthorizationFailed
+                | Code::InvalidTopic
+                | Code::InvalidTransactionTimeout
+                | Code::PolicyViolation
+                | Code::SaslAuthenticationFailed
+                | Code::TopicAuthorizationFailed
+                | Code::TransactionalIdAuthorizationFailed
+                | Code::UnsupportedFeature
+        )
 }
 
 impl ClientContext for Listener {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
-        self.heard.fetch_add(1, Ordering::Relaxed);
+        self.served.fetch_add(1, Ordering::Relaxed);
         let is_detail = matches!(
             level,
             RDKafkaLogLevel::Notice | RDKafkaLogLevel::Info | RDKafkaLogLevel::Debug
@@ -152,26 +160,26 @@ impl ClientContext for Listener {
     }
 
     fn stats_raw(&self, statistics: &[u8]) {
-        self.heard.fetch_add(1, Ordering::Relaxed);
+        self.served.fetch_add(1, Ordering::Relaxed);
         tracing::debug!("librdkafka: {}", self.secrets.hide(&String::from_utf8_lossy(statistics)));
     }
 
     fn error(&self, error: ClientError, reason: &str) {
-        // "All brokers are down" follows, and would hide, the complaint that says why.
+        // "All brokers are down" follows, and would hide, the error event that says why.
         let is_news = |code: &Code| !matches!(code, Code::AllBrokersDown | Code::PartitionEOF);
-        let mut complaint = self.complaint.lock();
-        let is_settled = complaint.as_ref().is_some_and(|(code, _)| is_refusal(*code));
+        let mut last_error = self.last_error.lock();
+        let is_settled = last_error.as_ref().is_some_and(|(code, _)| is_refusal(*code));
         if let Some(code) = error.rdkafka_error_code().filter(|code| is_news(code) && !is_settled) {
             let is_cut = code == Code::Authentication && tells_of_outage(reason);
             let code = if is_cut { Code::BrokerTransportFailure } else { code };
-            *complaint = Some((code, reason.to_owned()));
+            *last_error = Some((code, reason.to_owned()));
         }
     }
 }
 
 impl ConsumerContext for Listener {
     fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
-        self.heard.fetch_add(1, Ordering::Relaxed);
+        self.served.fetch_add(1, Ordering::Relaxed);
         if let Err(error) = result {
             tracing::warn!(%error, "cannot report offsets to the group; only lag monitors need them");
         }
@@ -179,15 +187,18 @@ impl ConsumerContext for Listener {
 }
 
 impl ProducerContext for Listener {
-    type DeliveryOpaque = ();
+    /// The message's number in its commit.
+    type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, _)) = result {
-            let mut undelivered = self.undelivered.lock();
-            // A failure purges the other messages, and their reports can come first.
-            if undelivered.is_none() || error.rdkafka_error_code().is_some_and(is_refusal) {
-                *undelivered = Some(error.clone());
-            }
+    fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
+        let Err((error, _)) = result else { return };
+        // A refusal purges the other messages, and their reports can come first.
+        let rank = |number, error: &ClientError| {
+            (!error.rdkafka_error_code().is_some_and(is_refusal), number)
+        };
+        let mut undelivered = self.undelivered.lock();
+        if undelivered.as_ref().is_none_or(|first| rank(number, error) < rank(first.0, &first.1)) {
+            *undelivered = Some((number, error.clone()));
         }
     }
 }

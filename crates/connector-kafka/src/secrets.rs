@@ -6,8 +6,16 @@ pub(crate) const HIDDEN: &str = "[hidden]";
 
 /// A setting is secret if its name holds one of these. This covers all that librdkafka marks
 /// sensitive, apart from file names, which errors need.
-const SECRET_NAMES: &[&str] =
-    &["password", "passphrase", "secret", "username", "jaas", ".pem", "oauthbearer.config"];
+const SECRET_NAMES: &[&str] = &[
+    "password",
+    "passphrase",
+    "secret",
+    "username",
+    "user.info",
+    "jaas",
+    ".pem",
+    "oauthbearer.config",
+];
 
 #[derive(Clone, Default)]
 pub(crate) struct Secrets(Vec<String>);

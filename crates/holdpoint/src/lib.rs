@@ -32,6 +32,7 @@
 //! | `disk` | keyed state on local disk |
 //! | `s3` | checkpoints at `s3://` locations |
 //! | `kafka` | the module `kafka`: a source and an exactly-once sink |
+//! | `kafka-avro`, `kafka-protobuf` | those formats in the module `kafka`, with a schema registry |
 //! | `status` | the module `status`: a status page with `/metrics` |
 
 // By name, so that nothing that the runtime may offer its connectors becomes a promise here.

@@ -49,6 +49,51 @@ pub(crate) fn write(lines: Range<u64>, keys: usize, out: impl Write) -> io::Resu
     out.flush()
 }
 
+/// Like [`write()`], with each event's user and a tab before it.
+pub(crate) fn write_keyed(lines: Range<u64>, keys: usize, mut out: impl Write) -> io::Result<()> {
+    generate(lines, keys).try_for_each(|Event { ts, user, amount }| {
+        writeln!(out, "u{user}\t{{\"ts\":{ts},\"user\":\"u{user}\",\"amount\":{amount}}}")
+    })
+}
+
+/// Checks an output that has each user's totals after each of that user's events.
+pub(crate) struct Updates {
+    totals: Vec<(u64, u64)>,
+    first_wrong: Option<String>,
+}
+
+impl Updates {
+    pub(crate) fn new(keys: usize) -> Self {
+        Self { totals: vec![(0, 0); keys], first_wrong: None }
+    }
+
+    pub(crate) fn note(&mut self, key: &str, line: &str) {
+        let row = serde_json::from_str::<Row>(line).ok().filter(|row| row.key == key);
+        let last =
+            key.strip_prefix('u').and_then(|user| self.totals.get_mut(user.parse::<usize>().ok()?));
+        match (row, last) {
+            (Some(row), Some(last)) if row.count == last.0 + 1 => *last = (row.count, row.sum),
+            _ => self.first_wrong = self.first_wrong.take().or_else(|| Some(line.to_owned())),
+        }
+    }
+
+    /// Fails unless each user's counts went from 1 up in order, and ended in the right totals.
+    pub(crate) fn check(self, count: u64) -> Result<()> {
+        ensure!(self.first_wrong.is_none(), "{:?} is out of turn", self.first_wrong);
+        ensure!(self.totals == totals(count, self.totals.len()), "the last totals differ");
+        Ok(())
+    }
+}
+
+/// Each user's count and sum.
+fn totals(count: u64, keys: usize) -> Vec<(u64, u64)> {
+    let mut totals = vec![(0, 0); keys];
+    for Event { user, amount, .. } in generate(0..count, keys) {
+        totals[user] = (totals[user].0 + 1, totals[user].1 + amount);
+    }
+    totals
+}
+
 #[derive(Deserialize)]
 struct Row {
     #[serde(alias = "user")]
@@ -59,11 +104,7 @@ struct Row {
 
 /// Fails unless the visible files of `output` hold each user once, with the right count and sum.
 pub(crate) fn check_totals(count: u64, keys: usize, output: &Path) -> Result<()> {
-    let mut totals = vec![(0, 0); keys];
-    for Event { user, amount, .. } in generate(0..count, keys) {
-        totals[user] = (totals[user].0 + 1, totals[user].1 + amount);
-    }
-    let seen = totals.into_iter().enumerate().filter(|(_, (count, _))| *count > 0);
+    let seen = totals(count, keys).into_iter().enumerate().filter(|(_, (count, _))| *count > 0);
     let mut expected: HashMap<_, _> =
         seen.map(|(user, total)| (format!("u{user}"), total)).collect();
     for entry in fs::read_dir(output)? {
@@ -107,5 +148,13 @@ mod tests {
         };
         assert!(passes(&row(3)));
         assert!(!passes(&row(2)) && !passes(&row(3).repeat(2)) && !passes(""));
+
+        let updates_pass = |counts: &[u64]| {
+            let mut updates = Updates::new(1);
+            counts.iter().for_each(|count| updates.note("u0", &row(*count)));
+            updates.check(3).is_ok()
+        };
+        assert!(updates_pass(&[1, 2, 3]));
+        assert!(!updates_pass(&[1, 2]) && !updates_pass(&[1, 2, 2, 3]) && !updates_pass(&[1, 3]));
     }
 }

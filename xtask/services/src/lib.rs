@@ -16,6 +16,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod install;
 mod kafka;
 mod minio;
 mod server;
@@ -23,7 +24,10 @@ mod server;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, io, process};
 
-pub use kafka::{Fault, Kafka, Request};
+pub use kafka::{
+    Behaviour, Fault, Kafka, KafkaClient, KafkaJars, KafkaProxy, Replicas, Request, SchemaRegistry,
+    SecureKafka, serialize_with_confluent,
+};
 pub use minio::{Minio, S3};
 pub use server::Server;
 

@@ -25,6 +25,17 @@ impl Server {
         describe: impl FnOnce(SocketAddr, &Path) -> io::Result<Command>,
         is_ready: fn(SocketAddr) -> bool,
     ) -> io::Result<Self> {
+        let mut server = Self::prepare(name, describe, is_ready)?;
+        server.restart()?;
+        Ok(server)
+    }
+
+    /// Like [`start`](Self::start), but leaves the server stopped.
+    pub(crate) fn prepare(
+        name: &str,
+        describe: impl FnOnce(SocketAddr, &Path) -> io::Result<Command>,
+        is_ready: fn(SocketAddr) -> bool,
+    ) -> io::Result<Self> {
         let folder = env::temp_dir().join(crate::unique_name(&format!("holdpoint-{name}")));
         let data = folder.join("data");
         if folder.exists() {
@@ -33,9 +44,12 @@ impl Server {
         fs::create_dir_all(&data)?;
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let command = describe(address, &data)?;
-        let mut server = Self { command, address, folder, is_ready, child: None };
-        server.restart()?;
-        Ok(server)
+        Ok(Self { command, address, folder, is_ready, child: None })
+    }
+
+    /// The folder that holds the server's data.
+    pub fn data(&self) -> PathBuf {
+        self.folder.join("data")
     }
 
     /// Where the server listens.
@@ -60,16 +74,25 @@ impl Server {
     /// # Errors
     /// If it ends or is not ready in two minutes. The error holds its log.
     pub fn restart(&mut self) -> io::Result<()> {
+        self.launch()?;
+        self.wait_until_ready()
+    }
+
+    pub(crate) fn launch(&mut self) -> io::Result<()> {
         self.stop()?;
-        let log_path = self.folder.join("log");
-        let log = File::create(&log_path)?;
+        let log = File::create(self.folder.join("log"))?;
         self.command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        let child = self.child.insert(self.command.spawn()?);
+        self.child = Some(self.command.spawn()?);
+        Ok(())
+    }
+
+    pub(crate) fn wait_until_ready(&mut self) -> io::Result<()> {
+        let child = self.child.as_mut().ok_or_else(|| io::Error::other("the server is stopped"))?;
         let started = Instant::now();
         while !(self.is_ready)(self.address) {
             if child.try_wait()?.is_some() || started.elapsed() > START_LIMIT {
                 let program = self.command.get_program().display();
-                let log = fs::read_to_string(&log_path)?;
+                let log = fs::read_to_string(self.folder.join("log"))?;
                 return Err(io::Error::other(format!("{program} did not start:\n{log}")));
             }
             thread::sleep(Duration::from_millis(20));

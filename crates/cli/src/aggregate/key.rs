@@ -32,6 +32,19 @@ impl Key {
         };
         Self(Form::Short(low, high | (length as u64) << 56))
     }
+
+    /// Its text. The null key has none.
+    #[cfg(feature = "kafka")]
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        match &self.0 {
+            Form::Null => Vec::new(),
+            Form::Short(low, high) => {
+                let bytes = (u128::from(*high) << 64 | u128::from(*low)).to_le_bytes();
+                bytes[..usize::from(bytes[15])].to_vec()
+            }
+            Form::Long(text) => text.as_bytes().to_vec(),
+        }
+    }
 }
 
 #[inline(always)]

@@ -5,6 +5,7 @@ use holdpoint::file::FileSink;
 use holdpoint::{BoxError, Stream};
 
 use super::Options;
+use super::key::Key;
 use crate::failure::Usage;
 
 /// The names of the sinks, which are also what their files start with.
@@ -17,11 +18,12 @@ pub(super) fn write<T: 'static>(
     records: Stream<T>,
     name: &str,
     options: &Options,
+    #[cfg_attr(not(feature = "kafka"), expect(unused_variables))] key_of: fn(&T) -> Option<&Key>,
     encode: impl Fn(&T, &mut Vec<u8>) -> Result<(), BoxError> + 'static,
 ) {
     #[cfg(feature = "kafka")]
     if let Some(topic) = super::kafka::topic(&options.output) {
-        return super::kafka::sink(records, name, topic, options, encode);
+        return super::kafka::sink(records, name, topic, options, key_of, encode);
     }
     let line = move |record: &T, out: &mut Vec<u8>| encode(record, out).map(|()| out.push(b'\n'));
     records.sink(name, FileSink::new(&options.output, "jsonl", line).prefix(name));

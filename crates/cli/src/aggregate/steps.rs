@@ -37,9 +37,13 @@ fn by_key(flow: &Flow, options: &Options, fields: Vec<String>) {
             out.emit((out.key().clone(), totals.clone()));
         }),
     };
-    output::write(totals, output::RESULTS, options, move |(key, totals), out| {
-        line::totals(out, key, None, totals, has_sum)
-    });
+    output::write(
+        totals,
+        output::RESULTS,
+        options,
+        |(key, _)| Some(key),
+        move |(key, totals), out| line::totals(out, key, None, totals, has_sum),
+    );
 }
 
 fn by_key_and_window(flow: &Flow, options: &Options, fields: Vec<String>, size: Duration) {
@@ -60,12 +64,22 @@ fn by_key_and_window(flow: &Flow, options: &Options, fields: Vec<String>, size: 
     }
     let (totals, late) = windows
         .fold(TOTALS, |totals: &mut Totals, (_, amount): &Timed| totals.add(amount.as_ref()));
-    output::write(totals, output::RESULTS, options, move |window: &Windowed<Key, Totals>, out| {
-        line::totals(out, &window.key, Some(window.start), &window.value, has_sum)
-    });
-    output::write(late, output::LATE, options, move |(key, (time, amount)), out| {
-        line::late(out, key, *time, amount.as_ref(), has_sum)
-    });
+    output::write(
+        totals,
+        output::RESULTS,
+        options,
+        |window| Some(&window.key),
+        move |window: &Windowed<Key, Totals>, out| {
+            line::totals(out, &window.key, Some(window.start), &window.value, has_sum)
+        },
+    );
+    output::write(
+        late,
+        output::LATE,
+        options,
+        |(key, _)| Some(key),
+        move |(key, (time, amount)), out| line::late(out, key, *time, amount.as_ref(), has_sum),
+    );
 }
 
 #[inline(always)]
@@ -77,6 +91,12 @@ fn key_and_amount(row: &Row<'_>, has_sum: bool) -> Result<(Key, Option<Amount>),
 /// The sink is there even if no row is ever skipped, so that `--on-bad-row` may change between runs.
 fn without_rejected<T: 'static>(rows: Stream<Read<T>>, options: &Options) -> Stream<T> {
     let (good, bad) = rows.split(|row| row.map_or_else(Either::Right, Either::Left));
-    output::write(bad, output::REJECTED, options, |bad, out| Ok(serde_json::to_writer(out, bad)?));
+    output::write(
+        bad,
+        output::REJECTED,
+        options,
+        |_| None,
+        |bad, out| Ok(serde_json::to_writer(out, bad)?),
+    );
     good
 }

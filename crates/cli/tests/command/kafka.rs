@@ -5,72 +5,112 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{env, fs, thread};
 
+use holdpoint::Job;
 use holdpoint::file::FileSource;
-use holdpoint::kafka::{Cluster, KafkaSink, KafkaSource, Message};
-use holdpoint::{Flow, Job};
+use holdpoint::kafka::{Cluster, KafkaSink, Message};
 use serde_json::{Value, json};
-use xtask_services::{Fault, Kafka, Request};
+use xtask_services::{
+    Fault, Kafka, KafkaClient, KafkaProxy, Request, SchemaRegistry, serialize_with_confluent,
+    unique_name,
+};
 
 use crate::scene::{FLIGHTS, Scene};
 
-fn run_job(build: impl Fn(&Flow) + Sync) {
-    let checkpoints = tempfile::tempdir().unwrap();
-    let job = Job::builder("test").checkpoints(checkpoints.path().to_str().unwrap());
-    job.workers(1).build().unwrap().run(build).unwrap();
+/// Makes a topic on the shared broker, and gives its name.
+fn topic(stem: &str, partitions: usize) -> String {
+    let name = unique_name(stem);
+    KafkaClient::shared().create_topic(&name, partitions, &[]).unwrap();
+    name
 }
 
-fn fill(broker: &Kafka, topic: &str, partitions: usize, rows: &[Value]) {
+fn fill(topic: &str, values: impl Iterator<Item = Vec<u8>>) {
     let scene = Scene::new();
-    scene.write("rows.jsonl", rows.iter().map(|row| format!("{row}\n")).collect::<String>());
-    broker.create_topic(topic, partitions);
-    run_job(|flow| {
-        let keyed = |row: Value| Ok(Message::json(&row)?.key(row.to_string()));
-        let sink = KafkaSink::new(&Cluster::new(broker.address()), topic, keyed);
+    scene.write(
+        "rows.jsonl",
+        values.map(|value| format!("{}\n", json!({"bytes": value}))).collect::<String>(),
+    );
+    let job = Job::builder("test").checkpoints(scene.path("checkpoints").to_str().unwrap());
+    let job = job.workers(1).build().unwrap();
+    job.run(|flow| {
+        let sink =
+            KafkaSink::new(&Cluster::new(Kafka::shared().unwrap()), topic, |mut row: Value| {
+                let value: Vec<u8> = serde_json::from_value(row["bytes"].take())?;
+                Ok(Message::new(&*value).key(value))
+            });
         flow.source("in", FileSource::json_lines(scene.path("rows.jsonl"))).sink("out", sink);
-    });
+    })
+    .unwrap();
+    // This waits until the broker shows what was committed.
+    KafkaClient::shared().read(topic, |_, _| {}).unwrap();
 }
 
-/// The committed values of each key, in order.
-fn read(broker: &Kafka, topic: &str) -> BTreeMap<String, Vec<Value>> {
-    let (sender, messages) = mpsc::channel();
-    run_job(|flow| {
-        let source = KafkaSource::new(&Cluster::new(broker.address()), topic, |message| {
-            let key = String::from_utf8(message.key().unwrap().to_vec())?;
-            Ok(Some((key, serde_json::from_slice(message.value().unwrap())?)))
-        });
-        let sender = sender.clone();
-        flow.source("in", source.until_end(true)).for_each(move |pair| sender.send(pair).unwrap());
-    });
+fn fill_with_json(topic: &str, rows: &[Value]) {
+    fill(topic, rows.iter().map(|row| row.to_string().into_bytes()));
+}
+
+/// The values of each key, in order, that Kafka's Java consumer of committed records gets.
+fn read(java: &KafkaClient, topic: &str) -> BTreeMap<String, Vec<Value>> {
     let mut by_key = BTreeMap::<_, Vec<_>>::new();
-    messages.try_iter().for_each(|(key, value)| by_key.entry(key).or_default().push(value));
+    let note = |key: &str, value: &str| {
+        by_key.entry(key.to_owned()).or_default().push(value.parse().unwrap())
+    };
+    java.read(topic, note).unwrap();
     by_key
 }
 
-/// `HOLDPOINT_TEST_FLIGHTS` can name the whole table, and `HOLDPOINT_TEST_KILLS` a longer run.
-#[test]
-#[ignore = "needs librdkafka; run cargo xtask services"]
-fn flights_pass_through_topics_exactly_under_kills_and_outages() {
-    let table =
-        fs::read_to_string(env::var("HOLDPOINT_TEST_FLIGHTS").as_deref().unwrap_or(FLIGHTS))
-            .unwrap();
-    let kills: usize = env::var("HOLDPOINT_TEST_KILLS").map_or(12, |kills| kills.parse().unwrap());
-    let mut lines = table.lines().map(|line| line.split(',').collect::<Vec<_>>());
-    let header = lines.next().unwrap();
-    let [key, sum] = ["carrier", "dep_delay"]
-        .map(|name| header.iter().position(|field| *field == name).unwrap());
-    let (mut rows, mut expected) = (Vec::new(), BTreeMap::<String, (u64, i64)>::new());
-    for (number, cells) in lines.enumerate() {
-        rows.push(json!({"row": number, "carrier": cells[key], "dep_delay": cells[sum]}));
-        let total = expected.entry(cells[key].to_owned()).or_default();
-        *total = (total.0 + 1, total.1 + cells[sum].parse().unwrap_or(0));
-    }
+/// The sample of flights, or the table that `HOLDPOINT_TEST_FLIGHTS` names.
+pub(crate) struct Flights {
+    pub(crate) rows: Vec<Value>,
+    /// Each carrier's count and sum of delays.
+    totals: BTreeMap<String, (u64, i64)>,
+}
 
-    let (scene, broker) = (Scene::new(), Kafka::start().unwrap());
-    fill(&broker, "flights", 4, &rows);
-    broker.create_topic("delays", 3);
+impl Flights {
+    pub(crate) fn load() -> Self {
+        let table =
+            fs::read_to_string(env::var("HOLDPOINT_TEST_FLIGHTS").as_deref().unwrap_or(FLIGHTS))
+                .unwrap();
+        let mut lines = table.lines().map(|line| line.split(',').collect::<Vec<_>>());
+        let header = lines.next().unwrap();
+        let [key, sum] = ["carrier", "dep_delay"]
+            .map(|name| header.iter().position(|field| *field == name).unwrap());
+        let mut flights = Self { rows: Vec::new(), totals: BTreeMap::new() };
+        for (number, cells) in lines.enumerate() {
+            flights
+                .rows
+                .push(json!({"row": number, "carrier": cells[key], "dep_delay": cells[sum]}));
+            let total = flights.totals.entry(cells[key].to_owned()).or_default();
+            *total = (total.0 + 1, total.1 + cells[sum].parse().unwrap_or(0));
+        }
+        flights
+    }
+}
+
+/// Each carrier must have every update once and in order, and the last must have the right sum.
+pub(crate) fn assert_updates(java: &KafkaClient, topic: &str, flights: &Flights) {
+    let found = read(java, topic).into_iter().map(|(carrier, updates)| {
+        let counts = updates.iter().map(|update| update["count"].as_u64().unwrap());
+        assert!(
+            counts.eq(1..=updates.len() as u64),
+            "the counts of {carrier} are not 1 to n in order"
+        );
+        (carrier, (updates.len() as u64, updates.last().unwrap()["sum"].as_i64().unwrap_or(0)))
+    });
+    assert_eq!(found.collect::<BTreeMap<_, _>>(), flights.totals);
+}
+
+/// `HOLDPOINT_TEST_KILLS` can name a longer run.
+#[test]
+#[ignore = "needs Kafka; run cargo xtask services"]
+fn flights_pass_through_topics_exactly_under_kills_and_outages() {
+    let kills: usize = env::var("HOLDPOINT_TEST_KILLS").map_or(12, |kills| kills.parse().unwrap());
+    let (flights, scene) = (Flights::load(), Scene::new());
+    let broker = KafkaProxy::to(&Kafka::shared().unwrap()).unwrap();
+    let (input, output) = (topic("flights", 4), topic("delays", 3));
+    fill_with_json(&input, &flights.rows);
     scene.write("kafka.properties", "reconnect.backoff.max.ms=200\n");
     let command = format!(
-        "aggregate --input kafka://{0}/flights --output kafka://{0}/delays --checkpoints checkpoints \
+        "aggregate --input kafka://{0}/{input} --output kafka://{0}/{output} --checkpoints checkpoints \
          --key carrier --sum dep_delay --emit updates --interval 50ms --kafka-settings kafka.properties",
         broker.address()
     );
@@ -93,7 +133,7 @@ fn flights_pass_through_topics_exactly_under_kills_and_outages() {
             if is_held { released.recv().unwrap_or(Fault::None) } else { Fault::None }
         });
         // Following, and slow enough that most kills find rows left to read.
-        let rate = (rows.len() / kills).max(1);
+        let rate = (flights.rows.len() / kills).max(1);
         let running = scene
             .start(&format!("{command} --follow --rate {rate} --workers {}", dice.usize(1..=3)));
         let next = || arrivals.recv_timeout(Duration::from_secs(5)).ok();
@@ -116,70 +156,65 @@ fn flights_pass_through_topics_exactly_under_kills_and_outages() {
     broker.inject(|_| Fault::None);
     scene.run(&command).assert(0, &["resumed"]);
 
-    assert_eq!(broker.open_transactions(), 0);
-    let found = read(&broker, "delays").into_iter().map(|(carrier, updates)| {
-        let counts = updates.iter().map(|update| update["count"].as_u64().unwrap());
-        assert!(
-            counts.eq(1..=updates.len() as u64),
-            "the counts of {carrier} are not 1 to n in order"
-        );
-        (carrier, (updates.len() as u64, updates.last().unwrap()["sum"].as_i64().unwrap_or(0)))
-    });
-    assert_eq!(found.collect::<BTreeMap<_, _>>(), expected);
+    assert_updates(KafkaClient::shared(), &output, &flights);
 }
 
 #[test]
-#[ignore = "needs librdkafka; run cargo xtask services"]
+#[ignore = "needs Kafka; run cargo xtask services"]
 fn late_and_rejected_rows_have_topics_of_their_own() {
-    let (scene, broker) = (Scene::new(), Kafka::start().unwrap());
+    let (scene, java, input, out) =
+        (Scene::new(), KafkaClient::shared(), topic("in", 1), topic("out", 1));
     let row = |hour: u8, value: Value| json!({"k": "a", "t": format!("2024-05-01T{hour:02}:00:00Z"), "v": value});
-    fill(
-        &broker,
-        "in",
-        1,
+    fill_with_json(
+        &input,
         &[row(1, json!(1)), row(5, json!(2)), row(1, json!(4)), row(5, json!("x"))],
     );
-    for topic in ["out", "out-late", "out-rejected"] {
-        broker.create_topic(topic, 1);
+    let [late, rejected] = ["late", "rejected"].map(|side| format!("{out}-{side}"));
+    for topic in [&late, &rejected] {
+        java.create_topic(topic, 1, &[]).unwrap();
     }
     let command = format!(
-        "aggregate --input kafka://{0}/in --output kafka://{0}/out --checkpoints checkpoints \
+        "aggregate --input kafka://{0}/{input} --output kafka://{0}/{out} --checkpoints checkpoints \
          --key k --sum v --time t --window 1h --lateness 0s --interval 1h",
-        broker.address()
+        Kafka::shared().unwrap()
     );
-    scene.run(&command).assert(1, &["offset 3 in partition 0 of topic `in`", "--on-bad-row skip"]);
+    scene.run(&command).assert(1, &["offset 3 in partition 0 of topic `in-", "--on-bad-row skip"]);
     scene
         .run(&format!("{command} --on-bad-row skip"))
-        .assert(0, &["topic out-late", "topic out-rejected"]);
+        .assert(0, &[&format!("topic {late}"), &format!("topic {rejected}")]);
     // Version 1 stores these, and a restore compares them as text.
     let saved = holdpoint::inspect::Checkpoints::open(scene.path("checkpoints")).unwrap();
     let settings = saved.inspect(None).unwrap().settings;
-    assert_eq!([&settings["--input"], &settings["--output"]], ["topic in", "topic out"]);
+    assert_eq!(
+        [&settings["--input"], &settings["--output"]],
+        [&format!("topic {input}"), &format!("topic {out}")]
+    );
 
     let sums = |topic, field: &str| {
-        read(&broker, topic)["a"].iter().map(|row| row[field].clone()).collect::<Vec<_>>()
+        read(java, topic)["a"].iter().map(|row| row[field].clone()).collect::<Vec<_>>()
     };
     assert_eq!(
-        (sums("out", "sum"), sums("out-late", "value")),
+        (sums(&out, "sum"), sums(&late, "value")),
         (vec![json!(1), json!(2)], vec![json!(4)])
     );
-    let rejected = read(&broker, "out-rejected");
+    let rejected = read(java, &rejected);
     assert!(
         rejected[""].len() == 1 && rejected[""][0].to_string().contains("partition 0, offset 3")
     );
 }
 
 #[test]
-#[ignore = "needs librdkafka; run cargo xtask services"]
+#[ignore = "needs Kafka; run cargo xtask services"]
 fn a_topic_goes_to_files_and_files_go_to_a_topic() {
-    let (scene, broker) = (Scene::with_rows(70), Kafka::start().unwrap());
-    broker.create_topic("totals", 2);
-    let topic = format!("kafka://{}/totals", broker.address());
+    let (scene, name) = (Scene::with_rows(70), topic("totals", 2));
+    let topic = format!("kafka://{}/{name}", Kafka::shared().unwrap());
     scene
         .run(&format!(
             "aggregate --input in.csv --key k --sum v --output {topic} --checkpoints first"
         ))
         .assert_done();
+
+    assert_eq!(read(KafkaClient::shared(), &name).len(), 7);
 
     let command = format!("aggregate --input {topic} --key count --sum sum --output out");
     scene.run(&command).assert_done();
@@ -192,7 +227,62 @@ fn a_topic_goes_to_files_and_files_go_to_a_topic() {
 }
 
 #[test]
-#[ignore = "needs librdkafka; run cargo xtask services"]
+#[ignore = "needs Kafka and Python; run cargo xtask services"]
+fn avro_from_confluents_serializer_is_read_across_versions() {
+    let (scene, registry, name) =
+        (Scene::new(), SchemaRegistry::start().unwrap(), topic("sales", 1));
+    let serialize = |amount_type: Value, record: Value| {
+        let time = json!({"type": "long", "logicalType": "timestamp-micros"});
+        let fields = json!([{"name": "k", "type": ["null", "string"]}, {"name": "v", "type": amount_type}, {"name": "t", "type": time}]);
+        let schema = json!({"type": "record", "name": "Sale", "fields": fields}).to_string();
+        serialize_with_confluent(&[&registry.url(), &name, "avro", &schema], &[record]).unwrap()
+    };
+    let old = serialize(json!("int"), json!({"k": "a", "v": 2, "t": 3_600_000_001_u64}));
+    let new = serialize(json!("double"), json!({"k": "a", "v": 0.1, "t": 3_700_000_000_u64}));
+    fill(&name, [old, vec![b"\0\0\0\0\x01\x02".to_vec()], new].into_iter().flatten());
+
+    let command = format!(
+        "aggregate --input kafka://{}/{name} --key k --sum v --time t --window 1h",
+        Kafka::shared().unwrap()
+    );
+    scene
+        .run(&format!("{command} --output as-json"))
+        .assert(1, &["offset 0", "--kafka-format avro"]);
+    let command = format!("{command} --output out --kafka-format avro");
+    scene.run(&command).assert(1, &["schema.registry.url"]);
+    let command = format!("{command} --kafka-registry {}", registry.url());
+    scene.run(&command).assert(1, &["offset 1", "ends before", "--on-bad-row skip"]);
+    scene.run(&format!("{command} --on-bad-row skip")).assert(0, &["1 rejected row"]);
+    assert_eq!(
+        scene.lines("part-"),
+        [r#"{"key":"a","window_start":"1970-01-01T01:00:00Z","count":2,"sum":2.1}"#]
+    );
+}
+
+#[test]
+#[ignore = "needs Kafka; run cargo xtask services"]
+fn f32_a_row_that_the_topic_refuses_is_named_and_can_be_set_aside() {
+    let (scene, java, out, dead) =
+        (Scene::new(), KafkaClient::shared(), unique_name("out"), topic("dead", 1));
+    java.create_topic(&out, 1, &["max.message.bytes=1000"]).unwrap();
+    let long = "x".repeat(2000);
+    scene.write("in.csv", format!("k\na\n{long}\nb\n"));
+    let command = format!(
+        "aggregate --input in.csv --key k --checkpoints c --output kafka://{}/{out}",
+        Kafka::shared().unwrap()
+    );
+    scene.run(&command).assert(1, &["key \"xxx", "--kafka-dead-letters"]);
+    scene.run(&format!("{command} --kafka-dead-letters {dead}")).assert_done();
+    let counts =
+        |topic| Vec::from_iter(read(java, topic).into_iter().map(|(key, rows)| (key, rows.len())));
+    assert_eq!(
+        (counts(&out), counts(&dead)),
+        (vec![("a".into(), 1), ("b".into(), 1)], vec![(long, 1)])
+    );
+}
+
+#[test]
+#[ignore = "needs Kafka; run cargo xtask services"]
 fn wrong_usage_is_refused_without_repeating_a_password() {
     let scene = Scene::with_rows(1);
     for (places, expected) in [

@@ -5,6 +5,8 @@ mod failures;
 mod following;
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(feature = "kafka")]
+mod kafka_failover;
 mod releases;
 mod replacing;
 mod resuming;

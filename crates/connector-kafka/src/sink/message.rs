@@ -1,11 +1,9 @@
 use holdpoint_runtime::{BoxError, Timestamp};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::BaseRecord;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 /// The most that Kafka's framing adds to a message, and to each of its headers.
-const FRAMING_BYTES: usize = 36;
+pub(super) const FRAMING_BYTES: usize = 36;
 const HEADER_FRAMING_BYTES: usize = 10;
 
 /// A message for a [`KafkaSink`](crate::KafkaSink) to write.
@@ -16,12 +14,12 @@ const HEADER_FRAMING_BYTES: usize = 10;
 /// # Ok::<(), holdpoint_runtime::BoxError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Message(pub(super) Stored);
+pub struct Message(pub(super) Parts);
 
 impl Message {
     /// A message with this value and no key.
     pub fn new(value: impl Into<Vec<u8>>) -> Self {
-        Self(Stored { value: Some(ByteBuf::from(value)), ..Stored::default() })
+        Self(Parts { value: Some(ByteBuf::from(value)), ..Parts::default() })
     }
 
     /// A message whose value is `record` as JSON.
@@ -34,7 +32,23 @@ impl Message {
 
     /// A message without a value, which deletes `key` from a compacted topic.
     pub fn tombstone(key: impl Into<Vec<u8>>) -> Self {
-        Self(Stored::default()).key(key)
+        Self(Parts::default()).key(key)
+    }
+
+    pub(crate) fn from_parts(
+        key: Option<ByteBuf>,
+        value: Option<ByteBuf>,
+        headers: Vec<(String, ByteBuf)>,
+    ) -> Self {
+        Self(Parts { key, value, headers, ..Parts::default() })
+    }
+
+    /// Sends it to this topic in place of the sink's own, in the same transaction as the others. The
+    /// topic must exist when the checkpoint commits.
+    #[must_use]
+    pub fn topic(mut self, topic: impl Into<String>) -> Self {
+        self.0.topic = Some(topic.into());
+        self
     }
 
     /// Sets the key.
@@ -59,20 +73,21 @@ impl Message {
     }
 }
 
-/// A message in a checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Stored {
+pub(super) struct Parts {
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    key: Option<ByteBuf>,
+    pub(super) key: Option<ByteBuf>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    value: Option<ByteBuf>,
+    pub(super) value: Option<ByteBuf>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    headers: Vec<(String, ByteBuf)>,
+    pub(super) headers: Vec<(String, ByteBuf)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    time_ms: Option<i64>,
+    pub(super) time_ms: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) topic: Option<String>,
 }
 
-impl Stored {
+impl Parts {
     /// No less than librdkafka counts against `message.max.bytes`.
     pub(super) fn bytes(&self) -> usize {
         let body: usize =
@@ -82,19 +97,5 @@ impl Stored {
             .iter()
             .map(|(name, value)| HEADER_FRAMING_BYTES + name.len() + value.len());
         FRAMING_BYTES + body + headers.sum::<usize>()
-    }
-
-    pub(super) fn to<'a>(&'a self, topic: &'a str) -> BaseRecord<'a, [u8], [u8]> {
-        let add = |headers: OwnedHeaders, (name, value): &(String, ByteBuf)| {
-            headers.insert(Header { key: name, value: Some(value.as_slice()) })
-        };
-        BaseRecord {
-            key: self.key.as_ref().map(|key| key.as_slice()),
-            payload: self.value.as_ref().map(|value| value.as_slice()),
-            timestamp: self.time_ms,
-            headers: (!self.headers.is_empty())
-                .then(|| self.headers.iter().fold(OwnedHeaders::new(), add)),
-            ..BaseRecord::to(topic)
-        }
     }
 }

@@ -1,14 +1,21 @@
-//! Writes a topic exactly once.
+//! Writes topics exactly once.
 //!
 //! librdkafka cannot resume a transaction after a crash, and a broker aborts one that is left open.
-//! So output waits in the checkpoint. Once that commits, each worker sends its part in one
+//! So output waits in the checkpoint. Once that commits, each worker sends its part in a
 //! transaction, together with a *marker* in a compacted topic that says how far it has published.
 //! Whoever is unsure whether a part was sent fences the earlier sender and then reads the marker.
 
-mod lane;
-mod markers;
+mod commit;
+mod marker;
+mod marker_topic;
 mod message;
+mod messages;
+mod options;
+mod producer;
 mod publisher;
+mod refusals;
+mod topic_settings;
+mod transaction;
 mod writer;
 
 use std::fmt;
@@ -17,29 +24,20 @@ use holdpoint_runtime::{BoxError, Sink, StepContext};
 use serde::Serialize;
 
 pub use self::message::Message;
+use self::options::Options;
 use self::publisher::KafkaPublisher;
-use self::writer::Writer;
-use crate::cluster::check_topic;
-use crate::{Cluster, KafkaError};
+use self::writer::{Encode, Writer};
+use crate::cluster::{Cluster, MARKER_TOPIC_PREFIX, check_topic};
+use crate::error::KafkaError;
 
-type Encode<T> = Box<dyn FnMut(T) -> Result<Message, BoxError>>;
-
-/// Writes to one topic, exactly once for a reader of committed records, however long the job is down.
+/// Writes to a topic, or to the one that [each message names](Message::topic), exactly once for a
+/// reader of committed records, however long the job is down.
 ///
 /// Output appears when its checkpoint commits. The topic must exist. The sink also keeps a small
 /// compacted topic of its own: see [`marker_topic`](Self::marker_topic).
 pub struct KafkaSink<T> {
     options: Options,
     encode: Encode<T>,
-}
-
-#[derive(Debug)]
-struct Options {
-    cluster: Cluster,
-    topic: String,
-    marker_topic: String,
-    transaction_prefix: String,
-    buffer_bytes: usize,
 }
 
 impl<T: Serialize + 'static> KafkaSink<T> {
@@ -62,7 +60,9 @@ impl<T> KafkaSink<T> {
         let topic = topic.into();
         let options = Options {
             cluster: cluster.clone(),
-            marker_topic: format!("holdpoint-markers.{topic}"),
+            marker_topic: format!("{MARKER_TOPIC_PREFIX}{topic}"),
+            dead_letter_topic: None,
+            allows_lost_markers: false,
             topic,
             transaction_prefix: "holdpoint".into(),
             buffer_bytes: 16 << 20,
@@ -77,6 +77,25 @@ impl<T> KafkaSink<T> {
     #[must_use]
     pub fn marker_topic(mut self, topic: impl Into<String>) -> Self {
         self.options.marker_topic = topic.into();
+        self
+    }
+
+    /// Where to send a message that its own topic refuses, for its size, its timestamp or a missing
+    /// key. By default that is a [`KafkaError::Undeliverable`].
+    ///
+    /// It gets the headers `holdpoint.topic`, `holdpoint.cause` and, in place of a timestamp,
+    /// `holdpoint.timestamp`. This applies to output that checkpoints already hold too.
+    #[must_use]
+    pub fn dead_letter_topic(mut self, topic: impl Into<String>) -> Self {
+        self.options.dead_letter_topic = Some(topic.into());
+        self
+    }
+
+    /// Sends output whose marker was lost, with a warning, though it may then appear twice. By
+    /// default that fails the job.
+    #[must_use]
+    pub fn allow_lost_markers(mut self, allow: bool) -> Self {
+        self.options.allows_lost_markers = allow;
         self
     }
 
@@ -103,10 +122,14 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
 
     fn open(self, context: &mut StepContext) -> Result<(Writer<T>, KafkaPublisher), BoxError> {
         let Self { options, encode } = self;
-        for topic in [&options.topic, &options.marker_topic] {
+        for topic in
+            [&options.topic, &options.marker_topic].into_iter().chain(&options.dead_letter_topic)
+        {
             check_topic(topic).map_err(KafkaError::for_job)?;
         }
-        if options.topic == options.marker_topic {
+        if options.topic == options.marker_topic
+            || options.dead_letter_topic.as_ref() == Some(&options.marker_topic)
+        {
             return Err(KafkaError::setting("markers need a topic of their own").for_job());
         }
         let writer = Writer::new(&options, encode, context.waker());

@@ -4,99 +4,167 @@ use std::collections::{BTreeMap, VecDeque};
 use std::{fmt, mem};
 
 use holdpoint_runtime::{BoxError, HistoryId, HookContext, HookError, Publisher, StepContext};
-use serde::{Deserialize, Serialize};
 
-use super::Options;
-use super::lane::Lane;
-use super::markers::{self, Mark};
-use super::message::Stored;
-use super::writer::{Held, Sealed};
-use crate::KafkaError;
-use crate::scout::{Isolation, Scout};
-
-/// One worker's output for one checkpoint. It names its own topics and lane, so that it is
-/// published as it was meant to be even if the job's settings or workers have changed since.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Commit {
-    pub(super) topic: String,
-    pub(super) marker_topic: String,
-    /// The transactional id, without the worker's number.
-    lanes: String,
-    worker: usize,
-    workers: usize,
-    pub(super) history: HistoryId,
-    pub(super) mark: Mark,
-    pub(super) messages: Vec<Stored>,
-}
-
-fn lane_id(lanes: &str, worker: usize) -> String {
-    format!("{lanes}-{worker}")
-}
+use super::commit::{Commit, transactional_id};
+use super::marker::{self, Mark, Marker};
+use super::marker_topic;
+use super::options::Options;
+use super::producer::{Failure, Producer};
+use super::refusals::Refusals;
+use super::transaction::{Experience, Transaction};
+use super::writer::{BacklogShare, Sealed};
+use crate::error::KafkaError;
+use crate::lookup::{Isolation, Lookup};
 
 /// The half of a [`KafkaSink`](crate::KafkaSink) that runs off the worker.
 pub struct KafkaPublisher {
     options: Options,
-    lanes: String,
+    id_prefix: String,
     worker: usize,
     workers: usize,
     history: HistoryId,
     epoch: u64,
     is_restored: bool,
-    /// The lanes that this worker holds, by transactional id.
-    taken: BTreeMap<String, Lane>,
-    unpublished: VecDeque<(Mark, Held)>,
+    marker_topic_id: Option<String>,
+    last_prepared: Option<Mark>,
+    /// By transactional id.
+    producers: BTreeMap<String, Producer>,
+    refusals: Refusals,
+    experience: Experience,
+    unpublished: VecDeque<(Mark, BacklogShare)>,
 }
 
 impl KafkaPublisher {
     pub(super) fn new(options: Options, context: &StepContext) -> Self {
         let Options { transaction_prefix: prefix, topic, .. } = &options;
         Self {
-            lanes: format!("{prefix}-{}-{}-{topic}", context.job(), context.step()),
+            id_prefix: format!("{prefix}-{}-{}-{topic}", context.job(), context.step()),
+            refusals: Refusals::new(&options),
             options,
             worker: context.worker(),
             workers: context.workers(),
             history: context.history(),
             epoch: context.epoch().get(),
             is_restored: context.is_restored(),
-            taken: BTreeMap::new(),
+            marker_topic_id: None,
+            last_prepared: None,
+            producers: BTreeMap::new(),
+            experience: Experience::default(),
             unpublished: VecDeque::new(),
         }
     }
 
-    /// Removes a lane from those held, so that an error drops it. Takes it anew if need be.
-    fn lane(&mut self, id: &str) -> Result<Lane, KafkaError> {
-        self.taken.remove(id).map_or_else(|| Lane::take(&self.options.cluster, id), Ok)
+    /// Removes a producer from those held, so that an error drops it. Makes one if need be.
+    fn take_producer(&mut self, id: &str) -> Result<Producer, KafkaError> {
+        let fence = || Producer::fence(&self.options.cluster, id, self.refusals.batch_bytes);
+        self.producers.remove(id).map_or_else(fence, Ok)
     }
 
-    fn try_publish(&mut self, commit: &Commit) -> Result<(), KafkaError> {
-        // After a rescale this worker answers for several lanes. A transaction left open in one
-        // would hold up the reading of another's marker, so all are fenced first.
-        for worker in (self.worker..commit.workers).step_by(self.workers) {
-            let id = lane_id(&commit.lanes, worker);
-            let lane = self.lane(&id)?;
-            self.taken.insert(id, lane);
-        }
+    /// Ends any transaction that an earlier producer of this id left open.
+    fn hold_producer(&mut self, id: String) -> Result<&mut Producer, KafkaError> {
+        let producer = self.take_producer(&id)?;
+        Ok(self.producers.entry(id).or_insert(producer))
+    }
 
-        let id = lane_id(&commit.lanes, commit.worker);
-        let mut lane = self.lane(&id)?;
-        lane.publish(&self.options.cluster, commit)?;
-        self.taken.insert(id, lane);
+    fn publish_whole(&mut self, commit: &Commit) -> Result<(), KafkaError> {
+        let cluster = self.options.cluster.clone();
+        self.refusals.forget_commit();
+        while !cluster.persist(|| self.publish_part(commit))? {}
+        self.unpublished.retain(|(mark, _)| *mark > commit.mark);
         Ok(())
     }
 
-    fn start(&mut self) -> Result<(), KafkaError> {
-        let Options { cluster, topic, marker_topic, .. } = &self.options;
-        let scout = Scout::new(cluster, Isolation::Committed)?;
-        cluster.at_start(self.is_restored).persist(|| scout.partitions(topic))?;
-        cluster.persist(|| markers::prepare_topic(cluster, &scout, marker_topic))?;
+    /// Tries one transaction, and says whether all of the commit is now published.
+    fn publish_part(&mut self, commit: &Commit) -> Result<bool, KafkaError> {
+        // After a rescale this worker answers for several ids. A transaction left open under one
+        // would hold up the reading of another's marker, so all are fenced first.
+        for worker in (self.worker..commit.workers).step_by(self.workers) {
+            self.hold_producer(transactional_id(&commit.id_prefix, worker))?;
+        }
+        let id = transactional_id(&commit.id_prefix, commit.worker);
+        let key = marker::key(&id, commit.history);
+        let mut producer = self.take_producer(&id)?;
+        let marker = match producer.markers.get(&commit.history) {
+            Some(known) => *known,
+            None => self.read_marker(&producer, commit, &key)?,
+        };
+        producer.markers.insert(commit.history, marker);
+        let Some(first) = marker.first_unsent(commit.mark) else {
+            tracing::debug!(id, commit.mark.checkpoint, "this output was already published");
+            self.producers.insert(id, producer);
+            return Ok(true);
+        };
 
-        // Taking the lane aborts a transaction that no checkpoint knows. This epoch has no commits
-        // yet, and whoever might publish them in our place must first fence this producer. So
-        // until that happens there is no marker worth reading.
-        let id = lane_id(&self.lanes, self.worker);
-        let mut lane = cluster.clone().persist(|| self.lane(&id))?;
-        lane.assume_nothing_published(self.history);
-        self.taken = BTreeMap::from([(id, lane)]);
+        let Self { options, refusals, experience, .. } = self;
+        let mut transaction = Transaction {
+            producer: &producer,
+            options,
+            commit,
+            refusals,
+            experience,
+            first,
+            sent: 0,
+        };
+        let (outcome, sent) = (transaction.run(&key), transaction.sent);
+        match outcome {
+            Ok((marker, is_reusable)) => {
+                self.refusals.note_success();
+                producer.markers.insert(commit.history, marker);
+                self.producers.extend(is_reusable.then_some((id, producer)));
+                Ok(marker.messages.is_none())
+            }
+            Err(Failure::Refused { number, code }) => {
+                let learnt =
+                    self.refusals.learn(&self.options, commit, (first, sent), number, code);
+                // Even if the job is to fail, its transaction should not hold readers back.
+                let fenced = self.hold_producer(id).map(drop);
+                learnt.and(fenced).map(|()| false)
+            }
+            Err(Failure::Other(error)) => Err(error),
+        }
+    }
+
+    fn read_marker(
+        &self,
+        producer: &Producer,
+        commit: &Commit,
+        key: &str,
+    ) -> Result<Marker, KafkaError> {
+        let (topic, checkpoint) = (&commit.marker_topic, commit.mark.checkpoint);
+        let (found, topic_id) = marker_topic::read(&self.options.cluster, topic, key)?;
+        if commit.has_lost_its_marker(found, topic_id.as_ref()) {
+            let cause = format!(
+                "its markers were lost, and the output of checkpoint {checkpoint} may have been published"
+            );
+            if !self.options.allows_lost_markers {
+                let cause = cause + "; allow lost markers to send it again";
+                return Err(producer
+                    .listener()
+                    .refused(&format!("rely on topic `{topic}`"), cause));
+            }
+            tracing::warn!(topic, "sending output again, as {cause}");
+        }
+        Ok(found.unwrap_or_default())
+    }
+
+    fn start(&mut self) -> Result<(), KafkaError> {
+        let Options { cluster, topic, marker_topic, dead_letter_topic, .. } = &self.options;
+        let (lookup, at_start) =
+            (Lookup::new(cluster, Isolation::Committed)?, cluster.at_start(self.is_restored));
+        let replicas = at_start.persist(|| lookup.require(topic))?.replicas;
+        dead_letter_topic
+            .iter()
+            .try_for_each(|topic| at_start.persist(|| lookup.require(topic)).map(drop))?;
+        self.marker_topic_id =
+            cluster.persist(|| marker_topic::prepare(cluster, &lookup, marker_topic, replicas))?.id;
+
+        // Fencing aborts a transaction that no checkpoint knows. This epoch has no commits yet, and
+        // whoever might publish them in our place must first fence this producer. So until that
+        // happens there is no marker worth reading.
+        let id = transactional_id(&self.id_prefix, self.worker);
+        let mut producer = cluster.clone().persist(|| self.take_producer(&id))?;
+        producer.markers.entry(self.history).or_default();
+        self.producers = BTreeMap::from([(id, producer)]);
         Ok(())
     }
 }
@@ -107,24 +175,23 @@ impl Publisher for KafkaPublisher {
 
     fn prepare(&mut self, sealed: &mut Sealed, _: &HookContext) -> Result<Commit, HookError> {
         let mark = Mark { epoch: self.epoch, checkpoint: sealed.id.get() };
-        self.unpublished.extend(sealed.held.take().map(|held| (mark, held)));
+        self.unpublished.extend(sealed.share.take().map(|share| (mark, share)));
         Ok(Commit {
             topic: self.options.topic.clone(),
             marker_topic: self.options.marker_topic.clone(),
-            lanes: self.lanes.clone(),
+            id_prefix: self.id_prefix.clone(),
             worker: self.worker,
             workers: self.workers,
             history: self.history,
             mark,
+            previous: self.last_prepared.replace(mark),
+            marker_topic_id: self.marker_topic_id.clone(),
             messages: mem::take(&mut sealed.messages),
         })
     }
 
     fn publish(&mut self, commit: &Commit) -> Result<(), BoxError> {
-        let cluster = self.options.cluster.clone();
-        cluster.persist(|| self.try_publish(commit)).map_err(KafkaError::for_job)?;
-        self.unpublished.retain(|(mark, _)| *mark > commit.mark);
-        Ok(())
+        self.publish_whole(commit).map_err(KafkaError::for_job)
     }
 
     fn discard_stale(&mut self) -> Result<(), BoxError> {
@@ -135,29 +202,5 @@ impl Publisher for KafkaPublisher {
 impl fmt::Debug for KafkaPublisher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KafkaPublisher").field("options", &self.options).finish_non_exhaustive()
-    }
-}
-
-#[cfg(test)]
-mod kafka_tests {
-    use holdpoint_runtime::Timestamp;
-
-    use super::*;
-    use crate::Message;
-
-    /// A field that is not found reads as empty, so a renamed `value` would publish tombstones.
-    #[test]
-    fn a_commit_of_version_1_means_the_same() {
-        let stored = r#"{"topic": "t", "marker_topic": "m", "lanes": "l", "worker": 1, "workers": 2,
-            "history": 171, "mark": {"epoch": 3, "checkpoint": 4}, "messages": [
-                {"key": [107], "value": [118], "headers": [["h", [120]]], "time_ms": 5},
-                {"key": [107]}]}"#;
-        let commit: Commit = serde_json::from_str(stored).unwrap();
-        assert_eq!((&*commit.topic, &*commit.marker_topic, commit.workers), ("t", "m", 2));
-        assert_eq!(commit.mark, Mark { epoch: 3, checkpoint: 4 });
-        let full = Message::new("v").key("k").header("h", "x").timestamp(Timestamp::from_millis(5));
-        assert_eq!(commit.messages, [full.0, Message::tombstone("k").0]);
-        let key = markers::key(&lane_id(&commit.lanes, commit.worker), commit.history);
-        assert_eq!(key, "l-1-00000000000000ab");
     }
 }

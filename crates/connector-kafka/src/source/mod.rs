@@ -1,40 +1,31 @@
-//! Reads a topic, with its offsets in the checkpoint.
+//! Reads topics, with their offsets in the checkpoint.
 
-mod closing;
-mod partition;
+mod bad_message;
+mod options;
+mod partitions;
+mod position;
 mod reader;
-mod received;
+mod reporter;
+mod starting;
+mod subscription;
 mod survey;
 
 use std::fmt;
 use std::time::Duration;
 
-use holdpoint_runtime::{BoxError, Source, SourceContext, Timestamp};
+use holdpoint_runtime::{BoxError, DeadLetterSource, Source, SourceContext};
 use serde::de::DeserializeOwned;
 
-use self::partition::Position;
-use self::reader::Reader;
-pub use self::received::Received;
-use crate::{Cluster, KafkaError};
+pub use self::bad_message::BadMessage;
+use self::options::Options;
+pub use self::options::Start;
+use self::position::Position;
+use self::reader::{Decode, Reader};
+use crate::cluster::Cluster;
+use crate::error::KafkaError;
+use crate::received::Received;
 
-type Decode<T> = Box<dyn FnMut(&Received<'_>) -> Result<Option<T>, BoxError>>;
-
-/// Where a job that has no checkpoint starts to read.
-///
-/// A partition that appears later is always read from its start.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Start {
-    /// At the oldest record.
-    #[default]
-    Earliest,
-    /// After the newest record.
-    Latest,
-    /// At each partition's first record whose timestamp is not before this.
-    Time(Timestamp),
-}
-
-/// Reads the committed records of one topic.
+/// Reads the committed records of one or more topics.
 ///
 /// Partitions are spread over the workers, and each is an input with a watermark of its own. After
 /// each checkpoint the offsets are reported to a consumer group, for lag monitors; they are never
@@ -42,16 +33,6 @@ pub enum Start {
 pub struct KafkaSource<T> {
     options: Options,
     decode: Decode<T>,
-}
-
-#[derive(Debug)]
-struct Options {
-    cluster: Cluster,
-    topic: String,
-    start: Start,
-    until_end: bool,
-    skip_gaps: bool,
-    refresh_interval: Duration,
 }
 
 impl<T: DeserializeOwned + 'static> KafkaSource<T> {
@@ -65,7 +46,8 @@ impl<T: DeserializeOwned + 'static> KafkaSource<T> {
 
 impl<T> KafkaSource<T> {
     /// Reads each message with `decode`, which skips it by giving `None`. An error fails the job,
-    /// and names the partition and the offset.
+    /// and names the partition and the offset, unless the source is added with its
+    /// [dead letters](DeadLetterSource).
     pub fn new(
         cluster: &Cluster,
         topic: impl Into<String>,
@@ -73,13 +55,31 @@ impl<T> KafkaSource<T> {
     ) -> Self {
         let options = Options {
             cluster: cluster.clone(),
-            topic: topic.into(),
+            topics: vec![topic.into()],
+            are_patterns: false,
             start: Start::default(),
             until_end: false,
             skip_gaps: false,
             refresh_interval: Duration::from_secs(1),
         };
         Self { options, decode: Box::new(decode) }
+    }
+
+    /// Reads this topic too. One that is added after the job's first start is read from its oldest
+    /// record, and the offsets of one that is no longer named are forgotten.
+    #[must_use]
+    pub fn and(mut self, topic: impl Into<String>) -> Self {
+        self.options.topics.push(topic.into());
+        self
+    }
+
+    /// Takes the topics' names as regular expressions, each for a whole name, and also reads
+    /// matching topics that appear later. At the first start, one at least must match. Kafka's
+    /// internal topics and the sinks' default marker topics never do.
+    #[must_use]
+    pub fn pattern(mut self, are_patterns: bool) -> Self {
+        self.options.are_patterns = are_patterns;
+        self
     }
 
     /// Where to start if there is no checkpoint. The default is the oldest record.
@@ -97,8 +97,8 @@ impl<T> KafkaSource<T> {
         self
     }
 
-    /// Goes on from a partition's start, with a warning, when the next record is gone. By default
-    /// that is a [`KafkaError::Gap`].
+    /// Goes on with the first record that it has not read, and warns, when a partition has lost its
+    /// next record, was cut back or was made again. By default that is a [`KafkaError::Gap`].
     #[must_use]
     pub fn skip_gaps(mut self, skip_gaps: bool) -> Self {
         self.options.skip_gaps = skip_gaps;
@@ -114,7 +114,8 @@ impl<T> KafkaSource<T> {
     }
 
     /// How often each worker looks for new partitions, and for partitions that have nothing to
-    /// read and may turn idle. The default is a second, and the least is 10 ms.
+    /// read and may turn idle. The default is a second, and the least is 10 ms. It looks for new
+    /// topics every tenth time.
     #[must_use]
     pub fn refresh_interval(mut self, interval: Duration) -> Self {
         self.options.refresh_interval = interval.max(Duration::from_millis(10));
@@ -132,7 +133,20 @@ impl<T: 'static> Source for KafkaSource<T> {
         context: &mut SourceContext<'_>,
         saved: Vec<Position>,
     ) -> Result<Reader<T>, BoxError> {
-        Reader::open(self, context, &saved).map_err(KafkaError::for_job)
+        Reader::open(self.options, self.decode, context, &saved).map_err(KafkaError::for_job)
+    }
+}
+
+impl<T: 'static> DeadLetterSource for KafkaSource<T> {
+    type DeadLetter = BadMessage;
+    type WithDeadLetters = KafkaSource<Result<T, BadMessage>>;
+
+    fn with_dead_letters(self) -> Self::WithDeadLetters {
+        let Self { options, mut decode } = self;
+        let decode = move |message: &Received<'_>| {
+            Ok(decode(message).map_err(|error| BadMessage::new(message, &*error)).transpose())
+        };
+        KafkaSource { options, decode: Box::new(decode) }
     }
 }
 

@@ -1,275 +1,231 @@
 //! One worker's consumer.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
-use std::rc::Rc;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use holdpoint_runtime::{
     BoxError, CheckpointId, InputId, ReadStatus, SourceOutput, SourceReader, StepContext,
     StepSnapshot,
 };
-use rdkafka::Offset;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError as ClientError, RDKafkaErrorCode as Code};
-use rdkafka::message::BorrowedMessage;
 
-use super::closing::Closing;
-use super::partition::{Position, starting_positions};
-use super::survey::{Share, Survey, Surveyor};
-use super::{Decode, KafkaSource, Options, Received};
-use crate::KafkaError;
-use crate::cluster::check_topic;
-use crate::listener::{self, Listener, is_outage};
-use crate::scout::{self, EXACT_READER, Isolation, Scout};
+use super::options::Options;
+use super::partitions::{Fetching, Partition, Partitions};
+use super::position::Position;
+use super::reporter::Reporter;
+use super::starting;
+use super::subscription::Subscription;
+use super::survey::{Surveyor, Surveys};
+use crate::error::KafkaError;
+use crate::ffi::{Event, Fetcher, Place, Trouble};
+use crate::listener::is_outage;
+use crate::lookup::{Isolation, Lookup};
+use crate::received::{Interruption, Offer, Received};
 
-/// librdkafka and the surveyor wake the worker, so this is only a safety net.
+/// librdkafka and the surveys wake the worker, so this is only a safety net.
 const POLL_AGAIN: Duration = Duration::from_secs(1);
+const AWAIT_SCHEMA: Duration = Duration::from_millis(5);
 
-struct Partition {
-    position: Position,
-    /// Set by the first read after the partition is known.
-    input: Option<InputId>,
-}
+pub(super) type Decode<T> = Box<dyn FnMut(&Received<'_>) -> Result<Option<T>, BoxError>>;
 
-/// One worker's share of a [`KafkaSource`].
+/// One worker's share of a [`KafkaSource`](crate::KafkaSource).
 pub struct Reader<T> {
     options: Options,
     decode: Decode<T>,
-    consumer: Rc<Closing>,
-    surveyor: Surveyor,
-    partitions: BTreeMap<i32, Partition>,
-    /// Stands in for the partitions of a worker that has none, and ends at once.
-    no_input: Option<String>,
-    /// Whether the consumer and the inputs must be brought in line with `partitions`.
-    must_assign: bool,
-    /// When and why the consumer stopped at an offset that a partition does not hold.
-    out_of_range: Option<(Instant, KafkaError)>,
-    /// The offsets of each checkpoint that has not committed yet, oldest first.
-    unreported: VecDeque<(CheckpointId, Vec<(i32, Offset)>)>,
+    fetcher: Fetcher,
+    surveys: Surveys,
+    reporter: Reporter,
+    /// Until the first read, which declares them as inputs: the positions, and the name of an input
+    /// that stands in if there are none.
+    undeclared: Option<(Vec<Position>, String)>,
+    partitions: Partitions,
+    selected: Option<InputId>,
 }
 
 impl<T> Reader<T> {
     pub(super) fn open(
-        source: KafkaSource<T>,
+        options: Options,
+        decode: Decode<T>,
         context: &StepContext,
         saved: &[Position],
     ) -> Result<Self, KafkaError> {
-        let KafkaSource { options, decode } = source;
-        check_topic(&options.topic)?;
-        let share = Share { worker: context.worker(), workers: context.workers() };
-        let scout = Scout::new(&options.cluster, Isolation::Committed)?;
+        let subscription = Subscription::new(&options, context.worker(), context.workers())?;
+        let lookup = Lookup::new(&options.cluster, Isolation::Committed)?;
+        let saved_topics = saved.iter().map(|position| &position.topic);
+        let mut surveyor = Surveyor::new(lookup, subscription, &options, saved_topics);
         let at_start = options.cluster.at_start(context.is_restored());
-        let positions = at_start.persist(|| starting_positions(&scout, &options, share, saved))?;
+        let positions = at_start.persist(|| starting::positions(&mut surveyor, &options, saved))?;
 
         let group = format!("holdpoint-{}-{}", context.job(), context.step());
         let defaults = [
             ("group.id", group.as_str()),
-            ("check.crcs", "true"),
             // librdkafka's own defaults hold 64 MiB, and then stop fetching for a second.
             ("queued.max.messages.kbytes", "16384"),
             ("fetch.queue.backoff.ms", "10"),
         ];
-        let mut consumer: BaseConsumer<Listener> =
-            options.cluster.client(&defaults, &EXACT_READER)?;
-        let waker = context.waker();
-        consumer.set_nonempty_callback(move || waker.wake_by_ref());
-        let surveyor = Surveyor::start(scout, &options, share, context.waker())
-            .map_err(|error| consumer.context().unavailable("start a thread", error.to_string()))?;
-
-        let no_input =
-            positions.is_empty().then(|| format!("{}/none-{}", options.topic, share.worker));
-        let partitions = positions
-            .into_iter()
-            .map(|position| (position.partition, Partition { position, input: None }));
+        let fetcher = Fetcher::new(&options.cluster, &defaults, Some(context.waker()))?;
+        let surveys = surveyor.spawn(&options, context.waker());
+        let surveys = surveys
+            .map_err(|error| fetcher.listener().unavailable("start a thread", error.to_string()))?;
         Ok(Self {
-            partitions: partitions.collect(),
-            consumer: Rc::new(Closing::new(consumer)),
+            undeclared: Some((
+                positions,
+                format!("{}/none-{}", options.topics[0], context.worker()),
+            )),
+            reporter: Reporter::new(&options.cluster, &group)?,
+            partitions: Partitions::default(),
+            selected: None,
             options,
             decode,
-            surveyor,
-            no_input,
-            must_assign: true,
-            out_of_range: None,
-            unreported: VecDeque::new(),
+            fetcher,
+            surveys,
         })
     }
 
-    fn doing(&self) -> String {
-        format!("read topic `{}`", self.options.topic)
+    fn explain(&self, topic: Option<&str>, error: &ClientError) -> KafkaError {
+        let topic = topic.map_or_else(|| self.options.topics.join("`, `"), str::to_owned);
+        self.fetcher.listener().explain(&format!("read topic `{topic}`"), error)
     }
 
     fn read_batch(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus, KafkaError> {
-        if let Some(survey) = self.surveyor.latest()? {
-            self.take_in(&survey, out)?;
-        }
-        if self.must_assign {
-            self.assign(out)?;
-        }
-        let consumer = Rc::clone(&self.consumer);
-        let mut status = ReadStatus::More;
-        for _ in 0..out.wanted() {
-            match listener::poll(&consumer) {
-                Some(Ok(message)) => self.push(&message, out)?,
-                Some(Err(ClientError::PartitionEOF(partition))) => self.reached_end(partition, out),
-                Some(Err(error)) => self.complain(&error)?,
-                None => {
-                    // Whether anything waits is for surveys to say: see `take_in`.
-                    let has_none = self.partitions.is_empty();
-                    status = if has_none {
-                        ReadStatus::Wait(POLL_AGAIN)
-                    } else {
-                        ReadStatus::Blocked(POLL_AGAIN)
-                    };
-                    break;
-                }
-            }
-        }
+        self.update_partitions(out)?;
+        let status = self.push_messages(out)?;
         let has_ended =
-            self.options.until_end && self.partitions.values().all(|own| own.position.has_ended());
+            self.options.until_end && self.partitions.positions().all(Position::has_ended);
         Ok(if has_ended { ReadStatus::End } else { status })
     }
 
-    /// Declares new inputs, and has the consumer read every unfinished partition from its position.
-    fn assign(&mut self, out: &mut SourceOutput<T>) -> Result<(), KafkaError> {
-        if let Some(name) = self.no_input.take() {
-            let input = out.add_input(&name);
-            out.end_input(input);
+    fn update_partitions(&mut self, out: &mut SourceOutput<T>) -> Result<(), KafkaError> {
+        let (undeclared, survey) = (self.undeclared.take(), self.surveys.latest()?);
+        if undeclared.is_none() && survey.is_none() {
+            return Ok(());
         }
-        for Partition { position, input } in self.partitions.values_mut() {
-            let name = format!("{}/{}", position.topic, position.partition);
-            let input = *input.get_or_insert_with(|| out.add_input(&name));
-            if position.has_ended() {
+        if let Some((positions, stand_in)) = undeclared {
+            if positions.is_empty() {
+                let input = out.add_input(&stand_in);
                 out.end_input(input);
             }
+            positions.into_iter().for_each(|position| self.partitions.add(position, out));
         }
-        let unfinished = self.partitions.iter().filter(|(_, own)| !own.position.has_ended());
-        let offsets =
-            unfinished.map(|(&number, own)| (number, Offset::Offset(own.position.offset)));
-        let assigned = self.consumer.assign(&scout::list(&self.options.topic, offsets));
-        self.must_assign = false;
-        assigned.map_err(|error| self.consumer.context().explain(&self.doing(), &error))
+        if let Some(survey) = survey {
+            self.partitions.apply(&survey, &self.options, &mut self.fetcher, out)?;
+        }
+        self.selected = None;
+        self.partitions
+            .start_wanted(&mut self.fetcher, out)
+            .map_err(|error| self.explain(None, &error))
     }
 
-    fn push(
-        &mut self,
-        message: &BorrowedMessage<'_>,
-        out: &mut SourceOutput<T>,
-    ) -> Result<(), KafkaError> {
-        let message = Received(message);
-        let (partition, offset) = (message.partition(), message.offset());
-        let Some(Partition { position, input: Some(input) }) = self.partitions.get(&partition)
-        else {
-            return Ok(());
-        };
-        if offset >= position.offset && position.end.is_none_or(|end| offset < end) {
-            let topic = &position.topic;
-            let record = (self.decode)(&message).map_err(|source| KafkaError::Decode {
-                topic: topic.clone(),
-                partition,
-                offset,
-                source,
-            })?;
-            if let Some(record) = record {
-                out.select(*input);
-                out.push(record);
-            }
-        }
-        self.advance(partition, offset + 1, out);
-        Ok(())
-    }
-
-    /// A position must pass the marks that end transactions too. Otherwise it would show a lag for
-    /// ever, and a gap once retention had removed them. The end that a broker reports is no reason
-    /// to end the partition, since a new leader's can lag.
-    fn reached_end(&mut self, partition: i32, out: &mut SourceOutput<T>) {
-        if let Some(offset) = scout::consumed(&self.consumer, &self.options.topic, partition) {
-            self.advance(partition, offset, out);
-        }
-    }
-
-    fn advance(&mut self, partition: i32, offset: i64, out: &mut SourceOutput<T>) {
-        let Some(Partition { position, input }) = self.partitions.get_mut(&partition) else {
-            return;
-        };
-        if position.has_ended() {
-            return;
-        }
-        position.offset = position.offset.max(offset.min(position.end.unwrap_or(i64::MAX)));
-        if let (true, Some(input)) = (position.has_ended(), input) {
-            out.end_input(*input);
-            // If this fails, the partition's later messages are fetched and dropped.
-            let _ = self
-                .consumer
-                .pause(&scout::list(&position.topic, [(partition, Offset::Invalid)].into_iter()));
-        }
-    }
-
-    /// Fails on every error that is not known to be harmless, since after some, such as a batch
-    /// that cannot be decompressed, librdkafka goes on past the records.
-    fn complain(&mut self, error: &ClientError) -> Result<(), KafkaError> {
-        let explained = self.consumer.context().explain(&self.doing(), error);
-        match error {
-            ClientError::MessageConsumption(Code::AutoOffsetReset) => {
-                self.out_of_range = Some((Instant::now(), explained));
-                self.surveyor.hurry();
-            }
-            // Surveys fail for the same causes, and end the job if those last.
-            ClientError::MessageConsumption(
-                Code::UnknownPartition | Code::UnknownTopic | Code::UnknownTopicOrPartition,
-            ) => {}
-            ClientError::MessageConsumption(code) if is_outage(*code) => {}
-            ClientError::MessageConsumption(Code::Authentication) if explained.may_pass() => {}
-            ClientError::MessageConsumption(Code::GroupAuthorizationFailed) => {
-                tracing::warn!(error = %explained, "cannot report offsets to the group");
-            }
-            _ => return Err(explained),
-        }
-        Ok(())
-    }
-
-    fn take_in(&mut self, survey: &Survey, out: &mut SourceOutput<T>) -> Result<(), KafkaError> {
-        let stopped = self.out_of_range.take_if(|(since, _)| survey.began >= *since);
-        let (mut left, mut read) = (0, 0);
-        for span in &survey.spans {
-            let Some(own) = self.partitions.get_mut(&span.partition) else {
-                if !self.options.until_end {
-                    let position = Position::of_new_partition(&self.options.topic, span.partition);
-                    tracing::info!(topic = position.topic, span.partition, "found a new partition");
-                    self.partitions.insert(span.partition, Partition { position, input: None });
-                    self.must_assign = true;
+    fn push_messages(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus, KafkaError> {
+        for _ in 0..out.wanted() {
+            let message = match self.fetcher.poll(0) {
+                Some(Event::Message(message)) => message,
+                Some(Event::End(place)) => {
+                    self.reached_end(&place, out);
+                    continue;
                 }
+                Some(Event::Trouble(trouble)) => {
+                    self.handle(&trouble)?;
+                    continue;
+                }
+                // Whether anything waits is for surveys to say.
+                None if self.partitions.positions().next().is_some() => {
+                    return Ok(ReadStatus::Blocked(POLL_AGAIN));
+                }
+                None => return Ok(ReadStatus::Wait(POLL_AGAIN)),
+            };
+            let (partition, offset) = (message.partition(), message.offset());
+            let own = self.partitions.find(message.topic(), partition);
+            let Some(own) = own
+                .filter(|own| own.fetching == Fetching::Running && offset >= own.position.offset)
+            else {
                 continue;
             };
-            // At other times the consumer may already hold records that the broker has deleted.
-            if stopped.is_some() && !own.position.has_ended() {
-                self.must_assign |= span.check(&mut own.position, self.options.skip_gaps)?;
+            if own.position.end.is_none_or(|end| offset < end) {
+                let topic = &own.position.topic;
+                let offer = Offer { topic, message: &message, interruption: OnceLock::new() };
+                let decoded = (self.decode)(&Received(&offer));
+                match (offer.interruption.into_inner(), decoded) {
+                    (Some(Interruption::Waiting), _) => {
+                        self.fetcher.put_back();
+                        return Ok(ReadStatus::Blocked(AWAIT_SCHEMA));
+                    }
+                    (Some(Interruption::Failed(error)), _) => return Err(*error),
+                    (None, Err(source)) => {
+                        return Err(KafkaError::Decode {
+                            topic: topic.clone(),
+                            partition,
+                            offset,
+                            source,
+                        });
+                    }
+                    (None, Ok(Some(record))) => {
+                        if self.selected.replace(own.input) != Some(own.input) {
+                            out.select(own.input);
+                        }
+                        out.push(record);
+                    }
+                    (None, Ok(None)) => {}
+                }
             }
-            let offset = own.position.offset;
-            // Only the broker knows that nothing waits: the consumer also gives nothing during an
-            // outage, or while other partitions fill its queue.
-            if let (true, Some(input)) = (offset >= span.end, own.input) {
-                out.caught_up(input);
+            if own.advance(offset + 1, message.leader_epoch()) {
+                out.end_input(own.input);
+                // If this fails, the partition's later messages are fetched and dropped.
+                let _ = own.stop(&mut self.fetcher, Fetching::Ended);
             }
-            read += offset.saturating_sub(span.first).max(0) as u64;
-            left += own.position.end.unwrap_or(span.end).saturating_sub(offset).max(0) as u64;
         }
-        if self.options.until_end {
-            out.set_progress(read, read + left);
+        Ok(ReadStatus::More)
+    }
+
+    /// A position must also pass what no reader is given: the marks that end transactions, and
+    /// records that were aborted or compacted away. Otherwise a bounded job would never end, and any
+    /// job would show a lag for ever, and a gap once retention had removed them.
+    fn reached_end(&mut self, place: &Place, out: &mut SourceOutput<T>) {
+        let own = self.partitions.find(place.topic.as_bytes(), place.partition);
+        let is_behind = |own: &&mut Partition| {
+            own.fetching == Fetching::Running && own.position.offset < place.offset
+        };
+        let Some(own) = own.filter(is_behind) else { return };
+        let passed = self.fetcher.position(&place.topic, place.partition);
+        let leader_epoch =
+            passed.filter(|(offset, _)| *offset == place.offset).and_then(|(_, epoch)| epoch);
+        if own.advance(place.offset, leader_epoch) {
+            out.end_input(own.input);
+            let _ = own.stop(&mut self.fetcher, Fetching::Ended);
         }
-        match stopped {
-            // The partition has grown back over the offset, so other records lie there now.
-            Some((_, error)) if !self.options.skip_gaps => Err(self
-                .consumer
-                .context()
-                .refused(&self.doing(), format!("a partition was cut back: {error}"))),
-            Some((_, error)) => {
-                tracing::warn!(%error, "going on past a gap");
-                self.must_assign = true;
-                Ok(())
+    }
+
+    fn handle(&mut self, Trouble { code, place, cut_at }: &Trouble) -> Result<(), KafkaError> {
+        let topic = place.as_ref().map(|place| &*place.topic);
+        let error = self.explain(topic, &ClientError::MessageConsumption(*code));
+        let own = place
+            .as_ref()
+            .and_then(|place| self.partitions.find(place.topic.as_bytes(), place.partition));
+        match (*code, own) {
+            (_, Some(own)) if own.fetching != Fetching::Running => {}
+            (Code::AutoOffsetReset, Some(own)) => {
+                own.fetching = Fetching::Halted { since: Instant::now(), cut_at: *cut_at };
+                self.surveys.hurry();
             }
-            None => Ok(()),
+            // Surveys fail for the same causes, and end the job if those last.
+            (Code::UnknownPartition | Code::UnknownTopic | Code::UnknownTopicOrPartition, _) => {}
+            (code, _) if is_outage(code) => {}
+            (Code::Authentication, _) if error.may_pass() => {}
+            (Code::GroupAuthorizationFailed, _) => {
+                tracing::warn!(%error, "cannot report offsets to the group")
+            }
+            // After a broker's error librdkafka asks for the same offset again. After one of its own,
+            // such as a batch that it cannot decompress, it goes on past the records.
+            (code, own) if code as i32 >= Code::Unknown as i32 && error.may_pass() => {
+                if own.is_some_and(|own| own.note_failure() > self.options.cluster.call_timeout()) {
+                    return Err(error);
+                }
+                tracing::warn!(%error, "trying again");
+            }
+            _ => return Err(error),
         }
+        Ok(())
     }
 }
 
@@ -282,32 +238,22 @@ impl<T: 'static> SourceReader for Reader<T> {
     }
 
     fn positions(&mut self) -> Vec<Position> {
-        self.partitions.values().map(|own| own.position.clone()).collect()
+        let undeclared = self.undeclared.iter().flat_map(|(positions, _)| positions);
+        undeclared.chain(self.partitions.positions()).cloned().collect()
     }
 
     fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
-        let offsets = self
-            .partitions
-            .iter()
-            .map(|(&number, own)| (number, Offset::Offset(own.position.offset)));
-        self.unreported.push_back((snapshot.checkpoint(), offsets.collect()));
+        self.reporter.note(snapshot.checkpoint(), self.partitions.positions());
         Ok(())
     }
 
     fn committed(&mut self, id: CheckpointId) -> Result<(), BoxError> {
-        let covered = self.unreported.partition_point(|(taken, _)| *taken <= id);
-        let newest = self.unreported.drain(..covered).next_back();
-        if let Some((_, offsets)) = newest.filter(|(_, offsets)| !offsets.is_empty()) {
-            let offsets = scout::list(&self.options.topic, offsets.into_iter());
-            if let Err(error) = self.consumer.commit(&offsets, CommitMode::Async) {
-                tracing::warn!(%error, "cannot report offsets to the group");
-            }
-        }
+        self.reporter.committed(id);
         Ok(())
     }
 
     fn aborted(&mut self, id: CheckpointId) {
-        self.unreported.retain(|(taken, _)| *taken != id);
+        self.reporter.aborted(id);
     }
 }
 

@@ -121,6 +121,16 @@ impl Running {
         self.thread.join().unwrap()
     }
 
+    /// The job's error. Fails at once if the job does the harm that the error should prevent.
+    pub(crate) fn failure_before(self, mut harm: impl FnMut() -> bool) -> Error {
+        wait_until("the job ends", || {
+            let has_ended = self.thread.is_finished();
+            assert!(!harm(), "the job went on");
+            has_ended
+        });
+        self.end().unwrap_err()
+    }
+
     pub(crate) fn stop(self) {
         self.handle.stop();
         self.end().unwrap();

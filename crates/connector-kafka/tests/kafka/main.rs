@@ -1,10 +1,15 @@
-//! The source and the sink in whole jobs, through librdkafka.
+//! The source and the sink in whole jobs, against Apache Kafka.
 //!
-//! Tests on [`Topic::shared`](topic::Topic::shared) use only what any Kafka broker offers, so they
-//! can be pointed at a real one. Those that inject faults start a broker of their own.
+//! Most tests share one broker. Those that inject faults reach it through a proxy of their own, and
+//! those that kill a broker or need other settings start one.
 
 mod job;
-mod mock;
+mod pipe;
+mod publishing;
+mod reading;
+mod routing;
+mod schemas;
+mod security;
 mod settings;
 mod sink;
 mod source;

@@ -2,94 +2,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Duration;
 
-use holdpoint_connector_kafka::{Cluster, KafkaError, KafkaSink, KafkaSource, Message};
-use holdpoint_runtime::{CheckpointId, Ending, ErrorKind, Flow, StartMode, Timestamp};
+use holdpoint_connector_kafka::{KafkaSink, KafkaSource, Message};
+use holdpoint_runtime::{Ending, ErrorKind, StartMode, Timestamp};
 use rdkafka::Message as _;
 use rdkafka::producer::Producer;
-use xtask_services::{Fault, Kafka, Request};
+use xtask_services::{Fault, Kafka, KafkaClient, KafkaJars, KafkaProxy, Request};
 
-use crate::job::{LIMIT, Running, Runs, kafka_error, numbers, source, wait_until};
+use crate::job::{LIMIT, Running, Runs, numbers, source, wait_until};
+use crate::pipe::{Pipe, behind_proxy};
 use crate::topic::Topic;
-
-/// An input topic whose four partitions hold the numbers below 400, and an empty output topic.
-/// The input lies on another broker, so that faults hit the sink alone.
-#[derive(Clone)]
-struct Pipe {
-    input: Topic,
-    output: Topic,
-}
-
-impl Pipe {
-    fn to(servers: &str) -> Self {
-        let pipe = Self { input: Topic::shared(4), output: Topic::on(servers, 3) };
-        (0..)
-            .zip(numbers(0..400).chunks(100))
-            .for_each(|(partition, values)| pipe.input.write(partition, values));
-        pipe
-    }
-
-    fn shared() -> Self {
-        Self::to(&Kafka::shared().unwrap())
-    }
-
-    fn job_with(&self, cluster: Cluster) -> impl Fn(&Flow) + use<> {
-        let Self { input, output } = self.clone();
-        move |flow| {
-            flow.source("in", source(&input)).sink("out", KafkaSink::json(&cluster, &output.name))
-        }
-    }
-
-    fn job(&self) -> impl Fn(&Flow) + use<> {
-        self.job_with(self.output.cluster())
-    }
-
-    /// Commits a checkpoint with all 400 numbers, and dies while publishing it: the broker is lost
-    /// at the first request to end a transaction, before or after that takes effect.
-    fn die_publishing(
-        &self,
-        broker: &Arc<Kafka>,
-        runs: &Runs,
-        workers: usize,
-        fault: Fault,
-    ) -> CheckpointId {
-        // The timeout outlasts the test, so only fencing can free readers.
-        let cluster = self
-            .output
-            .cluster()
-            .patience(Duration::from_secs(6))
-            .set("transaction.timeout.ms", "900000");
-        let job = runs.start(workers, self.job_with(cluster)).until_read(400);
-        let (ends, weak) = (AtomicU64::new(0), Arc::downgrade(broker));
-        broker.inject(move |request| {
-            if request == Request::EndTxn && ends.fetch_add(1, SeqCst) == 0 {
-                wait_until("every worker has a transaction", || {
-                    ends.load(SeqCst) >= workers as u64
-                });
-                weak.upgrade().unwrap().go_down();
-                return fault;
-            }
-            if ends.load(SeqCst) > 0 && request == Request::EndTxn {
-                Fault::LoseRequest
-            } else {
-                Fault::None
-            }
-        });
-        let id = job.handle.checkpoint().unwrap();
-        let error = job.end().unwrap_err();
-        assert!(matches!(kafka_error(&error), KafkaError::Unavailable { .. }), "{error}");
-        broker.inject(|_| Fault::None);
-        broker.come_up();
-        id
-    }
-}
-
-fn own_broker() -> (Arc<Kafka>, Pipe, Runs) {
-    let broker = Arc::new(Kafka::start().unwrap());
-    let pipe = Pipe::to(&broker.address());
-    (broker, pipe, Runs::new())
-}
 
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
@@ -160,7 +82,7 @@ fn a_full_buffer_brings_checkpoints_that_nobody_asked_for() {
     input.write(0, 0..20_000);
     let topic = output.clone();
     let job = runs.start(1, move |flow| {
-        let sink = KafkaSink::json(&topic.cluster(), &topic.name).buffer_bytes(100_000);
+        let sink = KafkaSink::json(&topic.cluster(), &topic.name).buffer_bytes(10_000);
         flow.source("in", source(&input).until_end(true)).sink("out", sink);
     });
     assert!(job.end().unwrap().checkpoints > 2);
@@ -189,40 +111,46 @@ fn f21_a_job_started_from_a_savepoint_is_not_taken_for_a_repeat() {
 
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
-fn f29_output_whose_transaction_expired_is_written_again() {
-    let (broker, pipe, runs) = own_broker();
-    pipe.die_publishing(&broker, &runs, 2, Fault::LoseRequest);
-    broker.let_a_month_pass();
-    assert_eq!((pipe.output.sent(), pipe.output.committed()), (numbers(0..400), vec![]));
-    runs.start(2, pipe.job()).until_read(0).stop();
-    assert_eq!(pipe.output.committed(), numbers(0..400));
-}
+fn f29_output_is_exact_after_the_broker_has_forgotten_its_transaction() {
+    let jars = KafkaJars::installed().unwrap();
+    let forgetful = "transactional.id.expiration.ms=4000
+                     transaction.remove.expired.transaction.cleanup.interval.ms=500";
+    let kafka = Kafka::start(&jars, 1, forgetful).unwrap();
+    let java = KafkaClient::start(&jars, &kafka.servers()).unwrap();
+    let crash = |fault| {
+        let (broker, runs) = (Arc::new(KafkaProxy::to(&kafka.servers()).unwrap()), Runs::new());
+        let pipe = Pipe::to(&broker.address());
+        pipe.die_publishing_with(&broker, &runs, 1, fault, "8000");
+        (broker, pipe, runs)
+    };
+    let (expired, unheard) = (crash(Fault::LoseRequest), crash(Fault::LoseReply));
+    wait_until("the broker knows no transaction", || {
+        java.transactions("holdpoint").unwrap().is_empty()
+    });
+    assert_eq!((expired.1.output.sent(), expired.1.output.committed()), (numbers(0..400), vec![]));
+    assert_eq!(unheard.1.output.committed(), numbers(0..400));
 
-#[test]
-#[ignore = "needs Kafka; run cargo xtask services"]
-fn f29_output_that_committed_unheard_is_not_repeated_a_month_later() {
-    let (broker, pipe, runs) = own_broker();
-    pipe.die_publishing(&broker, &runs, 1, Fault::LoseReply);
-    broker.let_a_month_pass();
-    assert_eq!(pipe.output.committed(), numbers(0..400));
-    runs.start(1, pipe.job()).until_read(0).stop();
-    assert_eq!(pipe.output.sent(), numbers(0..400));
+    for (_, pipe, runs) in [&expired, &unheard] {
+        runs.start(1, pipe.job()).until_read(0).stop();
+        assert_eq!(pipe.output.settled(), numbers(0..400));
+    }
+    assert_eq!(unheard.1.output.sent(), numbers(0..400));
 }
 
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
 fn f29_transactions_left_open_are_settled_by_fewer_workers() {
-    let (broker, pipe, runs) = own_broker();
+    let (broker, pipe, runs) = behind_proxy();
     pipe.die_publishing(&broker, &runs, 4, Fault::LoseReply);
-    assert_eq!(broker.open_transactions(), 3);
+    wait_until("one has committed", || pipe.open_transactions() == 3);
     runs.start(1, pipe.job()).until_read(0).stop();
-    assert_eq!((pipe.output.committed(), broker.open_transactions()), (numbers(0..400), 0));
+    assert_eq!((pipe.output.settled(), pipe.open_transactions()), (numbers(0..400), 0));
 }
 
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
 fn f29_a_transaction_that_no_checkpoint_knows_is_aborted_on_restore() {
-    let (broker, pipe, runs) = own_broker();
+    let (broker, pipe, runs) = behind_proxy();
     let empty = Pipe { input: Topic::shared(4), ..pipe.clone() };
     let job = Running::start(runs.builder(1), empty.job());
     let before = job.handle.checkpoint().unwrap();
@@ -235,14 +163,14 @@ fn f29_a_transaction_that_no_checkpoint_knows_is_aborted_on_restore() {
     (0..3).for_each(|partition| empty.output.write(partition, [7777]));
     assert!(empty.output.committed().len() < 3, "the open transaction holds readers back");
     let job = Running::start(runs.builder(1).step_back_to(before), empty.job()).until_read(400);
-    assert_eq!(empty.output.committed(), [7777; 3]);
+    assert_eq!(empty.output.settled(), [7777; 3]);
     job.stop();
 }
 
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
 fn a_marker_behind_another_jobs_open_transaction_is_waited_for() {
-    let (broker, pipe, runs) = own_broker();
+    let (broker, pipe, runs) = behind_proxy();
     pipe.output.markers().create(1, &[("cleanup.policy", "compact")]);
     let other = pipe.output.markers().write_in_transaction(["of another job"]);
     pipe.die_publishing(&broker, &runs, 1, Fault::LoseReply);
@@ -265,7 +193,7 @@ fn a_marker_behind_another_jobs_open_transaction_is_waited_for() {
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
 fn a_replaced_run_that_wakes_in_mid_transaction_adds_nothing() {
-    let (broker, pipe, runs) = own_broker();
+    let (broker, pipe, runs) = behind_proxy();
     let first = runs.start(1, pipe.job()).until_read(400);
     let (is_held, may_go) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
     let (held, go) = (Arc::clone(&is_held), Arc::clone(&may_go));
@@ -279,7 +207,7 @@ fn a_replaced_run_that_wakes_in_mid_transaction_adds_nothing() {
     wait_until("the first run is about to commit", || is_held.load(SeqCst));
 
     let second = runs.start(1, pipe.job()).until_read(0);
-    assert_eq!(pipe.output.committed(), numbers(0..400));
+    assert_eq!(pipe.output.settled(), numbers(0..400));
     may_go.store(true, SeqCst);
     first.handle.stop();
     assert_eq!(first.end().unwrap_err().kind(), ErrorKind::Replaced);
@@ -287,7 +215,7 @@ fn a_replaced_run_that_wakes_in_mid_transaction_adds_nothing() {
     // The first run may have taken the lane back to read its marker.
     pipe.input.write(0, 400..410);
     second.until_read(10).stop();
-    assert_eq!(pipe.output.committed(), numbers(0..410));
+    assert_eq!(pipe.output.settled(), numbers(0..410));
 }
 
 #[test]
@@ -312,7 +240,7 @@ fn two_jobs_with_the_same_names_both_publish_everything_once() {
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
 fn lost_requests_and_replies_change_nothing() {
-    let (broker, pipe, runs) = own_broker();
+    let (broker, pipe, runs) = behind_proxy();
     let (mut dice, faults) = (fastrand::Rng::with_seed(1), Arc::new(AtomicU64::new(0)));
     for (round, workers) in (1..).zip([3, 1, 2]) {
         let (rolls, counted) = (parking_lot::Mutex::new(dice.fork()), Arc::clone(&faults));
@@ -344,14 +272,14 @@ fn lost_requests_and_replies_change_nothing() {
         pipe.output.committed().len() >= 1600
     });
     job.stop();
-    assert_eq!(pipe.output.committed(), numbers(0..1600));
+    assert_eq!(pipe.output.settled(), numbers(0..1600));
     assert!(faults.load(SeqCst) > 0);
 }
 
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
 fn markers_that_could_be_lost_or_were_lost_stop_the_job() {
-    let (broker, pipe, runs) = own_broker();
+    let (broker, pipe, runs) = behind_proxy();
     pipe.output.markers().create(1, &[]);
     let error = runs.start(1, pipe.job()).end().unwrap_err();
     assert!(error.is_permanent() && error.to_string().contains("cleanup.policy"), "{error}");
@@ -359,7 +287,7 @@ fn markers_that_could_be_lost_or_were_lost_stop_the_job() {
     pipe.output.markers().delete();
     pipe.die_publishing(&broker, &runs, 1, Fault::LoseReply);
     pipe.output.markers().delete();
-    let hasty = pipe.output.cluster().patience(Duration::from_secs(6));
+    let hasty = pipe.output.hasty();
     let error = runs.start(1, pipe.job_with(hasty)).end().unwrap_err();
     assert!(error.to_string().contains("the topic is gone"), "{error}");
     assert_eq!(pipe.output.sent(), numbers(0..400));
@@ -368,8 +296,8 @@ fn markers_that_could_be_lost_or_were_lost_stop_the_job() {
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
 fn a_marker_topic_that_is_deleted_under_a_job_is_not_made_again_with_defaults() {
-    let (_broker, pipe, runs) = own_broker();
-    let hasty = pipe.output.cluster().patience(Duration::from_secs(6));
+    let (_broker, pipe, runs) = behind_proxy();
+    let hasty = pipe.output.hasty();
     let job = runs.start(1, pipe.job_with(hasty)).until_read(400);
     pipe.output.markers().delete();
     job.handle.stop();
@@ -397,5 +325,5 @@ fn a_message_that_is_too_large_fails_the_job_with_the_limit_named() {
         error.to_string()
     };
     assert!(error_for(2_000_000).contains("message.max.bytes is 1000000"));
-    assert!(error_for(10_000).contains("Message size too large"));
+    assert!(error_for(10_000).contains("(no key, 10000 bytes): MessageSizeTooLarge"));
 }

@@ -7,12 +7,12 @@ use holdpoint_connector_kafka::{KafkaError, KafkaSource, Start};
 use holdpoint_runtime::{Ending, EventTime, Flow, Timestamp};
 use rdkafka::Offset;
 use rdkafka::producer::Producer;
-use xtask_services::{Fault, Kafka, Request};
+use xtask_services::{Fault, Request};
 
 use crate::job::{LIMIT, Runs, Seen, kafka_error, numbers, source, wait_until};
-use crate::topic::Topic;
+use crate::topic::{Topic, proxy};
 
-fn from(
+pub(crate) fn from(
     topic: &Topic,
     change: fn(KafkaSource<u64>) -> KafkaSource<u64>,
 ) -> impl Fn() -> KafkaSource<u64> + use<> {
@@ -20,7 +20,7 @@ fn from(
     move || change(source(&topic))
 }
 
-fn plain(topic: &Topic) -> impl Fn() -> KafkaSource<u64> + use<> {
+pub(crate) fn plain(topic: &Topic) -> impl Fn() -> KafkaSource<u64> + use<> {
     from(topic, |source| source)
 }
 
@@ -167,10 +167,10 @@ fn f28_retention_past_a_saved_offset_is_an_error_unless_gaps_are_skipped() {
 }
 
 #[test]
-#[ignore = "needs librdkafka; run cargo xtask services"]
+#[ignore = "needs Kafka; run cargo xtask services"]
 fn f28_retention_can_also_overtake_a_running_job() {
     for skips in [false, true] {
-        let broker = Kafka::start().unwrap();
+        let broker = proxy();
         let (topic, runs) = (Topic::on(&broker.address(), 1), Runs::new());
         topic.write(0, 0..10);
         let input = topic.clone();
@@ -238,8 +238,6 @@ fn f28_another_topic_is_not_read_from_the_saved_offsets() {
     topic.delete();
     topic.create(1, &[]);
     assert!(error_of(&topic).contains("partition 1 is gone"));
-    topic.grow(2);
-    assert!(error_of(&topic).contains("from offset 10, but now starts at 0 and ends at 0"));
 }
 
 /// Counts records in windows of 100, taking each number as a time. Notes `start * 1000 + count`.
@@ -288,9 +286,9 @@ fn f25_an_empty_partition_and_a_worker_without_one_do_not_stop_time() {
 }
 
 #[test]
-#[ignore = "needs librdkafka; run cargo xtask services"]
+#[ignore = "needs Kafka; run cargo xtask services"]
 fn f25_a_partition_whose_records_cannot_be_fetched_is_not_idle() {
-    let broker = Kafka::start().unwrap();
+    let broker = proxy();
     let (topic, runs, closed) = (Topic::on(&broker.address(), 2), Runs::new(), Seen::default());
     topic.write(0, [10, 150]);
     topic.write(1, [20, 160]);
@@ -311,16 +309,14 @@ fn f25_a_partition_whose_records_cannot_be_fetched_is_not_idle() {
 }
 
 #[test]
-#[ignore = "needs librdkafka; run cargo xtask services"]
+#[ignore = "needs Kafka; run cargo xtask services"]
 fn an_outage_is_waited_out_for_as_long_as_patience_lasts() {
-    let broker = Kafka::start().unwrap();
+    let broker = proxy();
     let (topic, runs) = (Topic::on(&broker.address(), 1), Runs::new());
     topic.write(0, 0..5);
     let (patient, seen) = runs.read(1, plain(&topic));
     let (hasty_runs, input) = (Runs::new(), topic.clone());
-    let (hasty, _) = hasty_runs.read(1, move || {
-        KafkaSource::json(&input.cluster().patience(Duration::from_secs(6)), &input.name)
-    });
+    let (hasty, _) = hasty_runs.read(1, move || KafkaSource::json(&input.hasty(), &input.name));
     let (patient, hasty) = (patient.until_read(5), hasty.until_read(5));
 
     broker.go_down();

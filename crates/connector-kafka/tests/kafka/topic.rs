@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use futures::executor::block_on;
 use holdpoint_connector_kafka::Cluster;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier,
+    TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::config::FromClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -12,9 +15,14 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
-use xtask_services::{Kafka, unique_name};
+use xtask_services::{Kafka, KafkaProxy, unique_name};
 
 use crate::job::{LIMIT, wait_until};
+
+/// A way of its own to the shared broker, for a test that injects faults.
+pub(crate) fn proxy() -> KafkaProxy {
+    KafkaProxy::to(&Kafka::shared().unwrap()).unwrap()
+}
 
 #[derive(Clone)]
 pub(crate) struct Topic {
@@ -28,10 +36,17 @@ impl Topic {
     }
 
     pub(crate) fn on(servers: &str, partitions: i32) -> Self {
-        // The time keeps names apart on a real broker, which outlives the process.
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
-        let topic = Self { servers: servers.into(), name: unique_name(&format!("test-{now}")) };
-        topic.create(partitions, &[]);
+        Self::with(servers, "test", partitions, &[])
+    }
+
+    pub(crate) fn with(
+        servers: &str,
+        stem: &str,
+        partitions: i32,
+        settings: &[(&str, &str)],
+    ) -> Self {
+        let topic = Self { servers: servers.into(), name: unique_name(stem) };
+        topic.create(partitions, settings);
         topic
     }
 
@@ -43,10 +58,19 @@ impl Topic {
         Cluster::new(&self.servers).set("reconnect.backoff.max.ms", "200")
     }
 
-    fn client<C: FromClientConfig>(&self, settings: &[(&str, &str)]) -> C {
+    /// For a job that is meant to give up.
+    pub(crate) fn hasty(&self) -> Cluster {
+        self.cluster().patience(Duration::from_secs(6))
+    }
+
+    pub(crate) fn client<C: FromClientConfig>(&self, settings: &[(&str, &str)]) -> C {
         let mut config = ClientConfig::new();
         config.extend(settings.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())));
-        config.set("bootstrap.servers", &self.servers).create().unwrap()
+        config
+            .set("message.max.bytes", "50000000")
+            .set("bootstrap.servers", &self.servers)
+            .create()
+            .unwrap()
     }
 
     fn admin(&self) -> AdminClient<DefaultClientContext> {
@@ -65,7 +89,26 @@ impl Topic {
             .unwrap()
             .remove(0)
             .unwrap();
-        wait_until("the topic exists", || self.partitions() == partitions as usize);
+        self.wait_for_leaders(partitions);
+    }
+
+    /// A broker names a partition a moment before it serves it.
+    fn wait_for_leaders(&self, partitions: i32) {
+        let client: BaseConsumer = self.client(&[]);
+        let ends =
+            |partition| client.fetch_watermarks(&self.name, partition, Duration::from_secs(1));
+        wait_until("the partitions exist", || self.partitions() == partitions as usize);
+        wait_until("they are served", || (0..partitions).all(|partition| ends(partition).is_ok()));
+    }
+
+    /// Replaces all its settings.
+    pub(crate) fn set(&self, settings: &[(&str, &str)]) {
+        let mut new = AlterConfig::new(ResourceSpecifier::Topic(&self.name));
+        new.entries = settings.iter().copied().collect();
+        block_on(self.admin().alter_configs([&new], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
     }
 
     pub(crate) fn delete(&self) {
@@ -82,7 +125,7 @@ impl Topic {
             .unwrap()
             .remove(0)
             .unwrap();
-        wait_until("the topic has grown", || self.partitions() == partitions);
+        self.wait_for_leaders(partitions as i32);
     }
 
     /// What retention does.
@@ -95,6 +138,14 @@ impl Topic {
 
     pub(crate) fn write(&self, partition: i32, values: impl IntoIterator<Item: ToString>) {
         self.write_with(&self.client(&[]), partition, None, values);
+    }
+
+    pub(crate) fn write_bytes<'a>(&self, values: impl IntoIterator<Item = &'a Vec<u8>>) {
+        let producer: BaseProducer = self.client(&[]);
+        for value in values {
+            producer.send(BaseRecord::<str, _>::to(&self.name).payload(value)).unwrap();
+        }
+        producer.flush(LIMIT).unwrap();
     }
 
     pub(crate) fn write_at(
@@ -115,14 +166,15 @@ impl Topic {
         &self,
         values: impl IntoIterator<Item: ToString>,
     ) -> BaseProducer {
-        let producer: BaseProducer = self.client(&[("transactional.id", &unique_name(&self.name))]);
+        let id = unique_name("test-writer");
+        let producer: BaseProducer = self.client(&[("transactional.id", &id)]);
         producer.init_transactions(LIMIT).unwrap();
         producer.begin_transaction().unwrap();
         self.write_with(&producer, 0, None, values);
         producer
     }
 
-    fn write_with(
+    pub(crate) fn write_with(
         &self,
         producer: &BaseProducer,
         partition: i32,
@@ -180,6 +232,25 @@ impl Topic {
     /// What a reader of committed records sees, sorted.
     pub(crate) fn committed(&self) -> Vec<u64> {
         self.numbers("read_committed")
+    }
+
+    /// Waits until no transaction is open. A broker says that one has committed before it shows it.
+    pub(crate) fn settle(&self) {
+        let ends = |isolation| {
+            let (client, mut list): (BaseConsumer, _) =
+                (self.client(&[("isolation.level", isolation)]), self.all_partitions());
+            list.set_all_offsets(Offset::End).unwrap();
+            client.offsets_for_times(list, LIMIT).unwrap().to_topic_map()
+        };
+        wait_until("transactions have ended", || {
+            ends("read_committed") == ends("read_uncommitted")
+        });
+    }
+
+    /// Like [`committed`](Self::committed), once no transaction is open.
+    pub(crate) fn settled(&self) -> Vec<u64> {
+        self.settle();
+        self.committed()
     }
 
     /// Every record ever sent, sorted.

@@ -3,6 +3,7 @@
 //! A workload records its headline first.
 
 mod aggregate;
+mod kafka;
 mod latency;
 mod nexmark;
 mod parts;
@@ -21,6 +22,7 @@ pub(crate) const ALL: &[(&str, Workload)] = &[
     ("keyed-disk", state::keyed_disk),
     ("beyond-memory", state::beyond_memory),
     ("aggregate", aggregate::aggregate),
+    ("kafka", kafka::kafka),
     ("nexmark", nexmark::nexmark),
     ("delta", state::delta),
     ("pause", state::pause),

@@ -4,14 +4,14 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use holdpoint::file::{BadRow, Row, RowReader};
-use holdpoint::kafka::{Cluster, KafkaError, KafkaSink, KafkaSource, Message, Start};
+use holdpoint::kafka::{AvroDecoder, Cluster, KafkaError, KafkaSink, KafkaSource, Message, Start};
 use holdpoint::{BoxError, Stream, Timestamp};
-use serde::Deserialize;
 
 use super::{Topic, side_topic};
 use crate::aggregate::input::Read;
+use crate::aggregate::key::Key;
 use crate::aggregate::options::OnBadRow;
 use crate::aggregate::{Options, output};
 use crate::failure;
@@ -23,19 +23,41 @@ pub(in crate::aggregate) struct KafkaOptions {
     #[arg(long, value_name = "FILE")]
     kafka_settings: Option<PathBuf>,
 
+    /// What the input's values are. Avro needs a schema registry
+    #[arg(long, value_name = "FORMAT", default_value = "json")]
+    kafka_format: Format,
+
+    /// The schema registry, unless the settings have schema.registry.url
+    #[arg(long, value_name = "URL")]
+    kafka_registry: Option<String>,
+
     /// Where a new job starts to read: earliest, latest, or a time like 2024-05-01T00:00:00Z
     #[arg(long, value_name = "WHERE", default_value = "earliest", value_parser = parse_start)]
     kafka_start: Start,
 
-    /// Go on when records were deleted before they were read
+    /// Go on when records were deleted unread, or the topic was cut back or made again
     #[arg(long)]
     kafka_skip_gaps: bool,
+
+    /// The topic for output that its own topic refuses
+    #[arg(long, value_name = "TOPIC")]
+    kafka_dead_letters: Option<String>,
+
+    /// Send output whose marker was lost, though it may then appear twice
+    #[arg(long)]
+    kafka_allow_lost_markers: bool,
 
     #[arg(skip)]
     input: OnceLock<Cluster>,
 
     #[arg(skip)]
     output: OnceLock<Cluster>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Format {
+    Json,
+    Avro,
 }
 
 fn parse_start(text: &str) -> Result<Start, String> {
@@ -55,6 +77,10 @@ impl KafkaOptions {
         output: Option<Topic<'_>>,
     ) -> anyhow::Result<()> {
         let settings = self.kafka_settings.iter().try_fold(Cluster::new(""), Cluster::load)?;
+        let settings = self
+            .kafka_registry
+            .iter()
+            .fold(settings, |all, url| all.set("schema.registry.url", url));
         for (topic, cluster) in [(input, &self.input), (output, &self.output)] {
             if let Some(topic) = topic {
                 cluster.get_or_init(|| settings.clone().servers(topic.servers));
@@ -73,9 +99,21 @@ pub(in crate::aggregate) fn source<T: 'static>(
     let cluster = options.kafka.input.get().expect("options are checked first");
     let mut reader = RowReader::json(fields, &options.read_options());
     let (name, skips) = (topic.name.to_owned(), options.reading.on_bad_row == OnBadRow::Skip);
+    let mut avro = (options.kafka.kafka_format == Format::Avro).then(|| AvroDecoder::new(cluster));
     let source = KafkaSource::new(cluster, topic.name, move |message| {
         let Some(value) = message.value() else { return Ok(None) };
-        match reader.read(value, &convert) {
+        let read = match &mut avro {
+            Some(avro) => match avro.value_as_json(message) {
+                Ok(json) => reader.read(&json.unwrap_or_default(), &convert),
+                Err(cause) => Err(BadRow::new(cause)),
+            },
+            None if value.first() == Some(&0) => reader.read(value, &convert).map_err(|bad| {
+                let cause = "it starts with a zero byte, as Avro does; if it is that, pass --kafka-format avro";
+                if skips { bad } else { BadRow::new(cause) }
+            }),
+            None => reader.read(value, &convert),
+        };
+        match read {
             Ok(record) => Ok(Some(Ok(record))),
             Err(bad) if skips => {
                 let (partition, offset) = (message.partition(), message.offset());
@@ -96,13 +134,9 @@ pub(in crate::aggregate) fn sink<T: 'static>(
     name: &str,
     topic: Topic<'_>,
     options: &Options,
+    key_of: fn(&T) -> Option<&Key>,
     encode: impl Fn(&T, &mut Vec<u8>) -> Result<(), BoxError> + 'static,
 ) {
-    #[derive(Deserialize)]
-    struct Keyed {
-        key: Option<String>,
-    }
-
     let topic = match name {
         output::LATE if options.windows.lateness.is_none() => return,
         output::REJECTED if options.reading.on_bad_row == OnBadRow::Fail => return,
@@ -111,19 +145,24 @@ pub(in crate::aggregate) fn sink<T: 'static>(
     };
     let cluster = options.kafka.output.get().expect("options are checked first");
     let message = move |record: T| {
-        let mut json = Vec::new();
+        let mut json = Vec::with_capacity(128);
         encode(&record, &mut json)?;
-        let Keyed { key } = serde_json::from_slice(&json)?;
         // The null key is an empty one here, so that its updates too stay in order.
-        Ok(Message::new(json).key(key.unwrap_or_default()))
+        Ok(Message::new(json).key(key_of(&record).map(Key::to_bytes).unwrap_or_default()))
     };
-    records.sink(name, KafkaSink::new(cluster, topic, message));
+    let sink = KafkaSink::new(cluster, topic, message)
+        .allow_lost_markers(options.kafka.kafka_allow_lost_markers);
+    records.sink(
+        name,
+        options.kafka.kafka_dead_letters.iter().fold(sink, KafkaSink::dead_letter_topic),
+    );
 }
 
 /// The option that gets past a Kafka error.
 pub(crate) fn advice(cause: &(dyn Error + 'static)) -> Option<&'static str> {
     match cause.downcast_ref()? {
         KafkaError::Gap { .. } => Some("--kafka-skip-gaps does that"),
+        KafkaError::Undeliverable { .. } => Some("--kafka-dead-letters names such a topic"),
         KafkaError::Decode { source, .. } => {
             let setting = source.downcast_ref().and_then(BadRow::setting);
             setting.map_or(Some("pass --on-bad-row skip to set it aside"), failure::option)

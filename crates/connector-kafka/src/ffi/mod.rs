@@ -1,0 +1,10 @@
+//! What librdkafka offers and the `rdkafka` crate does not: leader epochs, topic ids, and the
+//! partition and offset that an error is about. All of this crate's `unsafe` is here.
+#![allow(unsafe_code, reason = "without these calls, a cut or replaced log cannot be noticed")]
+
+mod fetcher;
+mod owned;
+mod topics;
+
+pub(crate) use fetcher::{Event, Fetched, Fetcher, Place, Trouble};
+pub(crate) use topics::{TopicInfo, describe};
