@@ -23,7 +23,9 @@ const LAYERS: &[&[&str]] = &[
     ],
     &["checkpoint-store", "state-files", "formats"],
     &["keyed-state", "coordinator", "inspect"],
-    &["driver", "mesh"],
+    &["driver", "mesh", "exchange"],
+    &["worker"],
+    &["streams", "supervisor"],
     &["runtime"],
     &["connector-file", "connector-kafka", "status"],
     &["holdpoint"],
@@ -81,9 +83,7 @@ fn violations(root: &Path) -> Result<Vec<String>> {
         for target in package["targets"].as_array().into_iter().flatten() {
             if target["kind"][0] == "lib" || target["kind"][0] == "bin" {
                 let root = target["src_path"].as_str().context("a target has no source")?;
-                for violation in shape::violations(name, Path::new(root))? {
-                    eprintln!("warning: {violation}");
-                }
+                found.extend(shape::violations(name, Path::new(root))?);
             }
         }
         if STAND_ALONE.contains(&short_name(name)) {

@@ -36,6 +36,9 @@ pub(crate) fn report(error: &anyhow::Error, advisor: Advisor) -> ExitCode {
     if let Some(advice) = job.and_then(|job| advice(job, advisor)) {
         line = format!("{line} ({advice})");
     }
+    if let Some(id) = job.and_then(holdpoint::Error::unpublished_checkpoint) {
+        line = format!("{line} (--set-aside {id} --set-aside-dir PATH)");
+    }
     say(format_args!("error: {line}"));
     let is_usage = error.is::<Usage>() || job.is_some_and(|job| job.kind() == ErrorKind::Usage);
     ExitCode::from(if is_usage { 2 } else { 1 })

@@ -9,7 +9,7 @@ use anyhow::Context;
 use clap::{Args, ValueEnum};
 use holdpoint::{
     Backend, CheckpointId, DiskOptions, Flow, Job, JobBuilder, Processes, RestartPolicy, StartMode,
-    Summary,
+    Summary, Timestamp,
 };
 
 use crate::duration;
@@ -52,7 +52,7 @@ pub(crate) struct JobOptions {
 
     /// On the first start only, begin from a savepoint or another job's checkpoint
     #[arg(long, value_name = "URL")]
-    pub(crate) from: Option<String>,
+    from: Option<String>,
 
     /// Take over the files of --from, and delete them once they are unused
     #[arg(long, requires = "from")]
@@ -65,6 +65,22 @@ pub(crate) struct JobOptions {
     /// Drop saved state that no step of this job takes
     #[arg(long)]
     allow_dropped_state: bool,
+
+    /// Lower every saved watermark to this RFC 3339 time, once, after a row dated far ahead
+    #[arg(long, value_name = "WHEN")]
+    reset_watermarks: Option<jiff::Timestamp>,
+
+    /// Resuming from this checkpoint, move output that cannot be published to --set-aside-dir
+    #[arg(long, value_name = "ID", requires = "set_aside_dir")]
+    set_aside: Option<u64>,
+
+    /// The folder that keeps the output that is set aside
+    #[arg(long, value_name = "PATH", requires = "set_aside")]
+    set_aside_dir: Option<PathBuf>,
+
+    /// How long a stop may take before it is given up, which loses nothing
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = duration::parse_positive)]
+    pub(crate) stop_timeout: Duration,
 
     /// How many checkpoints in a row may fail before the job does
     #[arg(long, value_name = "N", default_value_t = 3)]
@@ -109,7 +125,11 @@ enum State {
 impl JobOptions {
     /// The folders that the user named for the job's own files.
     pub(crate) fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.checkpoints.iter().map(Path::new).chain(self.state_dir.as_deref())
+        self.checkpoints
+            .iter()
+            .map(Path::new)
+            .chain(self.state_dir.as_deref())
+            .chain(self.set_aside_dir.as_deref())
     }
 
     /// Whether state is on disk, and the user has not said where.
@@ -126,6 +146,7 @@ impl JobOptions {
             .retain(self.retain.get())
             .tolerated_failures(self.tolerated_failures)
             .allow_dropped_state(self.allow_dropped_state)
+            .stop_timeout(self.stop_timeout)
             .restart(RestartPolicy::exponential_backoff(
                 self.restart_delay,
                 longest,
@@ -147,6 +168,12 @@ impl JobOptions {
         }
         if let Some(checkpoint) = self.step_back_to {
             builder = builder.step_back_to(CheckpointId::new(checkpoint));
+        }
+        if let Some(time) = self.reset_watermarks {
+            builder = builder.reset_watermarks(Timestamp::from_millis(time.as_millisecond()));
+        }
+        if let Some((checkpoint, folder)) = self.set_aside.zip(self.set_aside_dir.as_ref()) {
+            builder = builder.set_aside(CheckpointId::new(checkpoint), folder);
         }
         if let Some(index) = self.process {
             let secret = std::env::var("HOLDPOINT_SECRET").unwrap_or_default();

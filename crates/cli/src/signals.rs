@@ -13,14 +13,18 @@ use crate::failure::say;
 /// One request can arrive twice, as when `timeout` signals both a process and its group.
 const REPEAT_AFTER: Duration = Duration::from_secs(1);
 
+/// The job gives a stop up by itself, unless a worker is blocked in a call that never returns.
+const GRACE: Duration = Duration::from_secs(10);
+
 #[derive(Debug)]
 pub(crate) struct Signals {
     raised: Arc<AtomicBool>,
     first_at: Option<Instant>,
+    stop_timeout: Duration,
 }
 
 impl Signals {
-    pub(crate) fn catch() -> anyhow::Result<Self> {
+    pub(crate) fn catch(stop_timeout: Duration) -> anyhow::Result<Self> {
         let raised = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register(signal, Arc::clone(&raised))
@@ -30,11 +34,18 @@ impl Signals {
         #[cfg(unix)]
         signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())
             .context("cannot catch signals")?;
-        Ok(Self { raised, first_at: None })
+        Ok(Self { raised, first_at: None, stop_timeout })
     }
 
     /// Acts on any signal since the last call.
     pub(crate) fn pass_on(&mut self, job: &JobHandle) {
+        if self
+            .first_at
+            .is_some_and(|first| first.elapsed().saturating_sub(GRACE) > self.stop_timeout)
+        {
+            say("error: a worker does not stop; the same command resumes from the last checkpoint");
+            std::process::exit(1);
+        }
         if !self.raised.swap(false, Ordering::Relaxed) {
             return;
         }

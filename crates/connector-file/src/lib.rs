@@ -43,10 +43,3 @@ pub use holdpoint_formats::{
 };
 pub use sink::{FileSink, OutputError};
 pub use source::FileSource;
-
-/// The sink's commit logic without a job or a thread, for holdpoint's own simulation. It is not
-/// part of the public API, and may change in any release.
-#[doc(hidden)]
-pub mod staging {
-    pub use crate::sink::{FileCommit, FilePublisher, OutputFolder, SealedFile, StagingWriter};
-}

@@ -69,6 +69,11 @@ impl Error {
         matches!(self, Self::Mismatch { .. } | Self::Store(NotRetained { .. } | Unusable { .. }))
     }
 
+    /// Whether storage refused a request, as for want of a permission.
+    pub fn is_refused(&self) -> bool {
+        matches!(self, Self::Store(StoreError::Storage(StorageError::Refused { .. })))
+    }
+
     /// Whether another run has taken over.
     pub fn is_replaced(&self) -> bool {
         matches!(self.root(), Self::Replaced { .. })

@@ -41,6 +41,8 @@ pub enum Output {
         /// How many were given up.
         failures: u64,
     },
+    /// Whether any savepoint is being copied, which takes as long as the state is large.
+    Copying(bool),
 }
 
 /// How a job ended, if it did not fail.

@@ -36,6 +36,7 @@ pub struct Options {
     pub(crate) allow_dropped_state: bool,
     pub(crate) from: Option<(String, StartMode)>,
     pub(crate) step_back_to: Option<CheckpointId>,
+    pub(crate) must_resume: Option<String>,
 }
 
 impl Options {
@@ -59,6 +60,7 @@ impl Options {
             allow_dropped_state: false,
             from: None,
             step_back_to: None,
+            must_resume: None,
         }
     }
 
@@ -97,6 +99,11 @@ impl Options {
     /// Once this job has a checkpoint, it resumes from that instead.
     pub fn start_from(self, location: impl Into<String>, mode: StartMode) -> Self {
         Self { from: Some((location.into(), mode)), ..self }
+    }
+
+    /// Refuses to start from nothing. `reason` completes the sentence "it has no checkpoint, but".
+    pub fn must_resume(self, reason: impl Into<String>) -> Self {
+        Self { must_resume: Some(reason.into()), ..self }
     }
 
     /// Gives up the checkpoints after `id` and resumes from it, so that output which was published

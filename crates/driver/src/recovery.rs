@@ -23,7 +23,7 @@ pub enum Recovery {
 }
 
 /// What can be seen without claiming an epoch.
-enum Sight {
+enum Found {
     Finished(CheckpointId, Box<Catalog>),
     /// The job has no checkpoint, and is to start from this.
     Snapshot(Snapshot),
@@ -38,7 +38,7 @@ enum Sight {
 /// Those that [`recover`] gives before it claims an epoch.
 pub async fn has_finished(options: &Options) -> Result<Option<CheckpointId>, Error> {
     Ok(match look(options, &options.host.store_options()).await? {
-        Sight::Finished(id, _) => Some(id),
+        Found::Finished(id, _) => Some(id),
         _ => None,
     })
 }
@@ -72,8 +72,8 @@ pub async fn claimant(storage: &dyn Storage, epoch: Epoch) -> Result<u64, Error>
 /// - [`Error::Replaced`] if a later run has taken over meanwhile.
 pub async fn recover(options: Options) -> Result<Recovery, Error> {
     let mut store_options = options.host.store_options();
-    let sight = look(&options, &store_options).await?;
-    if let Sight::Finished(id, catalog) = sight {
+    let found = look(&options, &store_options).await?;
+    if let Found::Finished(id, catalog) = found {
         return Ok(already_finished(id, tidy(&options, store_options, &catalog).await));
     }
     if let Some(max_retained) = options.max_retained {
@@ -83,7 +83,7 @@ pub async fn recover(options: Options) -> Result<Recovery, Error> {
         store_options = store_options.step_back_to(id);
     }
     let store = DurableStore::open(options.storage.clone(), store_options).await?;
-    let plan = match plan(&options, &store, sight).await {
+    let plan = match plan(&options, &store, found).await {
         Ok(plan) => plan,
         Err(error) => return Err(crate::closing::explain(&store, error).await),
     };
@@ -139,13 +139,13 @@ async fn close_finished(options: &Options, store: &DurableStore) -> Result<(), S
     Ok(())
 }
 
-async fn look(options: &Options, store_options: &StoreOptions) -> Result<Sight, Error> {
+async fn look(options: &Options, store_options: &StoreOptions) -> Result<Found, Error> {
     let catalog = match Catalog::read_with(options.storage.clone(), store_options).await {
         // Stepping back is the way past a damaged manifest.
         Err(StoreError::Storage(StorageError::Damaged { .. }))
             if options.step_back_to.is_some() =>
         {
-            return Ok(Sight::Resumable { steps_back: true });
+            return Ok(Found::Resumable { steps_back: true });
         }
         other => other?,
     };
@@ -160,10 +160,16 @@ async fn look(options: &Options, store_options: &StoreOptions) -> Result<Sight, 
         None => entries.last(),
     };
     let Some(entry) = entry else {
-        return Ok(match &options.from {
-            Some((location, _)) => Sight::Snapshot(read_snapshot(options, location).await?),
-            None => Sight::Resumable { steps_back: false },
-        });
+        return match (&options.from, &options.must_resume) {
+            (Some((location, _)), _) => {
+                Ok(Found::Snapshot(read_snapshot(options, location).await?))
+            }
+            (None, Some(reason)) => {
+                let reason = format!("it has no checkpoint, but {reason}");
+                Err(StoreError::unusable(options.storage.location(), reason).into())
+            }
+            (None, None) => Ok(Found::Resumable { steps_back: false }),
+        };
     };
     let checkpoint = entry.checkpoint.clone()?;
     // Without progress the location is a savepoint, which opening the store refuses.
@@ -175,10 +181,10 @@ async fn look(options: &Options, store_options: &StoreOptions) -> Result<Sight, 
             && published
             && step_back_to.is_none()
         {
-            return Ok(Sight::Finished(checkpoint.id, Box::new(catalog)));
+            return Ok(Found::Finished(checkpoint.id, Box::new(catalog)));
         }
     }
-    Ok(Sight::Resumable { steps_back: step_back_to.is_some() })
+    Ok(Found::Resumable { steps_back: step_back_to.is_some() })
 }
 
 async fn read_snapshot(options: &Options, location: &str) -> Result<Snapshot, Error> {
@@ -194,17 +200,17 @@ fn check_retained(options: &Options, saved: &Checkpoint, progress: Progress) -> 
     fit::check(options, saved, origin, options.storage.location())
 }
 
-async fn plan(options: &Options, store: &DurableStore, sight: Sight) -> Result<Plan, Error> {
+async fn plan(options: &Options, store: &DurableStore, found: Found) -> Result<Plan, Error> {
     let mut notes = Vec::new();
     if let Some(id) = options.step_back_to {
-        let steps_back = matches!(sight, Sight::Resumable { steps_back: true });
+        let steps_back = matches!(found, Found::Resumable { steps_back: true });
         notes.push(if steps_back { Note::SteppedBack(id) } else { Note::StepBackIgnored(id) });
     }
     match (&options.from, store.latest()) {
         (Some((location, _)), Some(_)) => notes.push(Note::SnapshotIgnored(location.clone())),
         (Some((location, mode)), None) => {
-            let snapshot = match sight {
-                Sight::Snapshot(snapshot) => snapshot,
+            let snapshot = match found {
+                Found::Snapshot(snapshot) => snapshot,
                 _ => read_snapshot(options, location).await?,
             };
             match mode {

@@ -61,6 +61,8 @@ pub(crate) struct Run<O> {
     pinned: Vec<Pinned>,
     /// Savepoints between their request and the end of their copy.
     savepoints: usize,
+    /// Those of them whose copy has begun.
+    copying: usize,
     stops: Vec<Stop>,
     /// The oldest and newest aborted checkpoint whose unreported uploads no sweep has taken yet.
     unswept: Option<(CheckpointId, CheckpointId)>,
@@ -92,6 +94,7 @@ impl<O: FnMut(Output)> Run<O> {
             waiting: BTreeMap::new(),
             pinned: Vec::new(),
             savepoints: 0,
+            copying: 0,
             stops: Vec::new(),
             unswept: None,
             sweeping: false,
@@ -134,7 +137,11 @@ impl<O: FnMut(Output)> Run<O> {
                 self.savepoints -= 1;
                 order.refuse(error);
             }
-            Event::Copied(order, id, result) => self.copied(order, id, result),
+            Event::Copied(order, id, result) => {
+                self.copying -= 1;
+                (self.outputs)(Output::Copying(self.copying > 0));
+                self.copied(order, id, result);
+            }
             Event::Closed(ended) => {
                 return Some(closing::answer(std::mem::take(&mut self.stops), ended));
             }
@@ -334,6 +341,8 @@ impl<O: FnMut(Output)> Run<O> {
     fn copy_savepoints(&mut self, published: Option<CheckpointId>) {
         let is_due = |pinned: &mut Pinned| published.is_none_or(|id| pinned.id <= id);
         for Pinned { id, pin, order, to } in Vec::from_iter(self.pinned.extract_if(.., is_due)) {
+            self.copying += 1;
+            (self.outputs)(Output::Copying(true));
             let copy = savepoint::copy(&self.options.host, pin, to);
             self.start(async move { Event::Copied(order, id, copy.await) });
         }

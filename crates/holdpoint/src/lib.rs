@@ -52,6 +52,9 @@ pub use holdpoint_runtime::{
     StepStatus, Stream, Summary, Timer, Timestamp, ValueState, Windowed, Windows,
 };
 
+#[doc(inline)]
+pub use holdpoint_runtime::conformance;
+
 /// Files as a job's input and output.
 #[cfg(feature = "file")]
 pub use holdpoint_connector_file as file;

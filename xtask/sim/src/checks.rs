@@ -7,11 +7,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::FutureExt;
 use holdpoint_checkpoint_store::Catalog;
-use holdpoint_core::{Checkpoint, FileHandle};
+use holdpoint_core::{Checkpoint, CheckpointId, FileHandle};
 use holdpoint_storage::{DirEntry, FileStorage, FileSystem, Storage};
 
-use crate::accounts::Accounts;
-use crate::parts;
+use crate::saved;
 use crate::workload::Reach;
 use crate::world::{CHECKPOINTS, OUTPUT, World};
 
@@ -24,14 +23,16 @@ pub(crate) struct Checks {
     world: Arc<World>,
     /// Every output file that was ever visible, since a reader may have taken it then.
     files: BTreeMap<String, Vec<u8>>,
+    /// Those of them that a reader has moved away.
+    taken: BTreeSet<String>,
     lines: BTreeSet<String>,
-    /// The least reach that includes all of `lines`.
-    published: Reach,
     /// The newest manifest at the last look, and the files that it needs.
     manifest: Option<(u64, u64)>,
     needed: BTreeSet<PathBuf>,
     /// The checkpoints that were restored since the last power cut, by their metadata.
     restored: BTreeMap<FileHandle, Reach>,
+    /// Of every checkpoint that was ever retained.
+    reaches: BTreeMap<CheckpointId, Reach>,
     newest: Reach,
 }
 
@@ -40,12 +41,13 @@ impl Checks {
         Self {
             world,
             files: BTreeMap::new(),
+            taken: BTreeSet::new(),
             lines: BTreeSet::new(),
-            published: 0,
             manifest: None,
             needed: BTreeSet::new(),
             restored: BTreeMap::new(),
-            newest: 0,
+            reaches: BTreeMap::new(),
+            newest: Reach::default(),
         }
     }
 
@@ -55,7 +57,50 @@ impl Checks {
         self.restored.clear();
         self.check_output(true)?;
         self.read_manifest()?;
+        self.check_published()?;
         self.after_step()
+    }
+
+    /// A reader moves a visible file away, for good.
+    pub(crate) fn take_a_file(&mut self) -> Result<()> {
+        let (disk, visible) = (&self.world.disk, self.visible());
+        let Some(name) = self.world.dice.pick(&visible) else { return Ok(()) };
+        self.world.count("output files moved away");
+        disk.remove_file(&Path::new(OUTPUT).join(name))?;
+        disk.sync_dir(Path::new(OUTPUT))?;
+        self.taken.insert(name.clone());
+        Ok(())
+    }
+
+    fn visible(&self) -> Vec<String> {
+        self.list(OUTPUT).into_iter().map(|it| it.name).filter(|it| !it.starts_with('.')).collect()
+    }
+
+    /// A job has said that it stopped at the checkpoint `id`.
+    pub(crate) fn is_published(&self, id: CheckpointId) -> Result<()> {
+        let reach = self.reaches.get(&id).context("a job stopped at an unknown checkpoint")?;
+        let mut due = self.world.workload.lines.iter().filter(|(_, cause)| reach.includes(**cause));
+        match due.find(|(line, _)| !self.lines.contains(*line)) {
+            Some((line, _)) => bail!("the job has stopped without the line: {line}"),
+            None => Ok(()),
+        }
+    }
+
+    /// A job has said that it has finished.
+    pub(crate) fn all_is_published(&self) -> Result<()> {
+        match self.world.workload.lines.keys().find(|it| !self.lines.contains(*it)) {
+            Some(line) => bail!("the job has finished without the line: {line}"),
+            None => Ok(()),
+        }
+    }
+
+    fn check_published(&self) -> Result<()> {
+        let is_covered = |line| self.newest.includes(self.world.workload.lines[line]);
+        ensure!(
+            self.lines.iter().all(is_covered),
+            "output is published that a restart would repeat"
+        );
+        Ok(())
     }
 
     pub(crate) fn after_step(&mut self) -> Result<()> {
@@ -81,8 +126,7 @@ impl Checks {
             let checkpoint = catalog.latest()?.context("a savepoint has no checkpoint")?;
             self.restore(catalog.storage(), &checkpoint).context("a savepoint does not restore")?;
         }
-        ensure!(self.published <= self.newest, "output is published that a restart would repeat");
-        Ok(())
+        if output { self.check_published() } else { Ok(()) }
     }
 
     fn list(&self, folder: impl AsRef<Path>) -> Vec<DirEntry> {
@@ -96,6 +140,7 @@ impl Checks {
 
     fn check_output(&mut self, reread: bool) -> Result<()> {
         for DirEntry { name, size_bytes, .. } in self.list(OUTPUT) {
+            ensure!(!self.taken.contains(&name), "{name} was moved away, and has come again");
             let known = self.files.get(&name);
             let is_as_before = known.is_some_and(|bytes| bytes.len() as u64 == size_bytes);
             if name.starts_with('.') || (is_as_before && !reread) {
@@ -107,10 +152,9 @@ impl Checks {
                 continue;
             }
             for line in std::str::from_utf8(&bytes)?.lines() {
-                let reach = self.world.workload.lines.get(line);
-                let reach = reach.with_context(|| format!("{name} has a wrong line: {line}"))?;
+                let is_right = self.world.workload.lines.contains_key(line);
+                ensure!(is_right, "{name} has a wrong line: {line}");
                 ensure!(self.lines.insert(line.to_owned()), "{name} repeats the line: {line}");
-                self.published = self.published.max(*reach);
             }
             self.files.insert(name, bytes);
         }
@@ -128,6 +172,7 @@ impl Checks {
     fn check_checkpoints(&mut self) -> Result<()> {
         if self.newest_manifest() != self.manifest {
             self.read_manifest()?;
+            self.check_published()?;
         }
         match self.needed.iter().find(|path| self.world.disk.size(path).is_err()) {
             Some(path) => bail!("a retained checkpoint has lost {}", path.display()),
@@ -143,7 +188,7 @@ impl Checks {
         let newest = entries.last().map(|entry| entry.id);
         ensure!(announced <= newest, "{announced:?} was announced, but the newest is {newest:?}");
         self.needed.clear();
-        self.newest = 0;
+        self.newest = Reach::default();
         for (entry, catalog) in entries.iter().zip(catalog.iter().cycle()) {
             let fails = |error| anyhow!("checkpoint {} does not restore: {error:#}", entry.id);
             let checkpoint = entry.checkpoint.clone().map_err(|error| fails(error.into()))?;
@@ -151,7 +196,8 @@ impl Checks {
                 let reach = self.restore(catalog.storage(), &checkpoint).map_err(fails)?;
                 self.restored.insert(entry.metadata.clone(), reach);
             }
-            self.newest = self.restored[&entry.metadata];
+            self.newest = self.restored[&entry.metadata].clone();
+            self.reaches.insert(entry.id, self.newest.clone());
             let files = checkpoint.files().chain([&entry.metadata]);
             self.needed.extend(files.map(|file| Path::new(CHECKPOINTS).join(file.path())));
         }
@@ -161,18 +207,18 @@ impl Checks {
     /// Its state must be the plain map's, and all its output visible or staged in one of its commits.
     fn restore(&self, storage: &Arc<dyn Storage>, checkpoint: &Checkpoint) -> Result<Reach> {
         let workload = &self.world.workload;
-        let position = now(parts::position(&**storage, checkpoint))?;
-        let accounts = now(Accounts::restore((0, 1), storage, Some(checkpoint)))?.all()?;
-        ensure!(accounts == workload.accounts(position), "its state is not that at {position}");
+        let (reach, accounts) =
+            (saved::reach(checkpoint)?, now(saved::accounts(storage, checkpoint))?);
+        ensure!(accounts == workload.accounts(&reach), "its state is not that at {:?}", reach.read);
 
         let mut staged = String::new();
-        for commit in now(parts::commits(&**storage, checkpoint, |_| true))? {
-            let path = Path::new(OUTPUT).join(format!(".{}", commit.name()));
+        for name in saved::unpublished(checkpoint)? {
+            let path = Path::new(OUTPUT).join(format!(".{name}"));
             staged += &String::from_utf8(self.world.disk.read(&path).unwrap_or_default())?;
         }
-        let reach = position + usize::from(checkpoint.finished);
         let is_kept = |line: &str| self.lines.contains(line) || staged.lines().any(|it| it == line);
-        match workload.lines.iter().find(|(line, at)| **at <= reach && !is_kept(line)) {
+        match workload.lines.iter().find(|(line, cause)| reach.includes(**cause) && !is_kept(line))
+        {
             Some((line, _)) => bail!("it has lost the output line: {line}"),
             None => Ok(reach),
         }
@@ -181,19 +227,14 @@ impl Checks {
     /// Once the job has finished and every process has ended.
     pub(crate) fn at_the_end(&mut self) -> Result<()> {
         self.check_output(true)?;
-        let (visible, hidden): (Vec<_>, Vec<_>) = self
-            .list(OUTPUT)
-            .into_iter()
-            .map(|it| it.name)
-            .partition(|name| !name.starts_with('.'));
-        ensure!(visible.iter().eq(self.files.keys()), "a file that was visible has gone");
-        if let Some(line) = self.world.workload.lines.keys().find(|it| !self.lines.contains(*it)) {
-            bail!("the job has finished without the line: {line}");
-        }
-        if self.world.evidence.lock().staged_by_replaced && !hidden.is_empty() {
-            self.world.count("ends with output that a replaced run staged after the last start");
-        } else {
-            ensure!(hidden.is_empty(), "staged output is left over: {hidden:?}");
+        self.all_is_published()?;
+        let untaken = self.files.keys().filter(|name| !self.taken.contains(*name));
+        ensure!(self.visible().iter().eq(untaken), "a file that was visible has gone");
+        let mut staged = self.list(OUTPUT).into_iter().filter(|it| it.name.starts_with(".part"));
+        if let Some(DirEntry { name, .. }) = staged.next() {
+            let is_excused = self.world.evidence.lock().may_leave_staged;
+            ensure!(is_excused, "staged output is left over: {name}");
+            self.world.count("ends with staged output that the last run could not see");
         }
 
         let catalog = self.catalog(CHECKPOINTS)?.context("the job has no manifest")?;

@@ -1,62 +1,91 @@
 //! Runs tasks one poll at a time, in an order that the caller picks.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{AbortHandle, BoxFuture, LocalBoxFuture, abortable};
+use holdpoint_worker::LocalTask;
 use parking_lot::Mutex;
 
 use crate::dice::Dice;
 
 /// A task's process, then its serial.
 type TaskId = (usize, u64);
+type Task = LocalBoxFuture<'static, ()>;
 
-#[derive(Default)]
-struct Queues {
-    spawned: Vec<(usize, BoxFuture<'static, ()>)>,
-    ready: BTreeSet<TaskId>,
+thread_local! {
+    /// A thread runs one simulation at a time, and a worker cannot leave its thread.
+    static SPAWNED: RefCell<Vec<(usize, Task)>> = RefCell::default();
 }
 
-/// Starts tasks that live and die with one process.
-#[derive(Clone)]
-pub(crate) struct Spawner {
+/// Starts a task that lives and dies with `process`.
+pub(crate) fn spawn(process: usize, task: impl Future<Output = ()> + 'static) {
+    SPAWNED.with_borrow_mut(|spawned| spawned.push((process, task.boxed_local())));
+}
+
+/// The background work of one run of one process.
+pub(crate) struct Background {
     process: usize,
-    queues: Arc<Mutex<Queues>>,
+    /// `None` once the run has ended.
+    tasks: Mutex<Option<Vec<AbortHandle>>>,
 }
 
-impl Spawner {
-    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.queues.lock().spawned.push((self.process, task.boxed()));
+impl Background {
+    pub(crate) fn new(process: usize) -> Self {
+        Self { process, tasks: Mutex::new(Some(Vec::new())) }
+    }
+
+    fn start(&self, task: Task) {
+        let (task, abort) = abortable(task);
+        let is_open = self.tasks.lock().as_mut().map(|tasks| tasks.push(abort)).is_some();
+        if is_open {
+            spawn(self.process, task.map(drop));
+        }
+    }
+
+    pub(crate) fn shut_down(&self) {
+        self.tasks.lock().take().iter().flatten().for_each(AbortHandle::abort);
     }
 }
 
-struct Alarm(TaskId, Arc<Mutex<Queues>>);
+impl holdpoint_worker::Executor for Background {
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        self.start(task);
+    }
+
+    fn spawn_thread(&self, _: &str, task: LocalTask) -> io::Result<()> {
+        self.start(task());
+        Ok(())
+    }
+}
+
+type Ready = Arc<Mutex<BTreeSet<TaskId>>>;
+
+struct Alarm(TaskId, Ready);
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
-        self.1.lock().ready.insert(self.0);
+        self.1.lock().insert(self.0);
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Executor {
-    tasks: BTreeMap<TaskId, (BoxFuture<'static, ()>, Waker)>,
-    queues: Arc<Mutex<Queues>>,
+    tasks: BTreeMap<TaskId, (Task, Waker)>,
+    ready: Ready,
     serial: u64,
 }
 
 impl Executor {
-    pub(crate) fn spawner(&self, process: usize) -> Spawner {
-        Spawner { process, queues: self.queues.clone() }
-    }
-
     /// Polls one woken task of a process that `may_run`. Returns that process, if there was one.
     pub(crate) fn step(&mut self, dice: &Dice, may_run: impl Fn(usize) -> bool) -> Option<usize> {
         self.admit();
         let id = {
-            let ready = &mut self.queues.lock().ready;
+            let ready = &mut *self.ready.lock();
             ready.retain(|id| self.tasks.contains_key(id));
             let runnable: Vec<_> = ready.iter().copied().filter(|id| may_run(id.0)).collect();
             ready.take(dice.pick(&runnable)?)?
@@ -81,12 +110,11 @@ impl Executor {
     }
 
     fn admit(&mut self) {
-        let mut queues = self.queues.lock();
-        for (process, task) in std::mem::take(&mut queues.spawned) {
+        for (process, task) in SPAWNED.take() {
             self.serial += 1;
             let id = (process, self.serial);
-            self.tasks.insert(id, (task, Arc::new(Alarm(id, self.queues.clone())).into()));
-            queues.ready.insert(id);
+            self.tasks.insert(id, (task, Arc::new(Alarm(id, self.ready.clone())).into()));
+            self.ready.lock().insert(id);
         }
     }
 }

@@ -1,19 +1,21 @@
-//! Runs the real coordinator, driver, store, registry, cleaner, keyed state and file-sink commit
-//! logic under seeded faults, in virtual time. `docs/simulation.md` says what is checked.
+//! Runs a real job, in several processes, under seeded faults and in virtual time.
+//! `docs/simulation.md` says what runs and what is checked.
 //!
 //! Invariant: the seed decides everything. Nothing here reads a real clock, disk or thread order.
 
-mod accounts;
 mod checks;
 mod dice;
 mod executor;
+mod fleet;
+mod job;
 mod machine;
-mod parts;
+mod network;
 mod process;
 mod safeguards;
+mod saved;
 mod seeds;
 mod simulation;
-mod worker;
+mod workers;
 mod workload;
 mod world;
 

@@ -1,210 +1,207 @@
-//! One run of the job: the real driver, and a source and workers that stand in for the engine.
+//! One process of the job, as its real supervisor sees it.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures::StreamExt;
-use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
-use futures::future::{self, Either};
-use holdpoint_coordinator::{AbortCause, Barrier, CheckpointStatus, Command, Policy, Report};
-use holdpoint_core::Clock;
-use holdpoint_driver::{Ending, Error, Host, Input, Options, Output, Plan, Recovery, recover};
-use holdpoint_keyed_state::{key_hash, owner};
+use futures::channel::oneshot;
+use futures::future::join_all;
+use holdpoint_coordinator::{AbortCause, CheckpointStats, CheckpointStatus, Policy};
+use holdpoint_core::{Clock, Epoch};
+use holdpoint_driver::{Host, Options, Plan};
 use holdpoint_storage::Storage;
+use holdpoint_supervisor::{
+    Ending, Message, News, Opener, Process, Requests, RestartPolicy, Settings, supervise,
+};
+use holdpoint_worker::api::Error;
+use holdpoint_worker::{Assignment, Executor, Run, StepOptions};
 
-use crate::executor::Spawner;
-use crate::machine::Machine;
-use crate::parts::{self, ACCOUNTS, SINK, SOURCE};
-use crate::worker::{self, Message};
-use crate::world::Hazard;
+use crate::executor::{Background, spawn};
+use crate::job;
+use crate::machine::{Launch, Machine};
+use crate::network::{Links, Network};
+use crate::workers::Workers;
 
-/// How a process ended by itself.
-#[derive(Clone, Debug)]
-pub(crate) enum Exit {
-    AlreadyFinished,
-    Ended(Ending),
-    Failed(Error),
+const JOB: &str = "sim";
+
+/// What joins the processes of one launch.
+#[derive(Clone, Default)]
+pub(crate) struct Cluster {
+    network: Network,
+    runs: Rc<RefCell<BTreeMap<Epoch, Rc<Workers>>>>,
 }
 
-/// What the tasks of one run share.
-pub(crate) struct Run {
-    pub(crate) machine: Machine,
-    pub(crate) spawner: Spawner,
-    pub(crate) plan: Plan,
-    pub(crate) storage: Arc<dyn Storage>,
-    pub(crate) workers: Vec<UnboundedSender<Message>>,
-    inputs: UnboundedSender<Input>,
+struct Simulated {
+    machine: Machine,
+    index: usize,
+    job: Arc<Assignment>,
+    cluster: Cluster,
+    links: Links,
+    background: Option<Arc<Background>>,
+    /// Each is closed when its worker has ended.
+    workers: Vec<oneshot::Receiver<()>>,
 }
 
-impl Run {
-    /// Sends a report that cannot get lost.
-    pub(crate) fn report(&self, report: Report) {
-        let _ = self.inputs.unbounded_send(Input::Report(report));
-    }
+/// The whole life of the process with this `index` in its launch.
+pub(crate) async fn run(
+    machine: Machine,
+    index: usize,
+    cluster: Cluster,
+    requests: Rc<Requests>,
+) -> Result<Ending, Error> {
+    let (world, Launch { processes, workers, restarts, .. }) =
+        (machine.world.clone(), &*machine.launch);
+    let dice = &world.dice;
+    let settings = Settings {
+        process: index,
+        processes: *processes,
+        restart: RestartPolicy::fixed_delay(dice.millis(1..200), u32::from(*restarts) * u32::MAX),
+        stop_timeout: dice.millis(1000..4000),
+        storage_timeout: dice.millis(700..2000),
+        first_nonce: dice.number(..),
+    };
+    let job = Assignment::new(
+        holdpoint_streams::build(|flow| job::steps(flow, &machine)).outline,
+        StepOptions { job: JOB.to_owned(), ..StepOptions::default() },
+        NonZeroU32::new((processes * workers) as u32).expect("there is a worker"),
+        index * workers..(index + 1) * workers,
+        Arc::new(world.clock.clone()),
+    );
+    let links = cluster.network.join(world.clone(), index, machine.index, requests.waker());
+    let (background, workers) = Default::default();
+    let mut process =
+        Simulated { machine, index, job: job.clone(), cluster, links, background, workers };
+    supervise(&mut process, job, settings, &requests).await
+}
 
-    pub(crate) fn report_unreliably(&self, report: Report) {
-        self.post(self.inputs.clone(), Input::Report(report));
-    }
-
-    /// Messages that go this way get lost, and overtake each other.
-    fn post<T: Send + 'static>(&self, to: UnboundedSender<T>, message: T) {
-        let world = &self.machine.world;
-        if world.strikes(Hazard::LostMessage) {
-            world.count("lost notices and reports");
-        } else if world.strikes(Hazard::SlowMessage) {
-            world.count("late notices and reports");
-            let delay = world.clock.sleep(world.dice.millis(1..200));
-            self.spawner.spawn(async move {
-                delay.await;
-                let _ = to.unbounded_send(message);
-            });
-        } else {
-            let _ = to.unbounded_send(message);
+impl Simulated {
+    fn starting(&self, plan: &Plan) {
+        let (machine, workers) = (&self.machine, self.job.workers.get());
+        let from = plan.restored.as_ref().map(|checkpoint| checkpoint.id);
+        machine.note(format_args!("has epoch {} and {workers} workers, from {from:?}", plan.epoch));
+        machine.condition.lock().has_run = true;
+        if self.index == 0 && plan.restored.as_ref().is_some_and(|it| it.workers != workers) {
+            machine.world.count("rescales");
+        }
+        let evidence = &mut *machine.world.evidence.lock();
+        if evidence.epoch < Some(plan.epoch) {
+            evidence.epoch = Some(plan.epoch);
+            evidence.may_leave_staged = machine.launch.is_unmounted;
+        }
+        if self.index == 0 && evidence.checkpoints_lead_to.is_some() && from.is_none() {
+            let violation = "a run starts from nothing where its checkpoints were moved away";
+            evidence.violation = evidence.announced.map(|_| violation.to_owned());
         }
     }
 
-    fn take(&self, output: Output, barriers: &UnboundedSender<Barrier>) {
-        let world = &self.machine.world;
-        match output {
-            Output::Command(command) => {
-                self.machine.note(format_args!("{command:?}"));
-                match command {
-                    Command::Trigger(barrier) => drop(barriers.unbounded_send(barrier)),
-                    Command::Aborted(id) => self.notify(|| Message::Aborted(id)),
-                    Command::Committed(id) => {
-                        let announced = world.evidence.lock().announced.max(Some(id));
-                        world.evidence.lock().announced = announced;
-                        self.notify(|| Message::Committed(id));
-                    }
-                    other => world.violate(format!("the simulation does not know {other:?}")),
-                }
+    fn checkpoint(&self, stats: &CheckpointStats) {
+        let (machine, world) = (&self.machine, &self.machine.world);
+        match &stats.status {
+            CheckpointStatus::Committed => {
+                machine.condition.lock().last_committed = Some(stats.id);
+                world.count(match machine.launch.processes {
+                    1 => "checkpoints committed by one process",
+                    _ => "checkpoints committed by several processes",
+                });
             }
-            Output::Checkpoint(stats) => match &stats.status {
-                CheckpointStatus::Committed => world.count("checkpoints committed"),
-                CheckpointStatus::Aborted(AbortCause::Overtaken(_)) => {
-                    world.count("checkpoints overtaken");
-                }
-                CheckpointStatus::Aborted(AbortCause::Commit(cause))
-                    if cause.contains("is refused") =>
-                {
-                    world.violate(format!("the store and the workers disagree: {cause}"));
-                }
-                CheckpointStatus::Aborted(cause) => {
-                    self.machine.note(format_args!("{} is aborted: {cause}", stats.id));
-                    world.count("checkpoints aborted");
-                }
-                _ => {}
-            },
+            CheckpointStatus::Aborted(AbortCause::Overtaken(_)) => {
+                world.count("checkpoints overtaken");
+            }
+            CheckpointStatus::Aborted(AbortCause::Commit(cause))
+                if cause.contains("is refused") =>
+            {
+                world.violate(format!("the store and the workers disagree: {cause}"));
+            }
+            CheckpointStatus::Aborted(cause) => {
+                machine.note(format_args!("{} is aborted: {cause}", stats.id));
+                world.count("checkpoints aborted");
+            }
             _ => {}
         }
     }
-
-    fn notify(&self, notice: impl Fn() -> Message) {
-        self.workers.iter().for_each(|worker| self.post(worker.clone(), notice()));
-    }
 }
 
-/// Each start draws its own options, the number of workers among them.
-fn options(
-    machine: &Machine,
-    spawner: &Spawner,
-    storage: Arc<dyn Storage>,
-    workers: u32,
-) -> Options {
-    let dice = &machine.world.dice;
-    let count = |highest| NonZeroUsize::MIN.saturating_add(dice.number(..highest) as usize);
-    let policy = Policy::default()
-        .interval(dice.chance(0.95).then(|| dice.millis(5..80)))
-        .min_pause(if dice.chance(0.2) { dice.millis(..40) } else { dice.millis(..1) })
-        .timeout(dice.millis(250..600))
-        .max_concurrent(count(3))
-        .tolerated_failures(dice.number(..8) as u32);
-    let (spawner, nonces, opener) = (spawner.clone(), dice.clone(), machine.clone());
-    let host = Host::new(move |task| spawner.spawn(task))
-        .clock(Arc::new(machine.world.clock.clone()))
-        .nonce(move || nonces.number(..))
-        .opener(move |location| Ok(Arc::new(opener.folder(location))));
-    let workers = NonZeroU32::new(workers).expect("there is a worker");
-    let options = Options::new("sim", storage, workers, host).policy(policy).max_retained(count(3));
-    let options = options.max_cleaner_backlog(count(30));
-    [SOURCE, ACCOUNTS, SINK].into_iter().fold(options, |options, step| options.step(step, step))
-}
-
-pub(crate) async fn run(
-    machine: Machine,
-    spawner: Spawner,
-    storage: Arc<dyn Storage>,
-    (inputs, received): (UnboundedSender<Input>, UnboundedReceiver<Input>),
-) -> Exit {
-    let world = machine.world.clone();
-    let workers = world.dice.number(1..=3) as u32;
-    let (plan, driver) = match recover(options(&machine, &spawner, storage, workers)).await {
-        Ok(Recovery::Ready(plan, driver)) => (plan, driver),
-        Ok(Recovery::AlreadyFinished(_)) => return Exit::AlreadyFinished,
-        Err(error) => return Exit::Failed(error),
-    };
-    let restored = plan.restored.as_ref();
-    let from = restored.map(|checkpoint| checkpoint.id);
-    machine.note(format_args!("has epoch {} and {workers} workers, from {from:?}", plan.epoch));
-    if restored.is_some_and(|checkpoint| checkpoint.workers != workers) {
-        world.count("rescales");
+impl Process for Simulated {
+    fn storage(&mut self) -> Result<Arc<dyn Storage>, Error> {
+        Ok(Arc::new(self.machine.storage()))
     }
-    {
-        let mut evidence = world.evidence.lock();
-        if evidence.leader.is_none_or(|(epoch, _)| epoch < plan.epoch) {
-            (evidence.leader, evidence.staged_by_replaced) =
-                (Some((plan.epoch, machine.index)), false);
+
+    fn begin_run(&mut self) -> Result<Arc<dyn Executor>, Error> {
+        Ok(self.background.insert(Arc::new(Background::new(self.machine.index))).clone())
+    }
+
+    fn opener(&self) -> Opener {
+        let machine = self.machine.clone();
+        Arc::new(move |location| Ok(Arc::new(machine.folder(location))))
+    }
+
+    /// Each run draws its own.
+    fn driver_options(&self, storage: Arc<dyn Storage>, host: Host) -> Options {
+        let dice = &self.machine.world.dice;
+        let count = |highest| NonZeroUsize::MIN.saturating_add(dice.number(..highest) as usize);
+        let policy = Policy::default()
+            .interval(dice.chance(0.95).then(|| dice.millis(5..80)))
+            .min_pause(if dice.chance(0.2) { dice.millis(..40) } else { dice.millis(..1) })
+            .timeout(dice.millis(250..600))
+            .max_concurrent(count(3))
+            .tolerated_failures(dice.number(..8) as u32);
+        let options = Options::new(JOB, storage, self.job.workers, host).policy(policy);
+        let options = options.max_retained(count(3)).max_cleaner_backlog(count(30));
+        let steps = self.job.outline.steps.iter();
+        steps.fold(options, |options, (name, kind)| options.step(name, kind.to_string()))
+    }
+
+    fn start_workers(&mut self, run: &Arc<Run>) -> Result<(), Error> {
+        let new = || Rc::new(Workers::new(run.job.workers.get() as usize));
+        let all = self.cluster.runs.borrow_mut().entry(run.plan.epoch).or_insert_with(new).clone();
+        for index in run.job.local.clone() {
+            let (work, run) =
+                (all.clone().work(index, self.machine.clone(), run.clone()), run.clone());
+            let (ending, ended) = oneshot::channel();
+            self.workers.push(ended);
+            spawn(self.machine.index, async move {
+                work.await.unwrap_or_else(|error| run.fail(error));
+                drop(ending);
+            });
         }
+        Ok(())
     }
 
-    let (workers, mailboxes): (Vec<_>, Vec<_>) = (0..workers).map(|_| mpsc::unbounded()).unzip();
-    let run = Arc::new(Run { machine, spawner, plan, storage: driver.storage(), workers, inputs });
-    for (index, mailbox) in (0..).zip(mailboxes) {
-        run.spawner.spawn(worker::run(run.clone(), index, mailbox));
+    async fn end_run(&mut self) {
+        join_all(self.workers.drain(..)).await;
+        self.links.close();
+        let world = &self.machine.world;
+        let grace = if world.dice.chance(0.5) { world.dice.millis(..30) } else { Duration::ZERO };
+        world.clock.sleep(grace).await;
+        self.background.take().inspect(|background| background.shut_down());
     }
-    let (barriers, triggers) = mpsc::unbounded();
-    run.spawner.spawn(read(run.clone(), triggers));
-    let ended = driver.run(received, |output| run.take(output, &barriers)).await;
-    ended.map_or_else(Exit::Failed, Exit::Ended)
-}
 
-/// The source. It alone cuts the stream, and each worker gets records and barriers in order.
-async fn read(run: Arc<Run>, mut triggers: UnboundedReceiver<Barrier>) {
-    let (world, workers) = (&run.machine.world, run.workers.len() as u32);
-    let mut position = match &run.plan.restored {
-        None => 0,
-        Some(checkpoint) => match parts::position(&*run.storage, checkpoint).await {
-            Ok(position) => position,
-            Err(error) => {
-                return run.report(Report::Failed { worker: 0, cause: error.to_string() });
+    fn next_link(&mut self, missing: &[usize]) -> Result<Option<usize>, Error> {
+        Ok(self.links.next(missing))
+    }
+
+    fn receive(&mut self) -> Option<(usize, Result<Message, String>)> {
+        self.links.receive()
+    }
+
+    fn send(&mut self, peer: usize, message: &Message) {
+        self.links.send(peer, message);
+    }
+
+    fn observe(&mut self, news: News<'_>) {
+        let world = &self.machine.world;
+        match news {
+            News::Starting(plan) => self.starting(plan),
+            News::Checkpoint(stats) if self.index == 0 => self.checkpoint(&stats),
+            News::Restarting(cause) if cause.contains("panicked") => world.violate(cause),
+            News::Restarting(cause) => {
+                self.machine.note(format_args!("restarts: {cause}"));
+                world.count("restarts within a process");
             }
-        },
-    };
-    let mut reading = !run.plan.finished;
-    loop {
-        let due = match reading {
-            true => world.clock.sleep(world.dice.millis(..25)),
-            false => Box::pin(future::pending()),
-        };
-        match future::select(triggers.next(), due).await {
-            Either::Left((None, _)) => return,
-            Either::Left((Some(barrier), _)) => {
-                reading &= barrier.ending.is_none();
-                for worker in &run.workers {
-                    let _ = worker.unbounded_send(Message::Barrier(barrier, position));
-                }
-            }
-            Either::Right(_) => match world.workload.records.get(position) {
-                Some(record) => {
-                    let worker = &run.workers[owner(key_hash(&record.key), workers) as usize];
-                    let _ = worker.unbounded_send(Message::Record(record.clone()));
-                    position += 1;
-                }
-                None => {
-                    reading = false;
-                    (0..workers).for_each(|worker| run.report(Report::SourcesEnded { worker }));
-                }
-            },
+            _ => {}
         }
     }
 }

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::dice::Dice;
 
 /// Above the size below which keyed state folds a file into the next, so that chains form.
 const BALLAST_BYTES: usize = 70_000;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub(crate) index: usize,
     pub(crate) key: u32,
@@ -29,18 +31,40 @@ pub(crate) fn update_line(record: &Record, sum: u64, amounts: usize) -> String {
     format!("record {} key {} sum {sum} of {amounts}", record.index, record.key)
 }
 
-pub(crate) fn final_line(key: u32, account: &Account) -> String {
-    format!("final key {key} sum {} of {:?}", account.sum, account.amounts)
+pub(crate) fn final_line(key: u32, sum: u64, amounts: &[u64]) -> String {
+    format!("final key {key} sum {sum} of {amounts:?}")
 }
 
-/// How far a checkpoint reaches: its number of records, plus one once the final lines are out.
-pub(crate) type Reach = usize;
+/// How far a checkpoint has come.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Reach {
+    /// The number of records, for each partition.
+    pub(crate) read: Vec<usize>,
+    pub(crate) has_finished: bool,
+}
+
+/// What a line of output comes of.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Cause {
+    Record { partition: usize, offset: usize },
+    Finish,
+}
+
+impl Reach {
+    pub(crate) fn includes(&self, cause: Cause) -> bool {
+        match cause {
+            Cause::Record { partition, offset } => self.read.get(partition) > Some(&offset),
+            Cause::Finish => self.has_finished,
+        }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Workload {
-    pub(crate) records: Vec<Record>,
-    /// Each right line, with the least reach that includes it.
-    pub(crate) lines: BTreeMap<String, Reach>,
+    /// Each key is in one partition, so no order among them changes a line.
+    pub(crate) partitions: Vec<Vec<Record>>,
+    /// Every right line.
+    pub(crate) lines: BTreeMap<String, Cause>,
 }
 
 impl Workload {
@@ -56,22 +80,27 @@ impl Workload {
             }),
         };
         let length = if dice.chance(0.02) { 0 } else { dice.number(6..=24 * scale) as usize };
-        let records: Vec<_> = (0..length).map(record).collect();
+        let mut partitions = vec![Vec::new(); dice.number(1..=3) as usize];
         let (mut accounts, mut lines) = (BTreeMap::new(), BTreeMap::new());
-        for record in &records {
-            let Account { sum, amounts, .. } = apply(&mut accounts, record);
-            lines.insert(update_line(record, sum, amounts.len()), record.index + 1);
+        for record in (0..length).map(record) {
+            let Account { sum, amounts, .. } = apply(&mut accounts, &record);
+            let partition = record.key as usize % partitions.len();
+            let cause = Cause::Record { partition, offset: partitions[partition].len() };
+            lines.insert(update_line(&record, sum, amounts.len()), cause);
+            partitions[partition].push(record);
         }
         for (key, account) in &accounts {
-            lines.insert(final_line(*key, account), records.len() + 1);
+            lines.insert(final_line(*key, account.sum, &account.amounts), Cause::Finish);
         }
-        Self { records, lines }
+        Self { partitions, lines }
     }
 
-    /// The state after the first `position` records.
-    pub(crate) fn accounts(&self, position: usize) -> BTreeMap<u32, Account> {
+    /// The state after the records within `reach`.
+    pub(crate) fn accounts(&self, reach: &Reach) -> BTreeMap<u32, Account> {
         let mut accounts = BTreeMap::new();
-        self.records[..position].iter().for_each(|record| drop(apply(&mut accounts, record)));
+        for (records, read) in self.partitions.iter().zip(&reach.read) {
+            records[..*read].iter().for_each(|record| drop(apply(&mut accounts, record)));
+        }
         accounts
     }
 }

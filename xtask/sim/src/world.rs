@@ -1,6 +1,7 @@
 //! What all processes of one simulation share.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use holdpoint_core::{CheckpointId, Clock, Epoch, ManualClock, Sleep};
@@ -29,10 +30,16 @@ pub(crate) enum Hazard {
     SlowMessage,
     HookError,
     UserRequest,
+    Refusal,
+    HungRequest,
+    CutLink,
+    Unmounted,
+    OutputTaken,
+    CheckpointsMoved,
 }
 
 /// Each hazard's highest chance, at each point where it can strike.
-const CHANCES: [(Hazard, f64); 13] = [
+const CHANCES: [(Hazard, f64); 19] = [
     (Hazard::Crash, 0.003),
     (Hazard::PowerCut, 0.003),
     (Hazard::DiskError, 0.004),
@@ -41,11 +48,17 @@ const CHANCES: [(Hazard, f64); 13] = [
     (Hazard::LateWrite, 0.1),
     (Hazard::Outage, 0.005),
     (Hazard::Stall, 0.04),
-    (Hazard::SecondStart, 0.004),
+    (Hazard::SecondStart, 0.001),
     (Hazard::LostMessage, 0.15),
     (Hazard::SlowMessage, 0.3),
     (Hazard::HookError, 0.15),
-    (Hazard::UserRequest, 0.01),
+    (Hazard::UserRequest, 0.002),
+    (Hazard::Refusal, 0.5),
+    (Hazard::HungRequest, 0.005),
+    (Hazard::CutLink, 0.04),
+    (Hazard::Unmounted, 0.4),
+    (Hazard::OutputTaken, 0.02),
+    (Hazard::CheckpointsMoved, 0.0004),
 ];
 
 /// How often things happened, to show what the seeds have covered.
@@ -58,10 +71,13 @@ pub(crate) struct Evidence {
     pub(crate) output_changed: bool,
     /// The highest checkpoint that any worker was told is committed.
     pub(crate) announced: Option<CheckpointId>,
-    /// The highest epoch whose workers have started, and its process.
-    pub(crate) leader: Option<(Epoch, usize)>,
-    /// Whether a replaced process has staged output since then, which only a later start removes.
-    pub(crate) staged_by_replaced: bool,
+    /// The highest epoch whose workers have started.
+    pub(crate) epoch: Option<Epoch>,
+    /// Whether its run could not remove all stale output, which then only a later start does: it
+    /// had the wrong folder, or a replaced run has staged more.
+    pub(crate) may_leave_staged: bool,
+    /// While the checkpoint folder is moved away, where its path leads.
+    pub(crate) checkpoints_lead_to: Option<PathBuf>,
     pub(crate) new_savepoints: Vec<String>,
     pub(crate) violation: Option<String>,
     pub(crate) counts: Counts,
@@ -87,7 +103,7 @@ impl World {
         // Each seed has a few hazards of its own. With all at once, no run would get far.
         let mut chances = BTreeMap::new();
         for (hazard, highest) in CHANCES {
-            if dice.chance(0.45) {
+            if dice.chance(0.4) {
                 chances.insert(hazard, highest / dice.number(1..=4) as f64);
             }
         }
@@ -95,7 +111,7 @@ impl World {
         Arc::new(Self {
             trace: Trace::new(clock.clone(), print),
             workload: Workload::new(&dice, scale),
-            storm_steps: dice.number(100..1000 * scale),
+            storm_steps: dice.number(400..5000 * scale),
             disk: SimFileSystem::default(),
             evidence: Mutex::default(),
             chances: Mutex::new(chances),

@@ -4,6 +4,7 @@ mod input;
 mod kafka;
 mod key;
 mod line;
+mod max_ahead;
 mod options;
 mod output;
 mod steps;
@@ -18,7 +19,7 @@ use crate::signals::Signals;
 use crate::{job, progress, tools};
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
-    let signals = Signals::catch()?;
+    let signals = Signals::catch(options.job.stop_timeout)?;
     options.check()?;
     kafka::check(options)?;
     let checkpoints = output::checkpoints(options)?;
@@ -27,8 +28,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     for (name, value) in options.settings().chain(kafka::settings(options)) {
         builder = builder.setting(name, value);
     }
-    let job = builder.build()?;
-    output::refuse_second_copy(options, &checkpoints)?;
+    let job = output::refuse_second_copy(options, builder).build()?;
     if options.reading.follow && options.emit() == Emit::Final && options.windows.lateness.is_none()
     {
         say("note: without --lateness no window closes while the input is followed");

@@ -92,6 +92,10 @@ pub(super) struct WindowOptions {
     #[arg(requires = "window")]
     pub(super) idle_after: Duration,
 
+    /// A row whose time is more than this ahead of the clock is a bad row
+    #[arg(long, value_name = "TIME", requires = "time", value_parser = duration::parse)]
+    pub(super) max_ahead: Option<Duration>,
+
     /// dmy or mdy for 01/02/2024; s, ms, us, ns or excel for numbers; or a pattern like %d.%m.%y
     #[arg(long, value_name = "FORMAT", requires = "time")]
     time_format: Option<TimeFormat>,

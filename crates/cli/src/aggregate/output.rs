@@ -1,8 +1,7 @@
 //! Where rows go.
 
-use anyhow::bail;
 use holdpoint::file::FileSink;
-use holdpoint::{BoxError, Stream};
+use holdpoint::{BoxError, JobBuilder, Stream};
 
 use super::Options;
 use super::key::Key;
@@ -58,9 +57,9 @@ pub(super) fn checkpoints(options: &Options) -> Result<String, Usage> {
 }
 
 /// Results without the checkpoints that made them would all be written a second time.
-pub(super) fn refuse_second_copy(options: &Options, checkpoints: &str) -> anyhow::Result<()> {
-    if options.append || options.job.from.is_some() {
-        return Ok(());
+pub(super) fn refuse_second_copy(options: &Options, job: JobBuilder) -> JobBuilder {
+    if options.append {
+        return job;
     }
     let is_result = |name: &String| {
         let prefix = name.split_once('-').map_or("", |(prefix, _)| prefix);
@@ -70,15 +69,10 @@ pub(super) fn refuse_second_copy(options: &Options, checkpoints: &str) -> anyhow
     let entries = options.output.read_dir().into_iter().flatten().flatten();
     let mut names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     // Results are looked for first: they only ever appear after their checkpoint.
-    let Some(result) = names.find(is_result) else { return Ok(()) };
-    let storage = holdpoint::storage::open(checkpoints)?;
-    if futures::executor::block_on(storage.list("manifests"))?.is_empty() {
-        bail!(
-            "{} already holds results, such as {result}, but {} has no checkpoint of the job that \
-             wrote them; name its --checkpoints, use another --output, or pass --append",
-            options.output.display(),
-            storage.location(),
-        );
-    }
-    Ok(())
+    let Some(result) = names.find(is_result) else { return job };
+    job.must_resume(format!(
+        "{} already holds results, such as {result}; name the --checkpoints of the job that wrote \
+         them, use another --output, or pass --append",
+        options.output.display(),
+    ))
 }

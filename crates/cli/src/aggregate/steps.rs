@@ -7,6 +7,7 @@ use holdpoint::{Either, EventTime, Flow, SourceOptions, Stream, Timestamp, Windo
 
 use super::input::{self, Read};
 use super::key::Key;
+use super::max_ahead::MaxAhead;
 use super::options::Emit;
 use super::totals::{Amount, Totals};
 use super::{Options, line, output};
@@ -48,9 +49,14 @@ fn by_key(flow: &Flow, options: &Options, fields: Vec<String>) {
 
 fn by_key_and_window(flow: &Flow, options: &Options, fields: Vec<String>, size: Duration) {
     let (has_sum, time_field) = (options.sum.is_some(), fields.len() - 1);
+    let max_ahead = options.windows.max_ahead.map(MaxAhead::new);
     let convert = move |row: &Row<'_>| {
         let (key, amount) = key_and_amount(row, has_sum)?;
-        Ok((key, (row.time(time_field)?, amount)))
+        let time = row.time(time_field)?;
+        if let Some(cause) = max_ahead.as_ref().and_then(|bound| bound.refusal(time)) {
+            return Err(row.reject(time_field, cause));
+        }
+        Ok((key, (time, amount)))
     };
     let time_of = |row: &Read<(Key, Timed)>| row.as_ref().ok().map(|(_, (time, _))| *time);
     let mut time = EventTime::optional(time_of).idle_after(options.windows.idle_after);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use holdpoint_core::{Epoch, HistoryId};
 use holdpoint_storage::{FileSystem, OsFileSystem, split_url};
 
-use super::{FilePublisher, StagingWriter};
+use super::publisher::FilePublisher;
+use super::writer::StagingWriter;
 
 /// Why output cannot be written or published.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +31,22 @@ pub enum OutputError {
         path: PathBuf,
         /// What differs.
         cause: String,
+    },
+    /// Committed output is missing, and this is not the folder that it was written to.
+    #[error(
+        "{} is not the folder in which {name} was staged: it has neither that file nor {marker}; \
+         mount the volume, or put the folder back with its hidden files. If the file was in fact \
+         published and moved away, create an empty {marker} there",
+        path.display()
+    )]
+    #[non_exhaustive]
+    WrongFolder {
+        /// The output folder.
+        path: PathBuf,
+        /// The name that the output is to have.
+        name: String,
+        /// The name of the hidden file that the right folder has.
+        marker: String,
     },
     /// The prefix or the extension cannot be part of a file's name.
     #[error(
@@ -59,24 +76,8 @@ impl OutputError {
 ///
 /// A file is called `PREFIX-HISTORY-EPOCH-WORKER-SERIAL.EXTENSION`, with a dot in front until it
 /// is published. Within one history, a worker's files sort in the order in which it wrote them.
-///
-/// ```
-/// use holdpoint_connector_file::staging::OutputFolder;
-/// use holdpoint_core::{Epoch, HistoryId};
-///
-/// # let scratch = tempfile::tempdir()?;
-/// let folder = OutputFolder::new(scratch.path());
-/// let (mut writer, publisher) = folder.open(HistoryId::new(7), Epoch::new(1), 0)?;
-/// writer.write(b"{}\n")?;
-/// let mut sealed = writer.seal().expect("something was written");
-/// let commit = publisher.prepare(&mut sealed)?;
-/// // Here a checkpoint that holds `commit` is committed.
-/// publisher.publish(&commit)?;
-/// assert_eq!(std::fs::read(scratch.path().join(commit.name()))?, b"{}\n");
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Clone, Debug)]
-pub struct OutputFolder {
+pub(super) struct OutputFolder {
     pub(super) file_system: Arc<dyn FileSystem>,
     pub(super) path: PathBuf,
     prefix: String,
@@ -85,26 +86,23 @@ pub struct OutputFolder {
 
 impl OutputFolder {
     /// Files called `part-*.jsonl` in the folder `path`, which is made if need be.
-    pub fn new(path: impl Into<PathBuf>) -> Self {
+    pub(super) fn new(path: impl Into<PathBuf>) -> Self {
         let (prefix, extension) = ("part".to_owned(), "jsonl".to_owned());
         Self { file_system: Arc::new(OsFileSystem), path: path.into(), prefix, extension }
     }
 
     /// What names start with.
-    #[must_use]
-    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+    pub(super) fn prefix(self, prefix: impl Into<String>) -> Self {
         Self { prefix: prefix.into(), ..self }
     }
 
     /// What names end with, after a dot.
-    #[must_use]
-    pub fn extension(self, extension: impl Into<String>) -> Self {
+    pub(super) fn extension(self, extension: impl Into<String>) -> Self {
         Self { extension: extension.into(), ..self }
     }
 
     /// Writes through this file system, such as one that injects faults.
-    #[must_use]
-    pub fn file_system(self, file_system: Arc<dyn FileSystem>) -> Self {
+    pub(super) fn file_system(self, file_system: Arc<dyn FileSystem>) -> Self {
         Self { file_system, ..self }
     }
 
@@ -112,7 +110,7 @@ impl OutputFolder {
     ///
     /// # Errors
     /// The folder cannot be made or written to, which a job learns here and not at its end.
-    pub fn open(
+    pub(super) fn open(
         mut self,
         history: HistoryId,
         epoch: Epoch,
@@ -131,6 +129,7 @@ impl OutputFolder {
         let names = Names {
             stem: format!("{}-{history}-", self.prefix),
             extension: self.extension.clone(),
+            history,
             epoch,
             worker,
         };
@@ -151,13 +150,14 @@ impl OutputFolder {
 pub(super) struct Names {
     stem: String,
     extension: String,
+    pub(super) history: HistoryId,
     pub(super) epoch: Epoch,
     worker: usize,
 }
 
 impl Names {
     pub(super) fn name(&self, serial: u64) -> String {
-        let Self { stem, extension, epoch, worker } = self;
+        let Self { stem, extension, epoch, worker, .. } = self;
         format!("{stem}{:06}-{worker:03}-{serial:09}.{extension}", epoch.get())
     }
 

@@ -1,20 +1,26 @@
 //! The sink: output is staged under a hidden name, and renamed once its checkpoint has committed.
 
 mod folder;
+mod marker;
 mod publisher;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-pub use folder::{OutputError, OutputFolder};
+pub use folder::OutputError;
+use folder::OutputFolder;
 use holdpoint_core::{CheckpointId, HistoryId};
 use holdpoint_runtime::{
     BoxError, HookContext, HookError, Permanent, Publisher, Sink, SinkWriter, StepContext,
 };
-pub use publisher::{FileCommit, FilePublisher};
+use holdpoint_storage::FileSystem;
+use publisher::{FileCommit, FilePublisher};
 use serde::Serialize;
-pub use writer::{SealedFile, StagingWriter};
+use writer::{SealedFile, StagingWriter};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -23,7 +29,8 @@ type Encode<T> = Box<dyn FnMut(&T, &mut Vec<u8>) -> Result<(), BoxError>>;
 /// Writes records to files in a folder, each record exactly once.
 ///
 /// Each worker makes one file for each checkpoint in which it had output. A visible file is
-/// complete and never changes, and may be moved away. A sink fails with an [`OutputError`].
+/// complete and never changes, and may be moved away. The empty hidden file `.holdpoint-*` must stay:
+/// by it a restart knows the folder. A sink fails with an [`OutputError`].
 pub struct FileSink<T> {
     folder: OutputFolder,
     encode: Encode<T>,
@@ -57,6 +64,13 @@ impl<T> FileSink<T> {
     pub fn prefix(self, prefix: impl Into<String>) -> Self {
         Self { folder: self.folder.prefix(prefix), ..self }
     }
+
+    /// Writes through this file system in place of the operating system's, such as one that
+    /// injects faults.
+    #[must_use]
+    pub fn file_system(self, file_system: Arc<dyn FileSystem>) -> Self {
+        Self { folder: self.folder.file_system(file_system), ..self }
+    }
 }
 
 impl<T> fmt::Debug for FileSink<T> {
@@ -73,11 +87,13 @@ impl<T: 'static> Sink<T> for FileSink<T> {
         // With the step's name mixed in, two sinks of one job can share a folder and a prefix.
         let step = u64::from(crc32fast::hash(context.step().as_bytes()));
         let history = HistoryId::new(context.history().get() ^ step);
-        let (worker, workers) = (context.worker(), context.workers());
         let (writer, publisher) =
-            self.folder.open(history, context.epoch(), worker).map_err(failure)?;
+            self.folder.open(history, context.epoch(), context.worker()).map_err(failure)?;
         let writer = FileSinkWriter { writer, encode: self.encode, buffer: Vec::new() };
-        Ok((writer, FileSinkPublisher { publisher, worker, workers }))
+        Ok((
+            writer,
+            FileSinkPublisher { publisher, worker: context.worker(), workers: context.workers() },
+        ))
     }
 }
 
@@ -149,11 +165,16 @@ impl Publisher for FileSinkPublisher {
     fn discard_stale(&mut self) -> Result<(), BoxError> {
         self.publisher.discard_stale(|old| old % self.workers == self.worker).map_err(failure)
     }
+
+    fn set_aside(&mut self, commit: &FileCommit, folder: &Path) -> Result<(), BoxError> {
+        self.publisher.set_aside(commit, folder).map_err(failure)
+    }
 }
 
 fn failure(error: OutputError) -> BoxError {
     match error {
-        OutputError::Io { .. } => error.into(),
+        // A volume may yet be mounted.
+        OutputError::Io { .. } | OutputError::WrongFolder { .. } => error.into(),
         _ => Permanent::new(error).into(),
     }
 }

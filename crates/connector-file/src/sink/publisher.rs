@@ -1,40 +1,39 @@
-use std::io;
 use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::io::{self, Write};
+use std::ops::Range;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::{Names, OutputFolder, is_name, staged};
-use super::{OutputError, SealedFile};
+use super::folder::{Names, OutputError, OutputFolder, is_name, staged};
+use super::marker;
+use super::writer::SealedFile;
 
-const CHECKED_AT_ONCE_BYTES: u64 = 1 << 20;
+const READ_AT_ONCE_BYTES: u64 = 1 << 20;
 
 /// A durable staged file, as a checkpoint records it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileCommit {
     folder: String,
-    name: String,
+    pub(super) name: String,
     size_bytes: u64,
     crc32: u32,
-}
-
-impl FileCommit {
-    /// The file's name once it is published.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
+    /// The name of the [marker] in that folder. Release 1 had none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    marker: Option<String>,
 }
 
 /// Makes one worker's sealed files durable, and later visible. Its methods block.
 #[derive(Debug)]
-pub struct FilePublisher {
+pub(super) struct FilePublisher {
     folder: OutputFolder,
     names: Names,
+    marker: Option<String>,
 }
 
 impl FilePublisher {
     pub(super) fn new(folder: OutputFolder, names: Names) -> Self {
-        Self { folder, names }
+        Self { folder, names, marker: None }
     }
 
     /// Makes the file and its hidden name durable.
@@ -42,18 +41,26 @@ impl FilePublisher {
     /// # Errors
     /// The disk fails. Trying again does not help if it was the file's own sync that failed: the
     /// system may have dropped the bytes and would then report success.
-    pub fn prepare(&self, sealed: &mut SealedFile) -> Result<FileCommit, OutputError> {
+    pub(super) fn prepare(&mut self, sealed: &mut SealedFile) -> Result<FileCommit, OutputError> {
         let OutputFolder { file_system: disk, path: folder, .. } = &self.folder;
         let path = staged(folder, &sealed.name);
         let file = sealed.file.take().ok_or_else(|| io::Error::other("an earlier sync failed"));
         let synced = file.and_then(|mut file| file.sync().map(|()| file));
         sealed.file = Some(synced.map_err(OutputError::io("sync", &path))?);
+        // Each time, since the folder may have been swapped for another.
+        let has_marker =
+            self.marker.as_ref().map_or(Ok(false), |it| marker::is_in(&**disk, folder, it));
+        if !has_marker.map_err(OutputError::io("read", folder))? {
+            let made = marker::find_or_make(&**disk, folder, &self.names);
+            self.marker = Some(made.map_err(OutputError::io("mark", folder))?);
+        }
         disk.sync_dir(folder).map_err(OutputError::io("sync", folder))?;
         let commit = FileCommit {
             folder: folder.to_string_lossy().into_owned(),
             name: sealed.name.clone(),
             size_bytes: sealed.size_bytes,
             crc32: sealed.crc32.clone().finalize(),
+            marker: self.marker.clone(),
         };
         // A file that was deleted while open would otherwise pass for published and moved away.
         self.check_size(&path, &commit)?.then_some(commit).ok_or_else(|| missing(&path))
@@ -66,19 +73,55 @@ impl FilePublisher {
     /// savepoint with which a job stopped has no such commits.
     ///
     /// # Errors
-    /// The staged file is damaged, or the disk fails.
-    pub fn publish(&self, commit: &FileCommit) -> Result<(), OutputError> {
+    /// The staged file is damaged, this is not the folder that it was staged in, or the disk fails.
+    pub(super) fn publish(&self, commit: &FileCommit) -> Result<(), OutputError> {
         if !is_name(&commit.name) {
             return Err(OutputError::Name { text: commit.name.clone() });
         }
         // This folder goes first, since it may be the recorded one, moved or copied.
         let (own, recorded) = (self.folder.path.as_path(), Path::new(&commit.folder));
-        if !self.publish_in(own, commit)?
-            && (own == recorded || !self.publish_in(recorded, commit)?)
-        {
-            tracing::debug!(name = commit.name, "output is taken as published and moved away");
+        if self.publish_in(own, commit)? || own != recorded && self.publish_in(recorded, commit)? {
+            return Ok(());
         }
-        Ok(())
+        let name = &commit.name;
+        let Some(marker) = &commit.marker else {
+            tracing::warn!(
+                "{name} is not in {}, and is taken as published and moved away",
+                own.display()
+            );
+            return Ok(());
+        };
+        for folder in [own, recorded] {
+            let is_there = marker::is_in(&*self.folder.file_system, folder, marker);
+            if is_there.map_err(OutputError::io("read", folder))? {
+                tracing::debug!(name, "output was published and moved away");
+                return Ok(());
+            }
+        }
+        Err(OutputError::WrongFolder {
+            path: own.to_owned(),
+            name: name.clone(),
+            marker: marker.clone(),
+        })
+    }
+
+    /// Copies the staged file into `to`, as it is. One that cannot be found is not given up.
+    pub(super) fn set_aside(&self, commit: &FileCommit, to: &Path) -> Result<(), OutputError> {
+        if !is_name(&commit.name) {
+            return Err(OutputError::Name { text: commit.name.clone() });
+        }
+        let disk = &self.folder.file_system;
+        let (from, copy) = (staged(&self.folder.path, &commit.name), to.join(&commit.name));
+        let size_bytes = disk.size(&from).map_err(OutputError::io("find", &from))?;
+        let copied = (|| {
+            found(disk.remove_file(&copy))?;
+            let mut file = disk.create(&copy)?;
+            for range in pieces(size_bytes) {
+                file.write_all(&disk.read_range(&from, range)?)?;
+            }
+            file.sync().and_then(|()| disk.sync_dir(to))
+        })();
+        copied.map_err(OutputError::io("set output aside as", &copy))
     }
 
     /// Says whether `folder` has the file, under either name.
@@ -110,8 +153,7 @@ impl FilePublisher {
     /// Says whether the file is there.
     fn check_bytes(&self, path: &Path, commit: &FileCommit) -> Result<bool, OutputError> {
         let mut crc32 = crc32fast::Hasher::new();
-        for start in (0..commit.size_bytes).step_by(CHECKED_AT_ONCE_BYTES as usize) {
-            let range = start..commit.size_bytes.min(start + CHECKED_AT_ONCE_BYTES);
+        for range in pieces(commit.size_bytes) {
             let read = found(self.folder.file_system.read_range(path, range));
             let Some(bytes) = read.map_err(OutputError::io("read", path))? else {
                 return Ok(false);
@@ -129,7 +171,7 @@ impl FilePublisher {
     ///
     /// # Errors
     /// The disk fails.
-    pub fn discard_stale(&self, is_mine: impl Fn(usize) -> bool) -> Result<(), OutputError> {
+    pub(super) fn discard_stale(&self, is_mine: impl Fn(usize) -> bool) -> Result<(), OutputError> {
         let OutputFolder { file_system: disk, path: folder, .. } = &self.folder;
         for entry in disk.list(folder).map_err(OutputError::io("list", folder))? {
             let writer = entry.name.strip_prefix('.').and_then(|name| self.names.writer_of(name));
@@ -141,6 +183,11 @@ impl FilePublisher {
         // A job may finish without more output, and then no later start would remove them again.
         disk.sync_dir(folder).map_err(OutputError::io("sync", folder))
     }
+}
+
+fn pieces(size_bytes: u64) -> impl Iterator<Item = Range<u64>> {
+    let starts = (0..size_bytes).step_by(READ_AT_ONCE_BYTES as usize);
+    starts.map(move |start| start..size_bytes.min(start + READ_AT_ONCE_BYTES))
 }
 
 fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {

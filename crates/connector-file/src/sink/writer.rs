@@ -2,14 +2,13 @@ use std::io::Write;
 
 use holdpoint_storage::WritableFile;
 
-use super::OutputError;
-use super::folder::{Names, OutputFolder, staged};
+use super::folder::{Names, OutputError, OutputFolder, staged};
 
 /// Writes one worker's output into a hidden file. It never waits for the disk to sync.
 ///
 /// After an error, drop it: the output since the last seal is incomplete.
 #[derive(Debug)]
-pub struct StagingWriter {
+pub(super) struct StagingWriter {
     folder: OutputFolder,
     names: Names,
     serial: u64,
@@ -35,7 +34,7 @@ impl StagingWriter {
     ///
     /// # Errors
     /// The disk is full or fails.
-    pub fn write(&mut self, bytes: &[u8]) -> Result<(), OutputError> {
+    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<(), OutputError> {
         if bytes.is_empty() {
             return Ok(());
         }
@@ -65,7 +64,7 @@ impl StagingWriter {
     }
 
     /// Gives up what was written since the last call, or `None` if nothing was.
-    pub fn seal(&mut self) -> Option<SealedFile> {
+    pub(super) fn seal(&mut self) -> Option<SealedFile> {
         self.open.take()
     }
 }

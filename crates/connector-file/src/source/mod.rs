@@ -211,6 +211,7 @@ impl<T: 'static> SourceReader for FileReader<T> {
 
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus, BoxError> {
         let next = self.0.read(out).map_err(failure)?;
+        out.inputs_declared();
         let (done, total) = self.0.progress();
         out.set_progress(done, total);
         Ok(match next {

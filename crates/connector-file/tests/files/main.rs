@@ -1,4 +1,4 @@
 //! The public API, on real files and on a disk that loses power.
 
+mod conformance;
 mod dead_letters;
-mod sink;

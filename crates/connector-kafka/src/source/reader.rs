@@ -110,6 +110,7 @@ impl<T> Reader<T> {
         }
         if let Some(survey) = survey {
             self.partitions.apply(&survey, &self.options, &mut self.fetcher, out)?;
+            out.inputs_declared();
         }
         self.selected = None;
         self.partitions

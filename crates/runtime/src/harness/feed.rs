@@ -2,12 +2,11 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use holdpoint_coordinator::Command;
-
-use crate::flow::{Element, Next, Node, NodeResult, Pipe, StepKind};
-use crate::step::Shell;
-use crate::worker::Scope;
-use crate::{Flow, Stream};
+use holdpoint_coordinator::Barrier;
+use holdpoint_streams::{Flow, Stream, raw_source};
+use holdpoint_worker::{
+    Checkpointer, Checkpoints, Element, Next, Node, NodeResult, Pipe, Scope, SyncPhase, Unopened,
+};
 
 /// A source whose records and watermarks the test sets one by one.
 pub(super) struct Feed<T>(Rc<RefCell<VecDeque<Element<T>>>>);
@@ -27,14 +26,18 @@ impl<T> Feed<T> {
     where
         T: 'static,
     {
-        let ((output, stream), feed) = (flow.stream(true), Self(Rc::clone(&self.0)));
-        flow.add_step("harness input", StepKind::Source, |step| FeedNode { step, feed, output });
-        stream
+        let feed = Self(Rc::clone(&self.0));
+        raw_source(flow, "harness input", true, |step, output| {
+            Unopened::new(move |scope, _| {
+                let (checkpointer, ()) = Checkpointer::open(step, scope, |_| Ok(()))?;
+                Ok(FeedNode { checkpointer, feed, output })
+            })
+        })
     }
 }
 
 struct FeedNode<T> {
-    step: usize,
+    checkpointer: Checkpointer,
     feed: Feed<T>,
     output: Pipe<T>,
 }
@@ -46,12 +49,16 @@ impl<T> Node for FeedNode<T> {
         Ok(Next::Again)
     }
 
-    fn command(&mut self, command: &Command, scope: &mut Scope) -> NodeResult<()> {
-        if let Command::Trigger(barrier) = *command {
-            let (shell, ()) = Shell::open(self.step, scope, |_| Ok(()))?;
-            shell.checkpoint(barrier, scope, &mut |_| Ok(()))?;
-            self.output.push(Element::Barrier(barrier));
-        }
+    fn trigger(&mut self, barrier: Barrier, scope: &Scope) -> NodeResult<()> {
+        self.checkpointer.checkpoint(&mut self.feed, barrier, scope)?;
+        self.output.push(Element::Barrier(barrier));
+        Ok(())
+    }
+}
+
+/// It has no position to save.
+impl<T> Checkpoints for Feed<T> {
+    fn snapshot(&mut self, _: &mut SyncPhase) -> NodeResult<()> {
         Ok(())
     }
 }

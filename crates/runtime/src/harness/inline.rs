@@ -8,7 +8,7 @@ use futures::future::{BoxFuture, LocalBoxFuture};
 use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 
-use crate::worker::{Executor, LocalTask};
+use holdpoint_worker::{Executor, LocalTask};
 
 /// Runs on the calling thread what a job would run on others. It is no `LocalPool`, inside which a
 /// publisher could not call `block_on`.
@@ -16,11 +16,13 @@ use crate::worker::{Executor, LocalTask};
 pub(super) struct Inline {
     tasks: FuturesUnordered<LocalBoxFuture<'static, ()>>,
     spawned: Arc<Spawned>,
+    woken: Arc<Woken>,
 }
 
 #[derive(Default)]
 struct Spawned(Mutex<Vec<LocalTask>>);
 
+#[derive(Default)]
 struct Woken(AtomicBool);
 
 impl Wake for Woken {
@@ -34,13 +36,17 @@ impl Inline {
         self.spawned.clone()
     }
 
+    pub(super) fn has_work(&self) -> bool {
+        self.woken.0.load(SeqCst) || !self.spawned.0.lock().is_empty()
+    }
+
     pub(super) fn run_until_stalled(&mut self) {
         let spawned = std::mem::take(&mut *self.spawned.0.lock());
         self.tasks.extend(spawned.into_iter().map(|task| task()));
-        let woken = Arc::new(Woken(true.into()));
-        let waker = Waker::from(Arc::clone(&woken));
+        self.woken.0.store(true, SeqCst);
+        let waker = Waker::from(Arc::clone(&self.woken));
         let context = &mut Context::from_waker(&waker);
-        while woken.0.swap(false, SeqCst) {
+        while self.woken.0.swap(false, SeqCst) {
             while self.tasks.poll_next_unpin(context) == Poll::Ready(Some(())) {}
         }
     }

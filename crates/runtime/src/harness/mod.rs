@@ -5,28 +5,29 @@ mod inline;
 
 use std::cell::RefCell;
 use std::fmt;
+use std::num::NonZeroU32;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use holdpoint_coordinator::{Barrier, Command, EndMode, Report};
 use holdpoint_core::{
     Checkpoint, CheckpointId, Clock, Epoch, HistoryId, ManualClock, StatePart, Timestamp,
 };
-use holdpoint_driver::{Input, Plan};
+use holdpoint_driver::Plan;
+use holdpoint_exchange::Endpoint;
 use holdpoint_storage::{MemoryStorage, Storage};
-use timely::communication::Allocator;
+use holdpoint_streams::Stream;
+use holdpoint_worker::api::{Error, ErrorKind};
+use holdpoint_worker::{
+    Assignment, Batch, Classify, Commander, Element, EndpointChannels, Mark, Next, Outline, Run,
+    RunEvent, Stamp, StepOptions, Worker,
+};
 
 use self::feed::Feed;
 use self::inline::Inline;
-use crate::flow::{Batch, Element, Graph, Mark, Next, Stamp};
-use crate::job::Prepared;
-use crate::worker::{Leader, Reactor, Run, Worker};
-use crate::{Error, ErrorKind, Job, JobBuilder, Stream};
-
-/// The engine needs a few turns to pass on progress in which no node has anything to do.
-const QUIET_TURNS: usize = 6;
+use crate::reactor::Reactor;
 
 /// Feeds steps records and time, and checkpoints, crashes and restores them, with no threads,
 /// files or waiting. It runs them as one worker of a real job does.
@@ -71,8 +72,10 @@ struct Running<I> {
     feed: Feed<I>,
     run: Arc<Run>,
     tasks: Inline,
-    reports: UnboundedReceiver<Input>,
-    leader: Option<Leader>,
+    events: mpsc::Receiver<RunEvent>,
+    reports: Vec<Report>,
+    commander: Option<Commander>,
+    failure: Option<Error>,
     tokio: tokio::runtime::Handle,
     input_has_ended: bool,
 }
@@ -155,20 +158,30 @@ impl<I: 'static, O: 'static> Harness<I, O> {
         self.running = None;
         self.epoch = self.epoch.next();
         let (feed, output) = (Feed::default(), Rc::clone(&self.output));
-        let graph = Graph::build(|flow| {
+        let graph = holdpoint_streams::build(|flow| {
             (self.build)(feed.attach(flow))
                 .for_each(move |record| output.borrow_mut().push(record));
         });
         let mut plan = Plan::new(self.epoch, HistoryId::new(0));
         plan.restored = self.committed.clone();
 
-        let (tasks, (inputs, reports)) = (Inline::default(), unbounded());
-        let job = self.prepare(&graph)?;
-        let run = Run::new(&job, plan, Arc::clone(&self.storage), tasks.executor(), inputs);
-        let mut worker = Worker::new(Arc::clone(&run), Allocator::Thread(Default::default()));
-        worker.open(graph)?;
-        let (tokio, leader, input_has_ended) = (tokio.clone(), None, false);
-        let running = Running { worker, feed, run, tasks, reports, leader, tokio, input_has_ended };
+        let (tasks, (tell, events)) = (Inline::default(), mpsc::channel());
+        let (job, storage) = (self.assignment(&graph.outline)?, Arc::clone(&self.storage));
+        let run = Run::new(job, plan, storage, tasks.executor(), move |event| _ = tell.send(event));
+        let channels = Box::new(EndpointChannels::new(Endpoint::alone()));
+        let worker = Worker::open(Arc::clone(&run), graph, channels, Waker::noop().clone())?;
+        let running = Running {
+            worker,
+            feed,
+            run,
+            tasks,
+            events,
+            reports: Vec::new(),
+            commander: None,
+            failure: None,
+            tokio: tokio.clone(),
+            input_has_ended: false,
+        };
         self.running.insert(running).settle()
     }
 
@@ -184,23 +197,23 @@ impl<I: 'static, O: 'static> Harness<I, O> {
         next.crash_and_restore().map(|()| next)
     }
 
-    fn prepare(&self, graph: &Graph) -> Result<Prepared, Error> {
+    fn assignment(&self, outline: &Outline) -> Result<Arc<Assignment>, Error> {
+        outline.check()?;
         let mut parts = self.committed.iter().flat_map(|checkpoint| &checkpoint.parts);
         let is_taken = |part: &StatePart| {
-            graph
-                .outline
+            outline
                 .steps
                 .iter()
-                .any(|(name, kind)| *name == part.step && kind.name() == part.kind)
+                .any(|(name, kind)| *name == part.step && kind.to_string() == part.kind)
         };
         if let Some(part) = parts.find(|part| !part.sections.is_empty() && !is_taken(part)) {
             let message =
                 format!("no step takes the state of the {} step `{}`", part.kind, part.step);
             return Err(Error::new(ErrorKind::Incompatible, message));
         }
-        let JobBuilder(mut config) = Job::builder("harness").workers(1);
-        config.clock = Arc::new(self.clock.clone());
-        Job::new(config).prepare(graph.outline.clone())
+        let options = StepOptions { job: "harness".to_owned(), ..StepOptions::default() };
+        let clock = Arc::new(self.clock.clone());
+        Ok(Assignment::new(outline.clone(), options, NonZeroU32::MIN, 0..1, clock))
     }
 
     fn running(&mut self) -> Result<&mut Running<I>, Error> {
@@ -229,7 +242,7 @@ impl<I: 'static, O: 'static> Harness<I, O> {
         barrier.ending = ending;
         running.command(Command::Trigger(barrier))?;
         let mut cause = "a step is waiting for something outside".to_owned();
-        while let Ok(Input::Report(report)) = running.reports.try_recv() {
+        for report in std::mem::take(&mut running.reports) {
             match report {
                 Report::Acknowledged { id: of, parts, .. } if of == id => {
                     let mut checkpoint = Checkpoint::new(id, time);
@@ -251,22 +264,34 @@ impl<I: 'static, O: 'static> Harness<I, O> {
 
 impl<I> Running<I> {
     fn command(&mut self, command: Command) -> Result<(), Error> {
-        self.leader = self.leader.take().or_else(|| self.run.take_leader());
-        self.leader.iter().for_each(|leader| leader.command(command));
+        self.commander.iter().for_each(|send| send(command));
         self.settle()
     }
 
+    /// Gives the worker and its tasks turns until neither has anything left to do.
     fn settle(&mut self) -> Result<(), Error> {
         let _context = self.tokio.enter();
-        let mut quiet = 0;
-        while quiet < QUIET_TURNS {
-            self.run.failure().map_or(Ok(()), Err)?;
-            let next = self.worker.turn().inspect_err(|error| self.run.fail(error.clone()))?;
-            self.worker.step(Some(Duration::ZERO));
+        loop {
             self.tasks.run_until_stalled();
-            quiet = if next == Next::Again || self.worker.is_woken() { 0 } else { quiet + 1 };
+            let next = self.worker.poll().unwrap_or_else(|error| {
+                self.run.fail(error);
+                Next::Idle
+            });
+            for event in self.events.try_iter() {
+                match event {
+                    RunEvent::AllRunning(commander) => self.commander = Some(commander),
+                    RunEvent::Report(report) => self.reports.push(report),
+                    RunEvent::Failed(error) => self.failure = Some(error),
+                    RunEvent::Running | RunEvent::Note(_) => {}
+                }
+            }
+            if let Some(failure) = &self.failure {
+                return Err(failure.clone());
+            }
+            if next != Next::Again && !self.tasks.has_work() {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 }
 

@@ -1,56 +1,33 @@
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::num::{NonZeroU32, NonZeroUsize};
-use std::ops::Range;
+use std::ffi::OsStr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint_coordinator::Policy;
-use holdpoint_core::{CheckpointId, Clock, SystemClock};
+use holdpoint_core::{CheckpointId, Timestamp};
 use holdpoint_driver::StartMode;
 use holdpoint_keyed_state::Backend;
 use holdpoint_storage::Storage;
+use holdpoint_supervisor::RestartPolicy;
+use holdpoint_worker::api::Error;
+use holdpoint_worker::{Classify, SetAside, StepOptions};
 
-use crate::{Error, Job, Processes, RestartPolicy};
+use super::config::{Config, Location, location_text};
+use super::{Job, Processes};
 
 const MAX_WORKERS: usize = 1024;
 
 /// Describes a [`Job`]. Only [`checkpoints`](Self::checkpoints) has no default.
 #[derive(Debug)]
 #[must_use = "a builder does nothing until it is built"]
-pub struct JobBuilder(pub(crate) Config);
-
-#[derive(Clone, Debug)]
-pub(crate) enum Location {
-    Named(OsString),
-    Opened(Arc<dyn Storage>),
-}
-
-#[derive(Debug)]
-pub(crate) struct Config {
-    pub(crate) name: String,
-    pub(crate) location: Option<Location>,
-    pub(crate) interval: Option<Duration>,
-    pub(crate) timeout: Duration,
-    pub(crate) policy: Policy,
-    pub(crate) concurrent: usize,
-    pub(crate) retain: usize,
-    /// In each process.
-    pub(crate) workers: usize,
-    pub(crate) settings: BTreeMap<String, String>,
-    pub(crate) backend: Backend,
-    pub(crate) start_from: Option<(OsString, StartMode)>,
-    pub(crate) step_back_to: Option<CheckpointId>,
-    pub(crate) allow_dropped_state: bool,
-    pub(crate) restart: RestartPolicy,
-    pub(crate) processes: Option<Processes>,
-    pub(crate) clock: Arc<dyn Clock>,
-}
+pub struct JobBuilder(Config);
 
 impl JobBuilder {
     pub(super) fn new(name: String) -> Self {
         Self(Config {
-            name,
+            steps: StepOptions { job: name, ..StepOptions::default() },
             location: None,
             interval: Some(Duration::from_secs(1)),
             timeout: Duration::from_secs(600),
@@ -59,13 +36,12 @@ impl JobBuilder {
             retain: 3,
             workers: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             settings: BTreeMap::new(),
-            backend: Backend::default(),
             start_from: None,
             step_back_to: None,
-            allow_dropped_state: false,
+            must_resume: None,
+            stop_timeout: Duration::from_secs(600),
             restart: RestartPolicy::none(),
             processes: None,
-            clock: Arc::new(SystemClock),
         })
     }
 
@@ -95,7 +71,8 @@ impl JobBuilder {
         Self(Config { policy: self.0.policy.min_pause(pause), ..self.0 })
     }
 
-    /// How long a checkpoint may take before it fails: 10 minutes by default.
+    /// How long a checkpoint may take before it fails: 10 minutes by default. It is also how long
+    /// any one call to storage may take, though that is never limited to less than a minute.
     pub fn checkpoint_timeout(self, timeout: Duration) -> Self {
         Self(Config { timeout, ..self.0 })
     }
@@ -130,8 +107,9 @@ impl JobBuilder {
 
     /// Where keyed state lives while the job runs: in memory by default. It may change from run to
     /// run.
-    pub fn state(self, backend: Backend) -> Self {
-        Self(Config { backend, ..self.0 })
+    pub fn state(mut self, backend: Backend) -> Self {
+        self.0.steps.backend = backend;
+        self
     }
 
     /// On the first start, begins from a savepoint or another job's newest checkpoint. Once the job
@@ -150,8 +128,50 @@ impl JobBuilder {
     ///
     /// A sink's state is output that is yet to be published, so stop a job cleanly before you remove
     /// or rename a sink.
-    pub fn allow_dropped_state(self, allow_dropped_state: bool) -> Self {
-        Self(Config { allow_dropped_state, ..self.0 })
+    pub fn allow_dropped_state(mut self, allow_dropped_state: bool) -> Self {
+        self.0.steps.allow_dropped_state = allow_dropped_state;
+        self
+    }
+
+    /// Whether a saved field that its type no longer reads, as after a rename, is an error. By
+    /// default the job restores without the field, and warns.
+    pub fn strict_state(mut self, strict_state: bool) -> Self {
+        self.0.steps.strict_state = strict_state;
+        self
+    }
+
+    /// Refuses to start if the location has no checkpoint, as when its volume is not mounted. The
+    /// error says "it has no checkpoint, but" and then `reason`. A start from a savepoint is allowed.
+    pub fn must_resume(self, reason: impl Into<String>) -> Self {
+        Self(Config { must_resume: Some(reason.into()), ..self.0 })
+    }
+
+    /// Lowers every saved watermark to `time`, to recover from a record that was dated far ahead.
+    /// It does so once: later starts with the same `time` change nothing.
+    ///
+    /// A window that ends after `time` and has closed already can open again, and then gives a
+    /// second result for the records that come afterwards.
+    pub fn reset_watermarks(mut self, time: Timestamp) -> Self {
+        self.0.steps.reset_watermarks = Some(time);
+        self
+    }
+
+    /// Gets past output that an outside system refuses for good, such as a row against a constraint.
+    ///
+    /// If the job resumes from `checkpoint`, which [the error](Error::unpublished_checkpoint) names,
+    /// each commit in it that its sink fails to publish is written to a file in `folder` instead.
+    /// That is all that one worker wrote between two barriers, good rows too. Output of other
+    /// checkpoints is never set aside, so the option is harmless afterwards.
+    pub fn set_aside(mut self, checkpoint: CheckpointId, folder: impl Into<PathBuf>) -> Self {
+        self.0.steps.set_aside = Some(SetAside { checkpoint, folder: folder.into() });
+        self
+    }
+
+    /// How long a stop may take before the job gives it up and fails, which loses nothing: 10
+    /// minutes by default. The time in which a savepoint is copied does not count. The job can end
+    /// only once no step's own code blocks a worker.
+    pub fn stop_timeout(self, stop_timeout: Duration) -> Self {
+        Self(Config { stop_timeout, ..self.0 })
     }
 
     /// Whether the job starts again by itself after a failure. By default it does not.
@@ -172,7 +192,7 @@ impl JobBuilder {
         let config = self.0;
         let require =
             |holds: bool, message: &str| if holds { Ok(()) } else { Err(Error::usage(message)) };
-        require(!config.name.is_empty(), "the job's name is empty")?;
+        require(!config.steps.job.is_empty(), "the job's name is empty")?;
         match &config.location {
             None => require(false, "the job has no checkpoint location")?,
             Some(Location::Named(name)) => drop(location_text("checkpoint", name)?),
@@ -186,39 +206,11 @@ impl JobBuilder {
             "the checkpoint interval must be above 0",
         )?;
         require(!config.timeout.is_zero(), "the checkpoint timeout must be above 0")?;
+        require(!config.stop_timeout.is_zero(), "the stop timeout must be above 0")?;
         require((1..=64).contains(&config.concurrent), "concurrent checkpoints must be 1 to 64")?;
         require(config.retain > 0, "at least 1 checkpoint must be retained")?;
         require((1..=MAX_WORKERS).contains(&config.workers), "workers must be 1 to 1024")?;
         config.processes.iter().try_for_each(Processes::check)?;
         Ok(Job::new(config))
-    }
-}
-
-/// A location is a path or a URL that this build can open, and is kept in checkpoints as text.
-pub(super) fn location_text(of: &str, location: &OsStr) -> Result<String, Error> {
-    let wrong = |how: String| Err(Error::usage(format!("the {of} location {how}")));
-    match location.to_str() {
-        Some("") => wrong("is empty".to_owned()),
-        Some(text) => match holdpoint_storage::open(text) {
-            Ok(_) => Ok(text.to_owned()),
-            Err(error) => wrong(format!("is wrong: {error}")),
-        },
-        None => wrong(format!("{location:?} is not UTF-8")),
-    }
-}
-
-impl Config {
-    pub(crate) fn total_workers(&self) -> NonZeroU32 {
-        let processes =
-            self.processes.as_ref().map_or(1, |processes| processes.settings.hosts.len());
-        NonZeroU32::new((self.workers * processes) as u32).expect("checked when the job was built")
-    }
-
-    pub(crate) fn process(&self) -> usize {
-        self.processes.as_ref().map_or(0, |processes| processes.settings.index)
-    }
-
-    pub(crate) fn local_workers(&self) -> Range<usize> {
-        self.process() * self.workers..(self.process() + 1) * self.workers
     }
 }

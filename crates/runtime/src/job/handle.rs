@@ -1,17 +1,16 @@
 use std::ffi::OsStr;
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
 
 use holdpoint_coordinator::Refusal;
 use holdpoint_core::CheckpointId;
 use holdpoint_driver::{Input, Reply, RequestError};
-use parking_lot::Mutex;
+use holdpoint_supervisor::Requests;
+use holdpoint_worker::api::{Error, ErrorKind};
+use holdpoint_worker::{Classify, describe};
 
-use super::Monitor;
-use super::builder::location_text;
-use crate::error::describe;
-use crate::signal::Signal;
-use crate::{Ending, Error, ErrorKind, Status};
+use super::Status;
+use super::config::location_text;
+use super::monitor::Monitor;
 
 /// Watches and steers a [`Job`](crate::Job) from any thread.
 ///
@@ -42,14 +41,15 @@ impl JobHandle {
         self.monitor.metrics()
     }
 
-    /// Asks the job to take a last checkpoint, publish its output and end. Returns at once.
+    /// Asks the job to take a last checkpoint, publish its output and end, within the
+    /// [stop timeout](crate::JobBuilder::stop_timeout). Returns at once.
     pub fn stop(&self) {
-        self.requests.change(|state| state.stop = true);
+        self.requests.stop();
     }
 
     /// Asks the job to end without a last checkpoint. Returns at once.
     pub fn cancel(&self) {
-        self.requests.change(|state| state.cancel = true);
+        self.requests.cancel();
     }
 
     /// Takes a checkpoint now, and waits until it is committed.
@@ -88,11 +88,7 @@ impl JobHandle {
         };
         let (answer, answered) = mpsc::channel();
         let request = request(Reply::new(move |result| drop(answer.send(result))));
-        if self
-            .requests
-            .change(|state| state.queue.as_mut().map(|queue| queue.push(request)))
-            .is_none()
-        {
+        if !self.requests.ask(request) {
             return Err(not_running());
         }
         let result = answered.recv().map_err(|_| not_running())?;
@@ -103,65 +99,5 @@ impl JobHandle {
             }
             _ => Error::new(ErrorKind::Checkpoint, describe(&error)),
         })
-    }
-}
-
-/// What users have asked for, until the supervisor takes it.
-pub(super) struct Requests {
-    pub(super) signal: Signal,
-    state: Mutex<State>,
-}
-
-struct State {
-    /// `None` once nobody will answer. Each entry has a caller who waits, which bounds it.
-    queue: Option<Vec<Input>>,
-    stop: bool,
-    cancel: bool,
-}
-
-impl Default for Requests {
-    fn default() -> Self {
-        let state = State { queue: Some(Vec::new()), stop: false, cancel: false };
-        Self { signal: Signal::default(), state: Mutex::new(state) }
-    }
-}
-
-impl Requests {
-    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.state.lock());
-        self.signal.raise();
-        result
-    }
-
-    /// How the user wants the job to end, if they do. The wish outlasts a restart.
-    pub(super) fn ending(&self) -> Option<Ending> {
-        let state = self.state.lock();
-        state.cancel.then_some(Ending::Canceled).or(state.stop.then_some(Ending::Stopped))
-    }
-
-    pub(super) fn take(&self) -> Vec<Input> {
-        self.state.lock().queue.as_mut().map(std::mem::take).unwrap_or_default()
-    }
-
-    /// Fails every request, now and later.
-    pub(super) fn close(&self) {
-        let unanswered = self.state.lock().queue.take();
-        drop(unanswered);
-    }
-
-    /// Waits for `delay`, or until the user wants the job to end.
-    pub(super) fn pause(&self, delay: Duration) -> Option<Ending> {
-        let started = Instant::now();
-        while self.ending().is_none() && started.elapsed() < delay {
-            self.signal
-                .wait(delay.saturating_sub(started.elapsed()).min(Duration::from_secs(3600)));
-        }
-        self.ending()
-    }
-}
-
-impl std::fmt::Debug for Requests {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Requests").field("ending", &self.ending()).finish_non_exhaustive()
     }
 }

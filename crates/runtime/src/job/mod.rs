@@ -1,55 +1,45 @@
 //! A job as its user holds it: built, run, asked for things, and restarted.
 
-mod attempt;
 mod builder;
-mod claims;
-mod engine;
-mod gauges;
+mod config;
 mod handle;
+mod host;
+mod links;
 mod metrics;
 mod monitor;
-mod restart;
+mod processes;
 mod status;
 mod summary;
-mod watch;
+mod threads;
 
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::thread;
 use std::time::Instant;
 
-pub(crate) use builder::Config;
 pub use builder::JobBuilder;
-pub(crate) use gauges::StepGauges;
 pub use handle::JobHandle;
-pub(crate) use monitor::Monitor;
-pub use restart::RestartPolicy;
-pub use status::{Incident, Phase, Status, StepStatus};
-pub use summary::{Ending, Summary};
+use holdpoint_mesh::Mesh;
+use holdpoint_streams::Flow;
+use holdpoint_supervisor::{Ending, supervise};
+use holdpoint_worker::api::Error;
+use holdpoint_worker::{Classify, Outline};
+pub use processes::Processes;
+pub use status::{Incident, Status};
+pub use summary::Summary;
 
-use self::claims::Claims;
-use self::handle::Requests;
-use crate::cluster::{Mesh, Stopped, mesh_error};
-use crate::flow::{Graph, Outline};
-use crate::signal::Signal;
-use crate::worker::Reactor;
-use crate::{Error, Flow};
+use self::config::Config;
+use self::host::{Build, ThisProcess};
+use self::links::Links;
+use self::monitor::Monitor;
+use self::processes::mesh_error;
+use crate::reactor::Reactor;
 
 /// A stream processing job with checkpoints. It resumes from the last one whenever it is run.
 #[derive(Debug)]
 pub struct Job {
-    config: Arc<Config>,
+    config: Config,
     handle: JobHandle,
-}
-
-/// A job whose steps are known.
-pub(crate) struct Prepared {
-    pub(crate) config: Arc<Config>,
-    pub(crate) outline: Outline,
-    pub(crate) monitor: Arc<Monitor>,
-    pub(crate) signal: Signal,
-    requests: Arc<Requests>,
-    claims: Arc<Claims>,
 }
 
 impl Job {
@@ -58,9 +48,9 @@ impl Job {
         JobBuilder::new(name.into())
     }
 
-    pub(crate) fn new(config: Config) -> Self {
+    fn new(config: Config) -> Self {
         let handle = JobHandle::new(Monitor::new(&config));
-        Self { config: Arc::new(config), handle }
+        Self { config, handle }
     }
 
     /// A way to watch, checkpoint and stop the job from other threads.
@@ -76,23 +66,41 @@ impl Job {
     /// This blocks the calling thread. In an async program, call it from `spawn_blocking`.
     ///
     /// # Errors
-    /// The failure that ended the job, once the [`RestartPolicy`] has given up. Nothing is lost:
+    /// The failure that ended the job, once the [`RestartPolicy`](crate::RestartPolicy) has given up. Nothing is lost:
     /// the next run resumes from the last checkpoint.
     pub fn run(self, build: impl Fn(&Flow) + Sync) -> Result<Summary, Error> {
-        let _span = tracing::info_span!("job", name = self.config.name).entered();
+        let _span = tracing::info_span!("job", name = self.config.steps.job).entered();
         let started = Instant::now();
-        let ending = outline(&build).and_then(|outline| self.prepare(outline)?.supervise(&build));
+        let ending = outline(&build).and_then(|outline| self.supervise(&outline, &build));
         self.handle.monitor.end(&ending);
         Ok(Summary::new(ending?, &self.handle.status(), started.elapsed()))
     }
 
-    pub(crate) fn prepare(&self, outline: Outline) -> Result<Prepared, Error> {
+    /// On a thread of its own, because the caller's may belong to an async runtime.
+    fn supervise(&self, outline: &Outline, build: Build<'_>) -> Result<Ending, Error> {
         outline.check()?;
-        let JobHandle { monitor, requests } = self.handle();
-        monitor.set_steps(&outline, self.config.local_workers().len());
-        let signal = requests.signal.clone();
-        let (config, claims) = (Arc::clone(&self.config), Arc::new(Claims::new()));
-        Ok(Prepared { config, outline, monitor, signal, requests, claims })
+        let (config, JobHandle { monitor, requests }) = (&self.config, &self.handle);
+        let job = config.assignment(outline.clone());
+        monitor.watch(Arc::clone(&job.gauges));
+        let open = |it: Processes| Mesh::open(it.settings, config.facts(outline), requests.waker());
+        let mesh = config.processes.clone().map(open).transpose().map_err(mesh_error)?;
+        let span = tracing::Span::current();
+        thread::scope(|scope| {
+            let supervisor =
+                thread::Builder::new().name("holdpoint".into()).spawn_scoped(scope, move || {
+                    let (_span, links) = (span.enter(), Links::new(mesh));
+                    let mut process =
+                        ThisProcess { config, outline, monitor, build, scope, links, run: None };
+                    pollster::block_on(supervise(
+                        &mut process,
+                        job,
+                        config.supervisor_settings(),
+                        requests,
+                    ))
+                });
+            let ended = supervisor.map_err(|cause| Error::system("start a thread", &cause))?.join();
+            ended.map_err(|panic| Error::panicked("the supervisor", &*panic))?
+        })
     }
 }
 
@@ -101,68 +109,12 @@ fn outline(build: &dyn Fn(&Flow)) -> Result<Outline, Error> {
     let reactor = Reactor::new()?;
     let tokio = reactor.handle();
     let _context = tokio.enter();
-    catch_unwind(AssertUnwindSafe(|| Graph::build(build).outline))
+    catch_unwind(AssertUnwindSafe(|| holdpoint_streams::build(build).outline))
         .map_err(|panic| Error::panicked("building the job", &*panic))
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
         self.handle.requests.close();
-    }
-}
-
-impl Prepared {
-    fn supervise(&self, build: &(dyn Fn(&Flow) + Sync)) -> Result<Ending, Error> {
-        let mesh = self.config.processes.clone().map(|processes| {
-            Mesh::open(processes.settings, self.facts(), self.signal.waker()).map_err(mesh_error)
-        });
-        let (mesh, mut failures) = (mesh.transpose()?, 0);
-        loop {
-            let (started, before) = (Instant::now(), self.monitor.status().checkpoints);
-            match attempt::run(self, mesh.as_ref(), build) {
-                Stopped::Ended(ending) => return Ok(ending),
-                Stopped::PeerLost(cause) => self.monitor.restart(cause),
-                Stopped::Failed(error) => {
-                    // Time spent waiting for checkpoints that all fail is no sign of health.
-                    let after = self.monitor.status().checkpoints;
-                    let was_well =
-                        after.committed > before.committed || after.failed == before.failed;
-                    let well_for = was_well.then(|| started.elapsed());
-                    let delay = self.config.restart.after_failure(&mut failures, well_for);
-                    let Some(delay) = delay.filter(|_| !error.is_permanent()) else {
-                        return Err(error.with_way_back());
-                    };
-                    self.monitor.restart(error.to_string());
-                    match self.requests.pause(delay) {
-                        Some(Ending::Canceled) => return Ok(Ending::Canceled),
-                        // A stop promises a last checkpoint, and there was none.
-                        Some(_) => return Err(error),
-                        None => {}
-                    }
-                }
-            }
-        }
-    }
-
-    /// What must be the same in every process.
-    fn facts(&self) -> BTreeMap<String, String> {
-        let config = &self.config;
-        let processes = config.processes.as_ref().map(|processes| &processes.settings);
-        let steps = self.outline.steps.iter().map(|(name, kind)| format!("{kind} {name}"));
-        let facts = [
-            ("the holdpoint version", env!("CARGO_PKG_VERSION").to_owned()),
-            ("the job's name", config.name.clone()),
-            ("the list of hosts", processes.map(|all| all.hosts.join(",")).unwrap_or_default()),
-            (
-                "the peer timeout",
-                processes.map(|all| format!("{:?}", all.timeout)).unwrap_or_default(),
-            ),
-            ("the number of workers", config.workers.to_string()),
-            ("the list of steps", steps.collect::<Vec<_>>().join(", ")),
-            ("the order of all operations", self.outline.shape.join(", ")),
-        ];
-        let settings = config.settings.iter();
-        let settings = settings.map(|(name, value)| (format!("setting `{name}`"), value.clone()));
-        facts.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(settings).collect()
     }
 }

@@ -1,22 +1,23 @@
 use std::sync::Arc;
 
 use holdpoint_coordinator::CheckpointStats;
-use holdpoint_core::Clock;
+use holdpoint_core::{Clock, SystemClock};
 use holdpoint_driver::Plan;
-use holdpoint_mailbox_batching::MailboxStats;
+use holdpoint_supervisor::{Ending, News, Phase};
+use holdpoint_worker::Gauges;
+use holdpoint_worker::api::Error;
 use parking_lot::Mutex;
 
+use super::config::Config;
 use super::metrics::{self, Metrics};
-use super::{Config, StepGauges};
-use crate::flow::Outline;
-use crate::{Ending, Error, Incident, Phase, Status, StepStatus};
+use super::{Incident, Status};
 
+const NOTES: usize = 256;
 const INCIDENTS: usize = 32;
 
 /// Gathers what happens to a job, across restarts, into its [`Status`] and its log.
 #[derive(Debug)]
-pub(crate) struct Monitor {
-    clock: Arc<dyn Clock>,
+pub(super) struct Monitor {
     metrics: Metrics,
     state: Mutex<State>,
 }
@@ -24,47 +25,46 @@ pub(crate) struct Monitor {
 #[derive(Debug, Default)]
 struct State {
     status: Status,
-    /// By step, then by worker.
-    gauges: Vec<Vec<Arc<StepGauges>>>,
-    mail: Vec<(u64, u64)>,
+    gauges: Arc<Gauges>,
     has_started: bool,
 }
 
 impl Monitor {
     pub(super) fn new(config: &Config) -> Self {
         let status = Status {
-            job: config.name.clone(),
-            started_at: config.clock.now(),
+            job: config.steps.job.clone(),
+            started_at: SystemClock.now(),
             workers: config.workers,
             ..Status::default()
         };
         Self {
-            clock: Arc::clone(&config.clock),
             metrics: Metrics::default(),
             state: Mutex::new(State { status, ..State::default() }),
         }
     }
 
-    pub(super) fn set_steps(&self, outline: &Outline, workers: usize) {
-        let state = &mut *self.state.lock();
-        for (name, kind) in &outline.steps {
-            let (name, kind) = (name.clone(), *kind);
-            state.status.steps.push(StepStatus { name, kind, ..StepStatus::default() });
-            state.gauges.push((0..workers).map(|_| Arc::new(StepGauges::new())).collect());
+    pub(super) fn watch(&self, gauges: Arc<Gauges>) {
+        self.state.lock().gauges = gauges;
+    }
+
+    pub(super) fn observe(&self, news: News<'_>) {
+        match news {
+            News::Phase(phase) => self.set_phase(phase),
+            News::Starting(plan) => self.start(plan),
+            News::Checkpoint(stats) => self.checkpoint(stats),
+            News::Cleaner(backlog, failures) => self.cleaner(backlog, failures),
+            News::Restarting(cause) => self.restart(cause),
+            News::Note(note) => {
+                let notes = &mut self.state.lock().status.notes;
+                if notes.len() < NOTES && !notes.contains(&note) {
+                    notes.push(note);
+                }
+            }
         }
-        state.mail = vec![(0, 0); workers];
-    }
-
-    pub(crate) fn gauges(&self, step: usize, local_worker: usize) -> Arc<StepGauges> {
-        Arc::clone(&self.state.lock().gauges[step][local_worker])
-    }
-
-    pub(crate) fn set_mail(&self, local_worker: usize, stats: MailboxStats) {
-        self.state.lock().mail[local_worker] = (stats.batches, stats.callbacks);
     }
 
     /// The supervisor repeats the phase at each tick, which keeps the metrics fresh.
-    pub(super) fn set_phase(&self, phase: Phase) {
+    fn set_phase(&self, phase: Phase) {
         let old = std::mem::replace(&mut self.state.lock().status.phase, phase.clone());
         let has_changed = old != phase;
         if let (Phase::WaitingForPeers(missing), true) = (&phase, has_changed) {
@@ -75,7 +75,7 @@ impl Monitor {
         }
     }
 
-    pub(super) fn start(&self, plan: &Plan) {
+    fn start(&self, plan: &Plan) {
         let checkpoint = plan.restored.as_ref().map(|checkpoint| checkpoint.id);
         tracing::info!(epoch = %plan.epoch, checkpoint = checkpoint.map(|id| id.get()), "starting");
         let state = &mut *self.state.lock();
@@ -85,18 +85,18 @@ impl Monitor {
         }
     }
 
-    pub(super) fn checkpoint(&self, stats: CheckpointStats) {
+    fn checkpoint(&self, stats: CheckpointStats) {
         let job = self.state.lock().status.job.clone();
         self.metrics.checkpoint(&job, &stats);
         self.state.lock().status.checkpoints.record(stats);
     }
 
-    pub(super) fn cleaner(&self, backlog: usize, failures: u64) {
+    fn cleaner(&self, backlog: usize, failures: u64) {
         let status = &mut self.state.lock().status;
         (status.cleaner_backlog_files, status.cleaner_failures) = (backlog, failures);
     }
 
-    pub(super) fn restart(&self, cause: String) {
+    fn restart(&self, cause: String) {
         tracing::warn!("restarting from the last checkpoint: {cause}");
         self.state.lock().status.restarts += 1;
         self.stop(Phase::Restarting, Some(cause));
@@ -113,9 +113,9 @@ impl Monitor {
 
     fn stop(&self, phase: Phase, cause: Option<String>) {
         let State { status, gauges, .. } = &mut *self.state.lock();
-        gauges.iter().flatten().for_each(|gauges| gauges.stop());
+        gauges.stop(SystemClock.elapsed());
         status.phase = phase;
-        status.incidents.extend(cause.map(|cause| Incident { time: self.clock.now(), cause }));
+        status.incidents.extend(cause.map(|cause| Incident { time: SystemClock.now(), cause }));
         status.incidents.drain(..status.incidents.len().saturating_sub(INCIDENTS));
     }
 
@@ -126,12 +126,9 @@ impl Monitor {
     pub(super) fn status(&self) -> Status {
         let state = self.state.lock();
         let mut status = state.status.clone();
-        status.taken_at = self.clock.now();
-        for (step, gauges) in status.steps.iter_mut().zip(&state.gauges) {
-            gauges.iter().for_each(|gauges| gauges.add_to(step));
-        }
-        status.mailbox_mails = state.mail.iter().map(|mail| mail.0).sum();
-        status.mailbox_callbacks = state.mail.iter().map(|mail| mail.1).sum();
+        status.taken_at = SystemClock.now();
+        status.steps = state.gauges.steps(SystemClock.elapsed());
+        [status.mailbox_mails, status.mailbox_callbacks] = state.gauges.mail();
         status
     }
 }

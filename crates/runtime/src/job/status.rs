@@ -1,28 +1,7 @@
-use std::time::Duration;
-
 use holdpoint_coordinator::Statistics;
 use holdpoint_core::{CheckpointId, Timestamp};
-
-use crate::{Ending, StepKind};
-
-/// What a job is doing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Phase {
-    /// Reading its checkpoints and restoring state.
-    #[default]
-    Starting,
-    /// Waiting for the processes with these indexes.
-    WaitingForPeers(Vec<usize>),
-    /// Processing records.
-    Running,
-    /// Waiting to start again after a failure.
-    Restarting,
-    /// Over.
-    Ended(Ending),
-    /// Over, for the reason in the last incident.
-    Failed,
-}
+use holdpoint_supervisor::Phase;
+use holdpoint_worker::api::{StepKind, StepStatus};
 
 /// Something that stopped the job, for a while or for good.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +30,7 @@ pub struct Status {
     pub workers: usize,
     /// The checkpoint from which it first resumed, if it did not start afresh.
     pub resumed_from: Option<CheckpointId>,
-    /// What the user should know of how it started, such as state that was dropped.
+    /// What the user should know, such as state that was dropped or a watermark far ahead.
     pub notes: Vec<String>,
     /// How often it started again by itself.
     pub restarts: u64,
@@ -82,31 +61,4 @@ impl Status {
     pub fn progress(&self) -> Option<(u64, u64)> {
         self.steps.iter().filter_map(|step| step.progress).reduce(|a, b| (a.0 + b.0, a.1 + b.1))
     }
-}
-
-/// One step, over all of this process's workers.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct StepStatus {
-    /// Its name.
-    pub name: String,
-    /// What it is.
-    pub kind: StepKind,
-    /// How many records it took.
-    pub records_in: u64,
-    /// How many it emitted.
-    pub records_out: u64,
-    /// How many came too late for their windows.
-    pub late_records: u64,
-    /// The time that workers spent in it, added up.
-    pub busy: Duration,
-    /// The time in which it could not emit because a later step was behind, added up.
-    pub backpressured: Duration,
-    /// The lowest watermark of the workers that have one, unless the input has ended.
-    pub watermark: Option<Timestamp>,
-    /// For a source, how much of its input is read and how much there is, in its own unit.
-    pub progress: Option<(u64, u64)>,
-    /// The longest that a worker spent on one piece of checkpoint or expiry work, between the last
-    /// two barriers.
-    pub longest_pause: Duration,
 }

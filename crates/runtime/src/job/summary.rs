@@ -1,24 +1,9 @@
 use std::time::Duration;
 
 use holdpoint_core::CheckpointId;
-use serde::{Deserialize, Serialize};
+use holdpoint_supervisor::Ending;
 
-use crate::Status;
-
-/// How a job ended, when it did not fail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Ending {
-    /// All input was read, and all output is published.
-    Finished,
-    /// An earlier run had finished, so this one wrote nothing.
-    AlreadyFinished,
-    /// It was stopped at a last checkpoint, whose output is published. Windows are left open.
-    Stopped,
-    /// It was canceled, or stopped before it had started, and took no last checkpoint.
-    Canceled,
-}
+use super::Status;
 
 /// What one call of [`Job::run`](crate::Job::run) did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,7 +21,7 @@ pub struct Summary {
     pub resumed_from: Option<CheckpointId>,
     /// How often it started again by itself.
     pub restarts: u64,
-    /// What the user should know of how it started, such as state that was dropped.
+    /// What the user should know, such as state that was dropped or a watermark far ahead.
     pub notes: Vec<String>,
 }
 

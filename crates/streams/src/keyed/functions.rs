@@ -1,0 +1,115 @@
+//! The keyed operators that are a closure over one value for each key.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use holdpoint_core::Timestamp;
+use holdpoint_keyed_state::{Data, Key};
+use holdpoint_worker::api::{BoxError, Output};
+
+use super::{KeyScope, KeyedOperator, ValueState};
+
+/// What the closure of [`KeyedStream::process`](crate::KeyedStream::process) emits into.
+pub struct KeyedOutput<'a, K, O> {
+    key: &'a K,
+    out: &'a mut Output<O>,
+    failure: Option<BoxError>,
+    remove: bool,
+}
+
+impl<'a, K, O> KeyedOutput<'a, K, O> {
+    /// Sends `record` on.
+    #[inline]
+    pub fn emit(&mut self, record: O) {
+        self.out.emit(record);
+    }
+
+    /// The key at hand.
+    pub fn key(&self) -> &'a K {
+        self.key
+    }
+
+    /// The event time of the record at hand, if it has one.
+    pub fn time(&self) -> Option<Timestamp> {
+        self.out.time()
+    }
+
+    /// Frees this key's state once the closure returns. Its next record starts from the default.
+    pub fn remove_state(&mut self) {
+        self.remove = true;
+    }
+
+    /// Fails the job once the closure returns.
+    pub fn fail(&mut self, error: impl Into<BoxError>) {
+        self.failure.get_or_insert_with(|| error.into());
+    }
+}
+
+impl<K, O> fmt::Debug for KeyedOutput<'_, K, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedOutput").finish_non_exhaustive()
+    }
+}
+
+pub(super) struct Process<S, O, F> {
+    pub(super) state: ValueState<S>,
+    pub(super) function: F,
+    pub(super) output: PhantomData<O>,
+}
+
+impl<K: Key, T, S: Data + Default, O: 'static, F> KeyedOperator<K, T> for Process<S, O, F>
+where
+    F: FnMut(T, &mut S, &mut KeyedOutput<'_, K, O>) + 'static,
+{
+    type Output = O;
+
+    #[inline(always)]
+    fn process(
+        &mut self,
+        record: T,
+        scope: &mut KeyScope<'_, K>,
+        out: &mut Output<O>,
+    ) -> Result<(), BoxError> {
+        let mut out = KeyedOutput { key: scope.key(), out, failure: None, remove: false };
+        (self.function)(record, self.state.get_or_default(scope)?, &mut out);
+        if out.remove {
+            self.state.remove(scope)?;
+        }
+        out.failure.map_or(Ok(()), Err)
+    }
+}
+
+pub(super) struct Fold<S, F> {
+    pub(super) state: ValueState<S>,
+    pub(super) function: F,
+}
+
+impl<K: Key, T, S: Data + Default + Clone, F> KeyedOperator<K, T> for Fold<S, F>
+where
+    F: FnMut(&mut S, T) + 'static,
+{
+    type Output = (K, S);
+
+    #[inline(always)]
+    fn process(
+        &mut self,
+        record: T,
+        scope: &mut KeyScope<'_, K>,
+        _: &mut Output<(K, S)>,
+    ) -> Result<(), BoxError> {
+        (self.function)(self.state.get_or_default(scope)?, record);
+        Ok(())
+    }
+
+    fn finish(
+        &mut self,
+        scope: &mut KeyScope<'_, K>,
+        out: &mut Output<(K, S)>,
+    ) -> Result<(), BoxError> {
+        let key = scope.key();
+        if let Some(value) = self.state.get(scope)? {
+            out.emit((key.clone(), value.clone()));
+        }
+        Ok(())
+    }
+}

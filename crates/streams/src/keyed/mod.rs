@@ -1,0 +1,19 @@
+//! Steps that keep state for each key.
+
+mod context;
+mod functions;
+mod keys;
+mod operator;
+mod scope;
+mod state;
+mod step;
+mod stream;
+
+pub use context::KeyedContext;
+pub use functions::KeyedOutput;
+pub(crate) use keys::Keys;
+pub use operator::{KeyedOperator, Timer};
+pub use scope::KeyScope;
+pub use state::{ListState, MapState, ValueState};
+pub use stream::KeyedStream;
+pub(crate) use stream::VALUE;

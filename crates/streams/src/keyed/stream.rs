@@ -1,0 +1,116 @@
+use std::fmt;
+use std::marker::PhantomData;
+
+use holdpoint_keyed_state::{Data, Key, StateSpec};
+use holdpoint_worker::Keyed;
+use holdpoint_worker::api::{BoxError, StepKind};
+
+use super::functions::{Fold, Process};
+use super::step::KeyedStep;
+use super::{KeyedContext, KeyedOperator, KeyedOutput};
+use crate::flow::{Either, Stream};
+
+/// The name of the one state that [`KeyedStream::process`] and [`KeyedStream::fold`] keep.
+pub(crate) const VALUE: &str = "value";
+
+/// Records of type `T` that are on the worker that owns their key, of type `K`.
+#[must_use = "the records of an unused stream are thrown away"]
+pub struct KeyedStream<K, T>(Stream<Keyed<K, T>>);
+
+impl<T: 'static> Stream<T> {
+    /// Sends the records of each key to one worker, where steps can keep state for that key.
+    pub fn key_by<K: Key>(self, mut key_of: impl FnMut(&T) -> K + 'static) -> KeyedStream<K, T>
+    where
+        T: Data,
+    {
+        KeyedStream::exchange(self, move |record| Keyed::new(key_of(&record), record))
+    }
+}
+
+impl<K: Key, V: Data> Stream<(K, V)> {
+    /// Like [`key_by`](Self::key_by) for pairs, without a copy of the key.
+    pub fn keyed(self) -> KeyedStream<K, V> {
+        KeyedStream::exchange(self, |(key, record)| Keyed::new(key, record))
+    }
+}
+
+impl<K: Key, T: Data> KeyedStream<K, T> {
+    fn exchange<I: 'static>(input: Stream<I>, key: impl FnMut(I) -> Keyed<K, T> + 'static) -> Self {
+        let (output, stream) = input.flow.stream(input.timed);
+        input.flow.add_node("key_by", holdpoint_worker::key_by(input.pipe, output, key));
+        Self(stream)
+    }
+}
+
+impl<K: Key, T: 'static> KeyedStream<K, T> {
+    /// Calls `function` with each record and its key's state, which starts as the default.
+    pub fn process<S: Data + Default, O: 'static>(
+        self,
+        name: &str,
+        function: impl FnMut(T, &mut S, &mut KeyedOutput<'_, K, O>) + 'static,
+    ) -> Stream<O> {
+        self.process_with(name, |state| state, function)
+    }
+
+    /// Like [`process`](Self::process), with a time to live or a migration that `spec` adds to the
+    /// state's description.
+    pub fn process_with<S: Data + Default, O: 'static>(
+        self,
+        name: &str,
+        spec: impl FnOnce(StateSpec<S>) -> StateSpec<S> + 'static,
+        function: impl FnMut(T, &mut S, &mut KeyedOutput<'_, K, O>) + 'static,
+    ) -> Stream<O> {
+        self.operator(name, |context| {
+            context.skip_finish();
+            let state = context.value(spec(StateSpec::new(VALUE)))?;
+            Ok(Process { state, function, output: PhantomData })
+        })
+    }
+
+    /// Folds each key's records into one value, and emits them all when the input has ended.
+    pub fn fold<S: Data + Default + Clone>(
+        self,
+        name: &str,
+        function: impl FnMut(&mut S, T) + 'static,
+    ) -> Stream<(K, S)> {
+        self.operator(name, |context| Ok(Fold { state: context.value(VALUE)?, function }))
+    }
+
+    /// Runs a [`KeyedOperator`], which `open` makes on each worker, declaring its state.
+    pub fn operator<O: KeyedOperator<K, T>>(
+        self,
+        name: &str,
+        open: impl FnOnce(&mut KeyedContext<'_, K>) -> Result<O, BoxError> + 'static,
+    ) -> Stream<O::Output> {
+        self.0.step(name, StepKind::Keyed, |context| KeyedStep::open(context, open))
+    }
+
+    /// Brings two streams to one step, where they share each key's state: the start of a join.
+    pub fn connect<U: 'static>(self, other: KeyedStream<K, U>) -> KeyedStream<K, Either<T, U>> {
+        let left = self.0.map(|keyed| keyed.map(Either::Left));
+        KeyedStream(left.merge(other.0.map(|keyed| keyed.map(Either::Right))))
+    }
+}
+
+impl<K, T> KeyedStream<K, T> {
+    /// Whether its records come from a source with an event time.
+    pub fn has_event_time(&self) -> bool {
+        self.0.timed
+    }
+
+    /// Has the job refuse to start, with `mistake` as its error, before it touches any checkpoint.
+    /// It is for a step whose options cannot work.
+    pub fn refuse(&self, mistake: impl Into<String>) {
+        self.0.flow.refuse(mistake.into());
+    }
+
+    pub(crate) fn into_records(self) -> Stream<Keyed<K, T>> {
+        self.0
+    }
+}
+
+impl<K, T> fmt::Debug for KeyedStream<K, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("KeyedStream").field(&self.0).finish()
+    }
+}

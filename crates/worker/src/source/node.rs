@@ -1,0 +1,282 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use holdpoint_coordinator::Barrier;
+use holdpoint_core::{CheckpointId, Timestamp};
+use parking_lot::Mutex;
+
+use super::awaited::{Awaited, OpenInputs, SavedInputs};
+use super::inputs::{Inputs, Seen, TimeRules};
+use super::pace::BatchSize;
+use super::{ReadStatus, Source, SourceContext, SourceOptions, SourceOutput, SourceReader};
+use crate::channels::Control;
+use crate::error::Error;
+use crate::node::{Next, Node, NodeResult, Notice, Unopened};
+use crate::records::{Batch, Element, Mark, Pipe};
+use crate::run::{RateLimit, StepGauges};
+use crate::scope::Scope;
+use crate::step::{Checkpointer, Checkpoints, StepContext, SyncPhase, WATERMARKS_RESET};
+
+const POSITIONS: &str = "positions";
+const INPUTS: &str = "inputs";
+const OPEN_INPUTS: &str = "open_inputs";
+
+/// How long a restored input may go undeclared before the job says that it holds time back.
+const AWAIT_SILENTLY: Duration = Duration::from_secs(30);
+
+/// Reads a source while the job has room, and starts each barrier on its way.
+pub struct SourceNode<S: Source> {
+    index: usize,
+    reading: Reading<S>,
+    checkpointer: Checkpointer,
+    gauges: Arc<StepGauges>,
+    output: Pipe<S::Record>,
+    mark: Mark,
+    size: BatchSize,
+    rate: Option<Arc<Mutex<RateLimit>>>,
+    state: State,
+    /// When to look for a restored input that still holds time back.
+    warn_at: Option<Duration>,
+}
+
+/// The part of a source that is saved.
+struct Reading<S: Source> {
+    reader: S::Reader,
+    out: SourceOutput<S::Record>,
+    watermarks_reset: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Reading,
+    /// Until this time, or until the worker's count of outside wake-ups is no longer this.
+    Waiting(Duration, u64),
+    Over,
+}
+
+impl<S: Source> SourceNode<S> {
+    /// Whether a source with these options stamps its records.
+    pub fn is_timed(options: &SourceOptions<S::Record>) -> bool {
+        options.event_time.is_some()
+    }
+
+    /// The node of the source with the index `index` in the outline.
+    pub fn unopened(
+        index: usize,
+        source: S,
+        options: SourceOptions<S::Record>,
+        output: Pipe<S::Record>,
+    ) -> Unopened {
+        Unopened::new(move |scope, _| Self::open(index, source, options, output, scope))
+    }
+
+    fn open(
+        index: usize,
+        source: S,
+        SourceOptions { event_time, rate }: SourceOptions<S::Record>,
+        output: Pipe<S::Record>,
+        scope: &mut Scope,
+    ) -> NodeResult<Self> {
+        let rules = event_time.as_ref().map(|time| time.rules).unwrap_or_default();
+        let (checkpointer, (reader, inputs)) = Checkpointer::open(index, scope, |step| {
+            let positions = step.saved().each::<Vec<_>>(POSITIONS, |_| true)?;
+            let positions = positions.into_iter().flat_map(|(_, positions)| positions).collect();
+            let inputs = restore_inputs(step, rules)?;
+            let mut context = SourceContext { step, in_order: rules.lateness.is_some() };
+            Ok((source.open(&mut context, positions)?, inputs))
+        })?;
+        let (run, now) = (Arc::clone(&scope.run), scope.now());
+        let rate = rate.map(|rate| {
+            let share = rate.get() as f64 * run.job.local.len() as f64 / run.workers() as f64;
+            let new = || Arc::new(Mutex::new(RateLimit::new(share, now)));
+            Arc::clone(run.rate_limits.lock().entry(index).or_insert_with(new))
+        });
+        if run.plan.finished {
+            scope.source_ended();
+        }
+        let warn_at = inputs.held_by().map(|_| now + AWAIT_SILENTLY);
+        let stamper = event_time.map(|time| time.stamper);
+        let out =
+            SourceOutput { batch: Batch::default(), limit: 0, inputs, stamper, progress: None };
+        Ok(Self {
+            index,
+            reading: Reading { reader, out, watermarks_reset: run.job.options.reset_watermarks },
+            checkpointer,
+            gauges: run.job.gauges.of(index, scope.local_index()),
+            output,
+            mark: Mark::START,
+            size: BatchSize::new(),
+            rate,
+            state: if run.plan.finished { State::Over } else { State::Reading },
+            warn_at,
+        })
+    }
+
+    fn read(&mut self, now: Duration, scope: &mut Scope) -> NodeResult<Next> {
+        let wakes = scope.alarm.wakes();
+        match self.state {
+            State::Over => return Ok(Next::Idle),
+            State::Waiting(until, seen) if now < until && seen == wakes => {
+                return Ok(Next::After(until - now));
+            }
+            _ => {}
+        }
+        let Reading { reader, out, .. } = &mut self.reading;
+        let wanted = self.size.next(now);
+        out.limit = match self.rate.as_ref().map(|rate| rate.lock().take(wanted, now)) {
+            Some(Err(wait)) => return Ok(Next::After(wait)),
+            Some(Ok(allowed)) => allowed,
+            None => wanted,
+        };
+        out.batch = Batch::with_capacity(out.limit, out.stamper.is_some());
+        out.inputs.before_read(|| scope.run.job.clock.now());
+        let status = reader.read(out)?;
+
+        let batch = out.take_batch();
+        if let Some(rate) = &self.rate {
+            rate.lock().settle(out.limit, batch.len());
+        }
+        self.size.read(batch.len(), now);
+        self.gauges.emitted(batch.len());
+        if let Some((done, total)) = out.progress.take() {
+            self.gauges.progressed(done, total);
+        }
+        self.output.push(Element::Records(batch));
+
+        let inputs = out.inputs.take_declared();
+        if !inputs.is_empty() {
+            scope.outbox.push(Control::Declared { step: self.index, inputs });
+        }
+        let mut mark = out.inputs.after_read(now, matches!(status, ReadStatus::Wait(_)));
+        self.state = match status {
+            ReadStatus::More => State::Reading,
+            ReadStatus::Wait(wait) => {
+                let wait = out.inputs.next_idle(now).map_or(wait, |idle| idle.min(wait));
+                let until = now.saturating_add(wait);
+                State::Waiting(self.warn_at.map_or(until, |at| at.min(until)), wakes)
+            }
+            ReadStatus::Blocked(wait) => State::Waiting(now.saturating_add(wait), wakes),
+            ReadStatus::End => {
+                mark = Mark::END;
+                scope.source_ended();
+                State::Over
+            }
+        };
+        if let Some(mark) = self.mark.advance(mark) {
+            self.gauges.reached(mark.watermark);
+            self.output.push(Element::Mark(mark));
+        }
+        self.warn_of_time(now, scope);
+        Ok(Next::Again)
+    }
+
+    fn warn_of_time(&mut self, now: Duration, Scope { run, .. }: &Scope) {
+        let (step, inputs) = (&run.job.outline.steps[self.index].0, &mut self.reading.out.inputs);
+        let Seen { watermark, too_far_ahead } = inputs.take_seen();
+        if let Some(watermark) = watermark {
+            run.check_watermark(step, watermark);
+        }
+        if let Some(time) = too_far_ahead {
+            run.warn(step, "max ahead", || {
+                let ahead = time.since(run.job.clock.now()).as_secs();
+                format!("a record is {ahead} s ahead of the clock, so it moved no watermark")
+            });
+        }
+        if self.warn_at.take_if(|at| *at <= now).is_some()
+            && let Some(input) = inputs.held_by()
+        {
+            let input = input.map_or("an input".to_owned(), |name| format!("the input `{name}`"));
+            run.warn(step, "awaited", || {
+                format!(
+                    "{input} was open at the checkpoint and has not been read since, so it holds \
+                     the watermark back; if it has gone, reset the watermarks"
+                )
+            });
+        }
+    }
+}
+
+fn restore_inputs(step: &StepContext, rules: TimeRules) -> Result<Inputs, Error> {
+    let (saved, mut inputs) = (step.saved(), BTreeMap::<u32, SavedInputs>::new());
+    let Some(lateness) = rules.lateness else {
+        return Ok(Inputs::new(rules, inputs, Awaited::default()));
+    };
+    for (worker, highest) in saved.each(INPUTS, |_| true)? {
+        inputs.entry(worker).or_default().highest = highest;
+    }
+    let times = inputs.values_mut().flat_map(|inputs| &mut inputs.highest).map(|(_, time)| time);
+    if let Some(to) = saved.reset_watermarks_to() {
+        // Nothing is awaited then, which is also the way past an input that has gone.
+        times.for_each(|time| *time = (*time).min(to + lateness));
+        step.run.warn(step.step(), "reset", || "its saved watermarks were reset".to_owned());
+    } else {
+        times.for_each(|time| step.run.check_watermark(step.step(), *time - lateness));
+        for (worker, open) in saved.each(OPEN_INPUTS, |_| true)? {
+            inputs.entry(worker).or_default().open = open;
+        }
+    }
+    let own = saved.has_same_workers().then_some(step.worker() as u32);
+    let awaited = Awaited::new(&inputs, own, step.workers());
+    Ok(Inputs::new(rules, inputs, awaited))
+}
+
+impl<S: Source> Node for SourceNode<S> {
+    fn run(&mut self, scope: &mut Scope) -> NodeResult<Next> {
+        let started = scope.now();
+        let blocked = self.state != State::Over && (!self.output.has_room() || scope.is_held());
+        let next = if blocked { Next::Idle } else { self.read(started, scope)? };
+        self.gauges.worked(started..scope.now(), blocked);
+        Ok(next)
+    }
+
+    fn trigger(&mut self, barrier: Barrier, scope: &Scope) -> NodeResult<()> {
+        if barrier.ending.is_some() {
+            self.state = State::Over;
+        }
+        self.checkpointer.checkpoint(&mut self.reading, barrier, scope)?;
+        self.output.push(Element::Barrier(barrier));
+        Ok(())
+    }
+
+    fn notice(&mut self, notice: Notice<'_>) -> NodeResult<()> {
+        if let Notice::Declared(step, inputs) = notice
+            && step == self.index
+        {
+            let was_held = self.reading.out.inputs.held_by().is_some();
+            self.reading.out.inputs.heard_of(inputs);
+            // The mark moves only with a read.
+            if was_held && matches!(self.state, State::Waiting(..)) {
+                self.state = State::Reading;
+            }
+        }
+        self.checkpointer.notice(&mut self.reading, notice)
+    }
+}
+
+impl<S: Source> Checkpoints for Reading<S> {
+    fn snapshot(&mut self, snapshot: &mut SyncPhase) -> NodeResult<()> {
+        let positions = self.reader.positions();
+        snapshot.count_entries(positions.len());
+        snapshot.save_section(POSITIONS, &positions)?;
+        let SavedInputs { highest, open } = self.out.inputs.saved();
+        if !highest.is_empty() {
+            snapshot.save_section(INPUTS, &highest)?;
+        }
+        if open != OpenInputs::default() {
+            snapshot.save_section(OPEN_INPUTS, &open)?;
+        }
+        if let Some(to) = self.watermarks_reset {
+            snapshot.save_section(WATERMARKS_RESET, &to)?;
+        }
+        self.reader.snapshot(snapshot)
+    }
+
+    fn committed(&mut self, id: CheckpointId) -> NodeResult<()> {
+        self.reader.committed(id)
+    }
+
+    fn aborted(&mut self, id: CheckpointId) {
+        self.reader.aborted(id);
+    }
+}
