@@ -37,11 +37,11 @@ pub(crate) fn run(arguments: &[String]) -> Result<()> {
 fn whole_workspace() -> Vec<Command> {
     vec![
         // Every `#[ignore]`d test is one that needs a server.
-        cargo("test --workspace --features kafka --tests -- --ignored"),
+        cargo("test --workspace --all-features --tests -- --ignored"),
         // These need none, but `cargo test --workspace` leaves their feature off. They are selected by
         // name, since selecting packages would build their dependencies again. Without
         // `--show-output`, rustdoc would compile all examples together before it selects any.
-        cargo("test --workspace --features kafka -- kafka --show-output"),
+        cargo("test --workspace --all-features -- kafka --show-output"),
     ]
 }
 

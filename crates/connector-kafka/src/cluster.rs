@@ -2,16 +2,16 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
+use holdpoint_kafka_client::{Fetcher, HIDDEN, Listener, Lookup, Secrets};
 use rdkafka::ClientConfig;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError as ClientError;
 
 use crate::error::KafkaError;
-use crate::listener::Listener;
-use crate::secrets::{HIDDEN, Secrets};
 
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
@@ -44,6 +44,15 @@ const REGISTRY_SETTINGS: [&str; 4] = [
 
 fn is_for_registry(key: &str) -> bool {
     key.starts_with("schema.registry.") || key.starts_with("basic.auth.")
+}
+
+/// Where a partition ends for a reader.
+#[derive(Clone, Copy)]
+pub(crate) enum Isolation {
+    /// Before the first open transaction.
+    Committed,
+    /// After the last record.
+    Uncommitted,
 }
 
 /// How to reach a Kafka cluster. It connects to nothing until a job opens a source or a sink.
@@ -126,12 +135,6 @@ impl Cluster {
         self.get(key).and_then(|value| value.parse().ok()).unwrap_or(default)
     }
 
-    pub(crate) fn without(&self, key: &str) -> Self {
-        let mut cluster = self.clone();
-        cluster.settings.remove(key);
-        cluster
-    }
-
     /// The patience for a first look at a topic.
     pub(crate) fn at_start(&self, is_restored: bool) -> Self {
         let limit = if is_restored { self.patience } else { Duration::from_secs(10) };
@@ -160,6 +163,30 @@ impl Cluster {
                 outcome => return outcome,
             }
         }
+    }
+
+    pub(crate) fn lookup(&self, isolation: Isolation) -> Result<Lookup, KafkaError> {
+        let level = match isolation {
+            Isolation::Committed => "read_committed",
+            Isolation::Uncommitted => "read_uncommitted",
+        };
+        // Without a group it looks for no coordinator, and closes at once.
+        let mut groupless = self.clone();
+        groupless.settings.remove("group.id");
+        let client = groupless.client(&[], &[("isolation.level", level)])?;
+        Ok(Lookup::new(client, self.call_timeout().min(Duration::from_secs(5))))
+    }
+
+    /// `defaults` must hold a `group.id`.
+    pub(crate) fn fetcher(
+        &self,
+        defaults: &[(&str, &str)],
+        waker: Option<Waker>,
+    ) -> Result<Fetcher, KafkaError> {
+        let defaults =
+            [defaults, &[("check.crcs", "true"), ("enable.auto.offset.store", "false")]].concat();
+        let fetcher = Fetcher::new(self.client(&defaults, &Fetcher::SETTINGS)?, waker);
+        fetcher.ok_or_else(|| KafkaError::setting("`group.id` is empty"))
     }
 
     /// A client with the user's settings over `defaults`, and `fixed` over those.

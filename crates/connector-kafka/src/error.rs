@@ -1,6 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use holdpoint_kafka_client::CallError;
 use holdpoint_runtime::{BoxError, Permanent};
 
 /// Why a source or a sink failed. No message holds a secret.
@@ -106,6 +107,15 @@ pub enum KafkaError {
         /// The broker's reason.
         cause: String,
     },
+    /// Output that was to be set aside could not be written. It is still in its checkpoint.
+    #[error("cannot set messages aside in {}", path.display())]
+    #[non_exhaustive]
+    SetAside {
+        /// The file.
+        path: PathBuf,
+        /// The cause.
+        source: io::Error,
+    },
     /// The schema registry refused, or gave no useful answer for as long as
     /// [`Cluster::patience`](crate::Cluster::patience).
     #[error("cannot {doing} in the schema registry at {url}: {cause}")]
@@ -134,5 +144,16 @@ impl KafkaError {
     /// As a step returns it, marked if a restart would not help.
     pub(crate) fn for_job(self) -> BoxError {
         if self.may_pass() { self.into() } else { Permanent::new(self).into() }
+    }
+}
+
+#[doc(hidden)]
+impl From<CallError> for KafkaError {
+    fn from(CallError { servers, doing, cause, is_refusal }: CallError) -> Self {
+        if is_refusal {
+            Self::Refused { servers, doing, cause }
+        } else {
+            Self::Unavailable { servers, doing, cause }
+        }
     }
 }

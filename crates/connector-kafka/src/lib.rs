@@ -33,16 +33,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod closing;
 mod cluster;
 mod error;
-mod ffi;
-mod listener;
-mod lookup;
 mod received;
 #[cfg(any(feature = "avro", feature = "protobuf"))]
 mod schema;
-mod secrets;
 mod sink;
 mod source;
 

@@ -1,10 +1,10 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use holdpoint_kafka_client::Fetched;
 use holdpoint_runtime::Timestamp;
 
 use crate::error::KafkaError;
-use crate::ffi::Fetched;
 
 /// Why a message could not be decoded through no fault of its own. Whatever the decoder then
 /// returns is ignored, so that no handling of errors can turn an outage into a bad record.

@@ -2,11 +2,28 @@ use std::fs::{self, File};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{self, Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 const START_LIMIT: Duration = Duration::from_secs(120);
+
+/// A loopback address that no other server of this process gets.
+///
+/// Its port is below those that the system hands out, since any connection or proxy could take one of
+/// those while the server is starting or stopped.
+pub(crate) fn free_address() -> io::Result<SocketAddr> {
+    const FIRST: u32 = 20_000;
+    const COUNT: u32 = 12_000;
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    let bind_next = |_| {
+        // Processes that run together mostly have close ids, and so start far apart.
+        let number = process::id() % COUNT * 101 + TRIED.fetch_add(1, Ordering::Relaxed);
+        TcpListener::bind((Ipv4Addr::LOCALHOST, (FIRST + number % COUNT) as u16)).ok()
+    };
+    (0..COUNT).find_map(bind_next).ok_or(io::ErrorKind::AddrInUse)?.local_addr()
+}
 
 /// A server process that keeps its address and its data across restarts.
 #[derive(Debug)]
@@ -42,7 +59,7 @@ impl Server {
             fs::remove_dir_all(&folder)?;
         }
         fs::create_dir_all(&data)?;
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let address = free_address()?;
         let command = describe(address, &data)?;
         Ok(Self { command, address, folder, is_ready, child: None })
     }

@@ -1,7 +1,7 @@
 use holdpoint_runtime::HistoryId;
 use serde::{Deserialize, Serialize};
 
-use super::marker::{Mark, Marker};
+use super::marker::{self, Mark, Marker};
 use super::messages::Messages;
 
 /// One worker's output for one checkpoint. It names its own topics and transactional id, so that it
@@ -31,6 +31,14 @@ pub(super) fn transactional_id(prefix: &str, worker: usize) -> String {
 }
 
 impl Commit {
+    pub(super) fn transactional_id(&self) -> String {
+        transactional_id(&self.id_prefix, self.worker)
+    }
+
+    pub(super) fn marker_key(&self) -> String {
+        marker::key(&self.transactional_id(), self.history)
+    }
+
     /// Whether the marker topic, which has this id and holds `found`, has lost markers, and so
     /// cannot say that this commit is unpublished.
     pub(super) fn has_lost_its_marker(
@@ -47,7 +55,6 @@ impl Commit {
 
 #[cfg(test)]
 mod kafka_tests {
-    use super::super::marker;
     use super::super::messages::MessageRef;
     use super::*;
 
@@ -75,8 +82,7 @@ mod kafka_tests {
             ..tombstone.clone()
         };
         assert_eq!(Vec::from_iter(commit.messages.iter()), [full, tombstone]);
-        let key = marker::key(&transactional_id(&commit.id_prefix, commit.worker), commit.history);
-        assert_eq!(key, "l-1-00000000000000ab");
+        assert_eq!(commit.marker_key(), "l-1-00000000000000ab");
         assert!(!commit.has_lost_its_marker(None, Some(&"any".into())));
     }
 }

@@ -7,16 +7,14 @@ use std::ops::Range;
 use std::time::Instant;
 
 use futures::executor::block_on;
+use holdpoint_kafka_client::{Event, Listener, Lookup, TopicInfo, is_outage};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::error::{KafkaError as ClientError, RDKafkaErrorCode as Code};
 
 use super::marker::Marker;
 use super::topic_settings::TopicSettings;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Isolation};
 use crate::error::KafkaError;
-use crate::ffi::{Event, Fetcher, TopicInfo};
-use crate::listener::{Listener, is_outage};
-use crate::lookup::{Isolation, Lookup};
 
 pub(super) const PARTITION: i32 = 0;
 
@@ -45,7 +43,8 @@ pub(super) fn prepare(
             let cause = "it deletes old records; set its cleanup.policy to compact";
             return Err(lookup
                 .listener()
-                .refused(&format!("keep markers in topic `{topic}`"), cause));
+                .refused(&format!("keep markers in topic `{topic}`"), cause)
+                .into());
         }
     }
     if found.replicas < replicas {
@@ -78,7 +77,7 @@ fn create(cluster: &Cluster, topic: &str, replicas: usize) -> Result<(), KafkaEr
         other => other,
     };
     let doing = format!("create the compacted topic `{topic}` for markers");
-    created.map_err(|error| admin.inner().context().explain(&doing, &error))
+    created.map_err(|error| admin.inner().context().explain(&doing, &error).into())
 }
 
 /// The newest marker with this key, and the topic's id. The earlier producers of such markers must
@@ -91,11 +90,11 @@ pub(super) fn read(
     let doing = format!("read what `{key}` has published from topic `{topic}`");
     // A reader of committed records is stopped by any open transaction, also another's that lies
     // before our marker. So only the end of all records shows that nothing is left to see.
-    let lookup = Lookup::new(cluster, Isolation::Uncommitted)?;
+    let lookup = cluster.lookup(Isolation::Uncommitted)?;
     let Some(found) = lookup.find(topic)? else {
         let cause = "the topic is gone, and the last checkpoint's output may have been published; to go \
                      on, create it again, compacted, and allow lost markers";
-        return Err(lookup.listener().unavailable(&doing, cause));
+        return Err(lookup.listener().unavailable(&doing, cause).into());
     };
     let (first, mut end) = lookup.ranges(&[(topic, PARTITION)])?[0];
     let cluster = cluster.clone().set("fetch.wait.max.ms", "10");
@@ -117,7 +116,7 @@ fn search(
     offsets: Range<i64>,
     doing: &str,
 ) -> Result<Option<Vec<u8>>, KafkaError> {
-    let mut fetcher = Fetcher::new(cluster, &[("group.id", key)], None)?;
+    let mut fetcher = cluster.fetcher(&[("group.id", key)], None)?;
     let started = fetcher.start(topic, PARTITION, offsets.start, None);
     started.map_err(|error| fetcher.listener().explain(doing, &error))?;
     let (mut newest, mut offset, mut moved) = (None, offsets.start, Instant::now());
@@ -135,7 +134,8 @@ fn search(
             {
                 return Err(fetcher
                     .listener()
-                    .explain(doing, &ClientError::MessageConsumption(trouble.code)));
+                    .explain(doing, &ClientError::MessageConsumption(trouble.code))
+                    .into());
             }
             // The marks that end transactions pass without an event.
             _ => fetcher.position(topic, PARTITION).map_or(0, |(offset, _)| offset),
@@ -144,7 +144,7 @@ fn search(
             (offset, moved) = (reached, Instant::now());
         } else if moved.elapsed() > cluster.call_timeout() {
             let cause = format!("an open transaction or an outage holds it at offset {offset}");
-            return Err(fetcher.listener().unavailable(doing, cause));
+            return Err(fetcher.listener().unavailable(doing, cause).into());
         }
     }
     Ok(newest)

@@ -14,6 +14,7 @@ mod options;
 mod producer;
 mod publisher;
 mod refusals;
+mod set_aside;
 mod topic_settings;
 mod transaction;
 mod writer;

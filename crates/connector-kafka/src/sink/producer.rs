@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use holdpoint_kafka_client::{Listener, is_bad_content, is_refusal};
 use holdpoint_runtime::HistoryId;
 use rdkafka::error::{KafkaError as ClientError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
@@ -14,7 +15,6 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 use super::marker::Marker;
 use crate::cluster::Cluster;
 use crate::error::KafkaError;
-use crate::listener::{Listener, is_bad_content, is_refusal};
 
 const RETRY_BACKOFF_MS: u64 = 250;
 
@@ -160,7 +160,9 @@ impl Producer {
         match number.zip(error.rdkafka_error_code()) {
             Some((number, code)) if is_bad_content(code) => Failure::Refused { number, code },
             _ => Failure::Other(
-                self.listener().explain(&format!("write to topic `{}`", topic_of(number)), error),
+                self.listener()
+                    .explain(&format!("write to topic `{}`", topic_of(number)), error)
+                    .into(),
             ),
         }
     }

@@ -1,20 +1,21 @@
 //! Sends each commit once, off the worker.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
 use std::{fmt, mem};
 
 use holdpoint_runtime::{BoxError, HistoryId, HookContext, HookError, Publisher, StepContext};
 
 use super::commit::{Commit, transactional_id};
-use super::marker::{self, Mark, Marker};
-use super::marker_topic;
+use super::marker::{Mark, Marker};
 use super::options::Options;
 use super::producer::{Failure, Producer};
 use super::refusals::Refusals;
 use super::transaction::{Experience, Transaction};
 use super::writer::{BacklogShare, Sealed};
+use super::{marker_topic, set_aside};
+use crate::cluster::Isolation;
 use crate::error::KafkaError;
-use crate::lookup::{Isolation, Lookup};
 
 /// The half of a [`KafkaSink`](crate::KafkaSink) that runs off the worker.
 pub struct KafkaPublisher {
@@ -74,22 +75,53 @@ impl KafkaPublisher {
         Ok(())
     }
 
-    /// Tries one transaction, and says whether all of the commit is now published.
-    fn publish_part(&mut self, commit: &Commit) -> Result<bool, KafkaError> {
+    /// The producer of a commit's transactional id, and how far that id has published.
+    fn take_marker(
+        &mut self,
+        commit: &Commit,
+        may_be_lost: bool,
+    ) -> Result<(Producer, Marker), KafkaError> {
         // After a rescale this worker answers for several ids. A transaction left open under one
         // would hold up the reading of another's marker, so all are fenced first.
         for worker in (self.worker..commit.workers).step_by(self.workers) {
             self.hold_producer(transactional_id(&commit.id_prefix, worker))?;
         }
-        let id = transactional_id(&commit.id_prefix, commit.worker);
-        let key = marker::key(&id, commit.history);
-        let mut producer = self.take_producer(&id)?;
+        let mut producer = self.take_producer(&commit.transactional_id())?;
         let marker = match producer.markers.get(&commit.history) {
             Some(known) => *known,
-            None => self.read_marker(&producer, commit, &key)?,
+            None => self.read_marker(&producer, commit, may_be_lost)?,
         };
         producer.markers.insert(commit.history, marker);
-        let Some(first) = marker.first_unsent(commit.mark) else {
+        Ok((producer, marker))
+    }
+
+    /// Tries one transaction, and says whether all of the commit is now published.
+    fn publish_part(&mut self, commit: &Commit) -> Result<bool, KafkaError> {
+        let (producer, marker) = self.take_marker(commit, self.options.allows_lost_markers)?;
+        self.send_part(commit, producer, marker.first_unsent(commit.mark))
+    }
+
+    /// Like [`publish_part`](Self::publish_part), but sends only the marker that says that all is out.
+    /// `keep` first gets the number of the first message that will then never be sent.
+    fn step_over(
+        &mut self,
+        commit: &Commit,
+        keep: impl FnOnce(usize) -> Result<(), KafkaError>,
+    ) -> Result<bool, KafkaError> {
+        let (producer, marker) = self.take_marker(commit, true)?;
+        let first = marker.first_unsent(commit.mark);
+        first.map_or(Ok(()), keep)?;
+        self.send_part(commit, producer, first.map(|_| commit.messages.len()))
+    }
+
+    fn send_part(
+        &mut self,
+        commit: &Commit,
+        mut producer: Producer,
+        first_unsent: Option<usize>,
+    ) -> Result<bool, KafkaError> {
+        let id = commit.transactional_id();
+        let Some(first) = first_unsent else {
             tracing::debug!(id, commit.mark.checkpoint, "this output was already published");
             self.producers.insert(id, producer);
             return Ok(true);
@@ -105,7 +137,7 @@ impl KafkaPublisher {
             first,
             sent: 0,
         };
-        let (outcome, sent) = (transaction.run(&key), transaction.sent);
+        let (outcome, sent) = (transaction.run(), transaction.sent);
         match outcome {
             Ok((marker, is_reusable)) => {
                 self.refusals.note_success();
@@ -128,21 +160,23 @@ impl KafkaPublisher {
         &self,
         producer: &Producer,
         commit: &Commit,
-        key: &str,
+        may_be_lost: bool,
     ) -> Result<Marker, KafkaError> {
         let (topic, checkpoint) = (&commit.marker_topic, commit.mark.checkpoint);
-        let (found, topic_id) = marker_topic::read(&self.options.cluster, topic, key)?;
+        let (found, topic_id) =
+            marker_topic::read(&self.options.cluster, topic, &commit.marker_key())?;
         if commit.has_lost_its_marker(found, topic_id.as_ref()) {
             let cause = format!(
                 "its markers were lost, and the output of checkpoint {checkpoint} may have been published"
             );
-            if !self.options.allows_lost_markers {
+            if !may_be_lost {
                 let cause = cause + "; allow lost markers to send it again";
                 return Err(producer
                     .listener()
-                    .refused(&format!("rely on topic `{topic}`"), cause));
+                    .refused(&format!("rely on topic `{topic}`"), cause)
+                    .into());
             }
-            tracing::warn!(topic, "sending output again, as {cause}");
+            tracing::warn!(topic, "going on, though {cause}");
         }
         Ok(found.unwrap_or_default())
     }
@@ -150,11 +184,11 @@ impl KafkaPublisher {
     fn start(&mut self) -> Result<(), KafkaError> {
         let Options { cluster, topic, marker_topic, dead_letter_topic, .. } = &self.options;
         let (lookup, at_start) =
-            (Lookup::new(cluster, Isolation::Committed)?, cluster.at_start(self.is_restored));
-        let replicas = at_start.persist(|| lookup.require(topic))?.replicas;
+            (cluster.lookup(Isolation::Committed)?, cluster.at_start(self.is_restored));
+        let replicas = at_start.persist(|| Ok(lookup.require(topic)?))?.replicas;
         dead_letter_topic
             .iter()
-            .try_for_each(|topic| at_start.persist(|| lookup.require(topic)).map(drop))?;
+            .try_for_each(|topic| at_start.persist(|| Ok(lookup.require(topic)?)).map(drop))?;
         self.marker_topic_id =
             cluster.persist(|| marker_topic::prepare(cluster, &lookup, marker_topic, replicas))?.id;
 
@@ -196,6 +230,13 @@ impl Publisher for KafkaPublisher {
 
     fn discard_stale(&mut self) -> Result<(), BoxError> {
         self.start().map_err(KafkaError::for_job)
+    }
+
+    fn set_aside(&mut self, commit: &Commit, folder: &Path) -> Result<(), BoxError> {
+        let cluster = self.options.cluster.clone();
+        let keep = |first| set_aside::write(commit, first, folder);
+        while !cluster.persist(|| self.step_over(commit, keep)).map_err(KafkaError::for_job)? {}
+        Ok(())
     }
 }
 

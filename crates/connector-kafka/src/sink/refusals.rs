@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
+use holdpoint_kafka_client::is_too_large;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::commit::Commit;
@@ -13,7 +14,6 @@ use super::messages::MessageRef;
 use super::options::Options;
 use super::topic_settings::TopicSettings;
 use crate::error::KafkaError;
-use crate::listener::is_too_large;
 
 const LEAST_BATCH_BYTES: usize = 128;
 

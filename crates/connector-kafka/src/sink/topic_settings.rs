@@ -2,11 +2,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::executor::block_on;
+use holdpoint_kafka_client::Listener;
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 
 use crate::cluster::Cluster;
 use crate::error::KafkaError;
-use crate::listener::Listener;
 
 /// A topic's settings. There are none if the cluster does not let this client ask.
 #[derive(Debug)]

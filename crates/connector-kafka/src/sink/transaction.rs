@@ -16,7 +16,7 @@ use super::messages::MessageRef;
 use super::options::Options;
 use super::producer::{Failure, Producer};
 use super::refusals::Refusals;
-use crate::lookup::{Isolation, Lookup};
+use crate::cluster::Isolation;
 
 const FIRST_ROUND_BYTES: usize = 64 << 10;
 const MOST_ROUND_BYTES: usize = 2 << 20;
@@ -46,7 +46,7 @@ pub(super) struct Transaction<'a> {
 
 impl Transaction<'_> {
     /// Gives the marker that it committed, and whether the producer may be used again.
-    pub(super) fn run(&mut self, marker_key: &str) -> Result<(Marker, bool), Failure> {
+    pub(super) fn run(&mut self) -> Result<(Marker, bool), Failure> {
         self.producer.begin().map_err(|error| self.failure(&error))?;
         self.send_messages()?;
         let next = self.first + self.sent;
@@ -54,7 +54,7 @@ impl Transaction<'_> {
             mark: self.commit.mark,
             messages: (next < self.commit.messages.len()).then_some(next),
         };
-        let is_reusable = self.finish(marker_key, marker).map_err(|error| self.failure(&error))?;
+        let is_reusable = self.finish(marker).map_err(|error| self.failure(&error))?;
         Ok((marker, is_reusable))
     }
 
@@ -99,8 +99,8 @@ impl Transaction<'_> {
     /// librdkafka would wait half a minute for a missing topic, and then not name it.
     fn require(&mut self, topic: &str) -> Result<(), Failure> {
         if !self.experience.existing_topics.contains(topic) {
-            let lookup = Lookup::new(&self.options.cluster, Isolation::Committed);
-            lookup.and_then(|lookup| lookup.require(topic)).map_err(Failure::Other)?;
+            let lookup = self.options.cluster.lookup(Isolation::Committed);
+            lookup.and_then(|lookup| Ok(lookup.require(topic)?)).map_err(Failure::Other)?;
             self.experience.existing_topics.insert(topic.to_owned());
         }
         Ok(())
@@ -124,8 +124,8 @@ impl Transaction<'_> {
         self.producer.send(letter.to_record(dead_letter_topic, number))
     }
 
-    fn finish(&self, key: &str, marker: Marker) -> KafkaResult<bool> {
-        let value = marker.to_json();
+    fn finish(&self, marker: Marker) -> KafkaResult<bool> {
+        let (key, value) = (self.commit.marker_key(), marker.to_json());
         let record = BaseRecord::with_opaque_to(&self.commit.marker_topic, usize::MAX);
         self.producer.send(
             record.partition(marker_topic::PARTITION).key(key.as_bytes()).payload(&value[..]),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use holdpoint_kafka_client::Fetcher;
 use holdpoint_runtime::{InputId, SourceOutput};
 use rdkafka::error::KafkaResult;
 
@@ -10,7 +11,6 @@ use super::options::Options;
 use super::position::{Gap, Position};
 use super::survey::{OffsetRange, Survey};
 use crate::error::KafkaError;
-use crate::ffi::Fetcher;
 
 /// A fetch is repeated within a second, so errors further apart than this are not one spell.
 const SPELL_OF_ERRORS: Duration = Duration::from_secs(10);

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use holdpoint_kafka_client::{Event, Fetcher, Place, Trouble, is_outage};
 use holdpoint_runtime::{
     BoxError, CheckpointId, InputId, ReadStatus, SourceOutput, SourceReader, StepContext,
     StepSnapshot,
@@ -17,10 +18,8 @@ use super::reporter::Reporter;
 use super::starting;
 use super::subscription::Subscription;
 use super::survey::{Surveyor, Surveys};
+use crate::cluster::Isolation;
 use crate::error::KafkaError;
-use crate::ffi::{Event, Fetcher, Place, Trouble};
-use crate::listener::is_outage;
-use crate::lookup::{Isolation, Lookup};
 use crate::received::{Interruption, Offer, Received};
 
 /// librdkafka and the surveys wake the worker, so this is only a safety net.
@@ -51,7 +50,7 @@ impl<T> Reader<T> {
         saved: &[Position],
     ) -> Result<Self, KafkaError> {
         let subscription = Subscription::new(&options, context.worker(), context.workers())?;
-        let lookup = Lookup::new(&options.cluster, Isolation::Committed)?;
+        let lookup = options.cluster.lookup(Isolation::Committed)?;
         let saved_topics = saved.iter().map(|position| &position.topic);
         let mut surveyor = Surveyor::new(lookup, subscription, &options, saved_topics);
         let at_start = options.cluster.at_start(context.is_restored());
@@ -64,7 +63,7 @@ impl<T> Reader<T> {
             ("queued.max.messages.kbytes", "16384"),
             ("fetch.queue.backoff.ms", "10"),
         ];
-        let fetcher = Fetcher::new(&options.cluster, &defaults, Some(context.waker()))?;
+        let fetcher = options.cluster.fetcher(&defaults, Some(context.waker()))?;
         let surveys = surveyor.spawn(&options, context.waker());
         let surveys = surveys
             .map_err(|error| fetcher.listener().unavailable("start a thread", error.to_string()))?;
@@ -85,7 +84,7 @@ impl<T> Reader<T> {
 
     fn explain(&self, topic: Option<&str>, error: &ClientError) -> KafkaError {
         let topic = topic.map_or_else(|| self.options.topics.join("`, `"), str::to_owned);
-        self.fetcher.listener().explain(&format!("read topic `{topic}`"), error)
+        self.fetcher.listener().explain(&format!("read topic `{topic}`"), error).into()
     }
 
     fn read_batch(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus, KafkaError> {
@@ -107,10 +106,12 @@ impl<T> Reader<T> {
                 out.end_input(input);
             }
             positions.into_iter().for_each(|position| self.partitions.add(position, out));
+            // They come from a survey, so a restored input that is not among them has gone, or is
+            // another worker's.
+            out.inputs_declared();
         }
         if let Some(survey) = survey {
             self.partitions.apply(&survey, &self.options, &mut self.fetcher, out)?;
-            out.inputs_declared();
         }
         self.selected = None;
         self.partitions

@@ -3,15 +3,14 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use holdpoint_kafka_client::{BackgroundClose, partition_list, serve_events};
 use holdpoint_runtime::CheckpointId;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::position::Position;
-use crate::closing::BackgroundClose;
 use crate::cluster::Cluster;
 use crate::error::KafkaError;
-use crate::{listener, lookup};
 
 /// How long a worker that ends waits for its last offsets to reach the group.
 const LAST_REPORT: Duration = Duration::from_secs(2);
@@ -36,11 +35,11 @@ impl Reporter {
         positions: impl Iterator<Item = &'a Position>,
     ) {
         let offsets = positions.map(|one| (&*one.topic, one.partition, Offset::Offset(one.offset)));
-        self.unreported.push_back((id, lookup::list(offsets)));
+        self.unreported.push_back((id, partition_list(offsets)));
     }
 
     pub(super) fn committed(&mut self, id: CheckpointId) {
-        listener::serve_events(&self.client);
+        serve_events(&self.client);
         let covered = self.unreported.partition_point(|(taken, _)| *taken <= id);
         let newest = self.unreported.drain(..covered).next_back();
         if let Some((_, offsets)) = newest.filter(|(_, offsets)| offsets.count() > 0)

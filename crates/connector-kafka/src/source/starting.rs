@@ -65,7 +65,7 @@ fn check_topics(
     saved_topics: &BTreeSet<&str>,
 ) -> Result<(), KafkaError> {
     let (listener, topics) = (surveyor.lookup.listener(), options.topics.join("`, `"));
-    let refuse = |cause| Err(listener.refused(&format!("resume topic `{topics}`"), cause));
+    let refuse = |cause| Err(listener.refused(&format!("resume topic `{topics}`"), cause).into());
     let (kept, dropped): (Vec<&str>, Vec<&str>) =
         saved_topics.iter().partition(|topic| surveyor.subscription.includes(topic));
     if let ([], [other, ..]) = (&*kept, &*dropped) {
@@ -74,7 +74,9 @@ fn check_topics(
         ));
     }
     if survey.topics.is_empty() && saved.is_empty() {
-        return Err(listener.unavailable(&format!("find topics like `{topics}`"), "none matches"));
+        return Err(listener
+            .unavailable(&format!("find topics like `{topics}`"), "none matches")
+            .into());
     }
     for topic in dropped {
         tracing::warn!(topic, "forgetting the offsets of a topic that the source no longer reads");

@@ -9,13 +9,12 @@ use std::task::Waker;
 use std::thread;
 use std::time::Instant;
 
+use holdpoint_kafka_client::{Lookup, TopicInfo};
 use parking_lot::Mutex;
 
 use super::options::Options;
 use super::subscription::Subscription;
 use crate::error::KafkaError;
-use crate::ffi::TopicInfo;
-use crate::lookup::Lookup;
 
 /// Listing every topic of a cluster is heavy, so only each tenth survey does.
 const SURVEYS_A_LISTING: u64 = 10;
@@ -88,7 +87,8 @@ impl Surveyor {
             let is_missing = |name: &&String| !topics.iter().any(|topic| topic.name == **name);
             return Err(self
                 .lookup
-                .missing(self.known.iter().find(is_missing).map_or("", |name| name)));
+                .missing(self.known.iter().find(is_missing).map_or("", |name| name))
+                .into());
         }
         let all = topics
             .iter()

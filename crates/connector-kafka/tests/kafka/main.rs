@@ -3,6 +3,7 @@
 //! Most tests share one broker. Those that inject faults reach it through a proxy of their own, and
 //! those that kill a broker or need other settings start one.
 
+mod conformance;
 mod job;
 mod pipe;
 mod publishing;
@@ -10,6 +11,7 @@ mod reading;
 mod routing;
 mod schemas;
 mod security;
+mod set_aside;
 mod settings;
 mod sink;
 mod source;

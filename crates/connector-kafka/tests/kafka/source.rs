@@ -246,14 +246,23 @@ fn count_in_windows(
     idle_after: Option<Duration>,
     closed: &Seen,
 ) -> impl Fn(&Flow) + use<> {
-    let (topic, closed) = (topic.clone(), closed.clone());
+    count_in_windows_of(&[topic], idle_after, closed)
+}
+
+fn count_in_windows_of(
+    topics: &[&Topic],
+    idle_after: Option<Duration>,
+    closed: &Seen,
+) -> impl Fn(&Flow) + use<> {
+    let (topics, closed) = (Vec::from_iter(topics.iter().copied().cloned()), closed.clone());
     move |flow| {
+        let all = topics[1..].iter().fold(source(&topics[0]), |all, topic| all.and(&topic.name));
         let mut time = EventTime::new(|&time: &u64| Timestamp::from_millis(time as i64))
             .lateness(Duration::ZERO);
         if let Some(after) = idle_after {
             time = time.idle_after(after);
         }
-        let keyed = flow.source_with("in", source(&topic), time).key_by(|_| 0_u8);
+        let keyed = flow.source_with("in", all, time).key_by(|_| 0_u8);
         let (windows, late) = keyed
             .tumbling(Duration::from_millis(100))
             .fold("count", |count: &mut u64, _| *count += 1);
@@ -271,6 +280,21 @@ fn each_partition_has_a_watermark_of_its_own() {
     topic.write(0, [10, 110, 950]);
     let job = runs.start(1, count_in_windows(&topic, None, &closed)).until_read(3);
     topic.write(1, [20, 120]);
+    job.until("a window closes", |_| !closed.sorted().is_empty()).stop();
+    assert_eq!(closed.sorted(), [2]);
+}
+
+#[test]
+#[ignore = "needs Kafka; run cargo xtask services"]
+fn a_topic_that_is_no_longer_read_does_not_stop_time() {
+    let (kept, dropped) = (Topic::shared(1), Topic::shared(1));
+    let (runs, closed) = (Runs::new(), Seen::default());
+    kept.write(0, [10]);
+    dropped.write(0, [20]);
+    let both = count_in_windows_of(&[&kept, &dropped], None, &closed);
+    runs.start(2, both).until_read(2).stop();
+    kept.write(0, [150]);
+    let job = runs.start(2, count_in_windows(&kept, None, &closed));
     job.until("a window closes", |_| !closed.sorted().is_empty()).stop();
     assert_eq!(closed.sorted(), [2]);
 }

@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use super::java::KafkaJars;
 use crate::install::run;
+use crate::server::free_address;
 use crate::{Server, variable};
 
 const SERVERS: &str = "HOLDPOINT_TEST_KAFKA";
@@ -105,10 +106,7 @@ impl Kafka {
         extra: &str,
         is_secure: bool,
     ) -> io::Result<Self> {
-        // Each port stays taken until all are chosen, so that no two are the same.
-        let bind = |_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-        let taken = (0..count + 2).map(bind).collect::<io::Result<Vec<_>>>()?;
-        let ports = taken.iter().map(TcpListener::local_addr).collect::<io::Result<Vec<_>>>()?;
+        let ports = (0..count + 2).map(|_| free_address()).collect::<io::Result<Vec<_>>>()?;
         let (controllers, sasl, tls) = (&ports[..count], ports[count], ports[count + 1]);
         let voters: Vec<_> = (0..).zip(controllers).map(|(id, at)| format!("{id}@{at}")).collect();
 
@@ -144,7 +142,6 @@ impl Kafka {
             let node = Server::prepare("kafka", describe, |address| answers(address).is_ok())?;
             cluster.nodes.push(node);
         }
-        drop(taken);
         // No node is ready before most of them run.
         cluster.nodes.iter_mut().try_for_each(Server::launch)?;
         cluster.nodes.iter_mut().try_for_each(Server::wait_until_ready)?;

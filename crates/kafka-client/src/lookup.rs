@@ -6,51 +6,35 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError as ClientError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::cluster::Cluster;
-use crate::error::KafkaError;
 use crate::ffi::{self, TopicInfo};
-use crate::listener::{self, Listener};
+use crate::listener::{self, CallError, Listener};
 
 /// A client that reads no records, so that its questions never wait behind a fetch.
-pub(crate) struct Lookup {
+pub struct Lookup {
     client: BaseConsumer<Listener>,
     timeout: Duration,
 }
 
-/// Where a partition ends for a reader.
-#[derive(Clone, Copy)]
-pub(crate) enum Isolation {
-    /// Before the first open transaction.
-    Committed,
-    /// After the last record.
-    Uncommitted,
-}
-
 impl Lookup {
-    pub(crate) fn new(cluster: &Cluster, isolation: Isolation) -> Result<Self, KafkaError> {
-        let level = match isolation {
-            Isolation::Committed => "read_committed",
-            Isolation::Uncommitted => "read_uncommitted",
-        };
-        let timeout = cluster.call_timeout().min(Duration::from_secs(5));
-        // Without a group it looks for no coordinator, and closes at once.
-        let client = cluster.without("group.id").client(&[], &[("isolation.level", level)])?;
-        Ok(Self { client, timeout })
+    /// Each call waits for `timeout` at most. The client's `isolation.level` says where partitions end.
+    pub fn new(client: BaseConsumer<Listener>, timeout: Duration) -> Self {
+        Self { client, timeout }
     }
 
-    pub(crate) fn listener(&self) -> &Listener {
+    /// What hears its client.
+    pub fn listener(&self) -> &Listener {
         self.client.context()
     }
 
     /// The names of all topics that the client may see.
-    pub(crate) fn names(&self) -> Result<Vec<String>, KafkaError> {
+    pub fn names(&self) -> Result<Vec<String>, CallError> {
         let metadata = self.client.fetch_metadata(None, self.timeout);
         let metadata = self.explained(metadata, "list the topics")?;
         Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
     }
 
     /// Those of `names` that exist.
-    pub(crate) fn find_all(&self, names: &[&str]) -> Result<Vec<TopicInfo>, KafkaError> {
+    pub fn find_all(&self, names: &[&str]) -> Result<Vec<TopicInfo>, CallError> {
         let Some(first) = names.first() else { return Ok(Vec::new()) };
         let doing = |name: &str| format!("look up topic `{name}`");
         let described = ffi::describe(self.client.client(), names, self.timeout);
@@ -63,16 +47,18 @@ impl Lookup {
         existing.map(|topic| topic.map_err(explain)).collect()
     }
 
-    pub(crate) fn find(&self, name: &str) -> Result<Option<TopicInfo>, KafkaError> {
+    /// The topic, if it exists.
+    pub fn find(&self, name: &str) -> Result<Option<TopicInfo>, CallError> {
         Ok(self.find_all(&[name])?.pop())
     }
 
-    pub(crate) fn require(&self, name: &str) -> Result<TopicInfo, KafkaError> {
+    /// The topic, which must exist.
+    pub fn require(&self, name: &str) -> Result<TopicInfo, CallError> {
         self.find(name)?.ok_or_else(|| self.missing(name))
     }
 
     /// A missing topic may pass, since news of a topic takes a moment to reach every broker.
-    pub(crate) fn missing(&self, name: &str) -> KafkaError {
+    pub fn missing(&self, name: &str) -> CallError {
         self.listener().unavailable(&format!("look up topic `{name}`"), "it does not exist")
     }
 
@@ -82,9 +68,10 @@ impl Lookup {
         &self,
         partitions: &[(&str, i32)],
         at: Offset,
-    ) -> Result<Vec<Option<i64>>, KafkaError> {
+    ) -> Result<Vec<Option<i64>>, CallError> {
         let Some((first, _)) = partitions.first() else { return Ok(Vec::new()) };
-        let wanted = list(partitions.iter().map(|&(topic, partition)| (topic, partition, at)));
+        let wanted =
+            partition_list(partitions.iter().map(|&(topic, partition)| (topic, partition, at)));
         let offsets = self.client.offsets_for_times(wanted, self.timeout).and_then(|found| {
             let offset_of = |&(topic, partition): &(&str, i32)| {
                 let entry = found.find_partition(topic, partition);
@@ -98,7 +85,7 @@ impl Lookup {
     }
 
     /// For each partition, the first offset that it holds and the one at which it ends.
-    pub(crate) fn ranges(&self, partitions: &[(&str, i32)]) -> Result<Vec<(i64, i64)>, KafkaError> {
+    pub fn ranges(&self, partitions: &[(&str, i32)]) -> Result<Vec<(i64, i64)>, CallError> {
         let firsts = self.offsets(partitions, Offset::Beginning)?;
         let ranges = firsts.into_iter().zip(self.offsets(partitions, Offset::End)?).zip(partitions);
         let whole = |((first, end), (topic, _)): ((Option<i64>, _), &(&str, i32))| {
@@ -110,16 +97,17 @@ impl Lookup {
         ranges.map(whole).collect()
     }
 
-    pub(crate) fn offsets_at(
+    /// For each partition, the first offset at or after a time, unless no record is that new.
+    pub fn offsets_at(
         &self,
         partitions: &[(&str, i32)],
         time_ms: i64,
-    ) -> Result<Vec<Option<i64>>, KafkaError> {
+    ) -> Result<Vec<Option<i64>>, CallError> {
         self.offsets(partitions, Offset::Offset(time_ms.max(0)))
     }
 
     /// Serves the client's events, which would otherwise pile up, and which say why a call failed.
-    fn explained<T>(&self, outcome: Result<T, ClientError>, doing: &str) -> Result<T, KafkaError> {
+    fn explained<T>(&self, outcome: Result<T, ClientError>, doing: &str) -> Result<T, CallError> {
         listener::serve_events(&self.client);
         if outcome.is_ok() {
             self.listener().forget_last_error();
@@ -128,7 +116,8 @@ impl Lookup {
     }
 }
 
-pub(crate) fn list<'a>(
+/// Topics, partitions and offsets in librdkafka's form.
+pub fn partition_list<'a>(
     offsets: impl Iterator<Item = (&'a str, i32, Offset)>,
 ) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();

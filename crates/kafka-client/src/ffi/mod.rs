@@ -1,10 +1,11 @@
 //! What librdkafka offers and the `rdkafka` crate does not: leader epochs, topic ids, and the
-//! partition and offset that an error is about. All of this crate's `unsafe` is here.
+//! partition and offset that an error is about. All of the connector's `unsafe` is here.
 #![allow(unsafe_code, reason = "without these calls, a cut or replaced log cannot be noticed")]
 
 mod fetcher;
 mod owned;
 mod topics;
 
-pub(crate) use fetcher::{Event, Fetched, Fetcher, Place, Trouble};
-pub(crate) use topics::{TopicInfo, describe};
+pub use fetcher::{Event, Fetched, Fetcher, Place, Trouble};
+pub use topics::TopicInfo;
+pub(crate) use topics::describe;

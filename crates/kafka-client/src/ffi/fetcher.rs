@@ -15,43 +15,42 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList, bindings as c};
 
 use super::owned::{Owned, text};
 use crate::closing::BackgroundClose;
-use crate::cluster::Cluster;
-use crate::error::KafkaError;
 use crate::listener::Listener;
 
-const FIXED: [(&str, &str); 4] = [
-    ("auto.offset.reset", "error"),
-    ("enable.auto.commit", "false"),
-    ("enable.partition.eof", "true"),
-    ("isolation.level", "read_committed"),
-];
-
 /// What a poll gives.
-pub(crate) enum Event<'a> {
+pub enum Event<'a> {
+    /// A committed record.
     Message(Fetched<'a>),
     /// The partition holds nothing from this offset on, for now.
     End(Place),
+    /// An error.
     Trouble(Trouble),
 }
 
+/// An offset in a partition.
 #[derive(Debug)]
-pub(crate) struct Place {
-    pub(crate) topic: String,
-    pub(crate) partition: i32,
-    pub(crate) offset: i64,
+pub struct Place {
+    /// The topic's name.
+    pub topic: String,
+    /// The partition's number.
+    pub partition: i32,
+    /// The offset.
+    pub offset: i64,
 }
 
 /// An error, which the listener has heard too.
 #[derive(Debug)]
-pub(crate) struct Trouble {
-    pub(crate) code: Code,
-    pub(crate) place: Option<Place>,
+pub struct Trouble {
+    /// What went wrong.
+    pub code: Code,
+    /// Where, if it is about one partition.
+    pub place: Option<Place>,
     /// If the log no longer holds what was read from it: the first offset that differs.
-    pub(crate) cut_at: Option<i64>,
+    pub cut_at: Option<i64>,
 }
 
 /// It commits no offsets: while a commit waits for a coordinator, librdkafka starts no partition.
-pub(crate) struct Fetcher {
+pub struct Fetcher {
     // The first two must be freed before the consumer.
     /// The last message and its event.
     last: Option<(NonNull<c::rd_kafka_message_t>, Owned<c::rd_kafka_event_t>)>,
@@ -61,15 +60,17 @@ pub(crate) struct Fetcher {
 }
 
 impl Fetcher {
-    /// librdkafka assigns partitions only with a `group.id`, so `defaults` must hold one.
-    pub(crate) fn new(
-        cluster: &Cluster,
-        defaults: &[(&str, &str)],
-        waker: Option<Waker>,
-    ) -> Result<Self, KafkaError> {
-        let defaults =
-            [defaults, &[("check.crcs", "true"), ("enable.auto.offset.store", "false")]].concat();
-        let mut consumer: BaseConsumer<Listener> = cluster.client(&defaults, &FIXED)?;
+    /// The settings that its consumer must have.
+    pub const SETTINGS: [(&str, &str); 4] = [
+        ("auto.offset.reset", "error"),
+        ("enable.auto.commit", "false"),
+        ("enable.partition.eof", "true"),
+        ("isolation.level", "read_committed"),
+    ];
+
+    /// Wakes `waker` whenever there is something to poll. It is `None` if the consumer has no
+    /// `group.id`, without which librdkafka assigns no partitions.
+    pub fn new(mut consumer: BaseConsumer<Listener>, waker: Option<Waker>) -> Option<Self> {
         if let Some(waker) = waker {
             consumer.set_nonempty_callback(move || waker.wake_by_ref());
         }
@@ -77,19 +78,19 @@ impl Fetcher {
         let queue = unsafe {
             let queue = c::rd_kafka_queue_get_consumer(consumer.client().native_ptr());
             Owned::new(queue, c::rd_kafka_queue_destroy)
-        };
-        let queue = queue.ok_or_else(|| KafkaError::setting("`group.id` is empty"))?;
+        }?;
         let consumer = BackgroundClose::new(consumer, Duration::from_millis(500));
-        Ok(Self { last: None, queue, consumer, repeats_last: false })
+        Some(Self { last: None, queue, consumer, repeats_last: false })
     }
 
-    pub(crate) fn listener(&self) -> &Listener {
+    /// What hears its client.
+    pub fn listener(&self) -> &Listener {
         self.consumer.context()
     }
 
     /// Starts to read a partition. Given the leader epoch of the record before `offset`, it first has
     /// the broker confirm that the log up to there is the one that was read.
-    pub(crate) fn start(
+    pub fn start(
         &mut self,
         topic: &str,
         partition: i32,
@@ -109,7 +110,7 @@ impl Fetcher {
     }
 
     /// Stops reading a partition. No later poll gives a message that was fetched from it so far.
-    pub(crate) fn stop(&mut self, topic: &str, partition: i32) -> KafkaResult<()> {
+    pub fn stop(&mut self, topic: &str, partition: i32) -> KafkaResult<()> {
         let is_of_it =
             |last: Fetched<'_>| last.partition() == partition && last.topic() == topic.as_bytes();
         self.repeats_last &= !self.last().is_some_and(is_of_it);
@@ -119,13 +120,13 @@ impl Fetcher {
     }
 
     /// Makes the next poll give the last message again.
-    pub(crate) fn put_back(&mut self) {
+    pub fn put_back(&mut self) {
         self.repeats_last = self.last.is_some();
     }
 
     /// The offset after the last record handed out or passed over, such as one that ends a
     /// transaction, and that record's leader epoch.
-    pub(crate) fn position(&self, topic: &str, partition: i32) -> Option<(i64, Option<i32>)> {
+    pub fn position(&self, topic: &str, partition: i32) -> Option<(i64, Option<i32>)> {
         let mut list = TopicPartitionList::new();
         list.add_partition(topic, partition);
         // SAFETY: the client is live, and the list has one entry, which the call fills in.
@@ -139,7 +140,7 @@ impl Fetcher {
 
     /// The next event, or `None` if none comes within `wait_ms`.
     #[inline]
-    pub(crate) fn poll(&mut self, wait_ms: i32) -> Option<Event<'_>> {
+    pub fn poll(&mut self, wait_ms: i32) -> Option<Event<'_>> {
         if std::mem::take(&mut self.repeats_last) {
             return self.last().map(Event::Message);
         }
@@ -214,7 +215,7 @@ fn cut_at(reason: &str) -> Option<i64> {
 }
 
 /// A message, which lives until the next poll.
-pub(crate) struct Fetched<'a> {
+pub struct Fetched<'a> {
     message: NonNull<c::rd_kafka_message_t>,
     headers: OnceLock<Vec<(String, Option<Vec<u8>>)>>,
     event: PhantomData<&'a ()>,
@@ -238,47 +239,55 @@ impl Fetched<'_> {
         (!start.is_null()).then(|| unsafe { slice::from_raw_parts(start.cast(), length) })
     }
 
+    /// Its topic's name.
     #[inline]
-    pub(crate) fn topic(&self) -> &[u8] {
+    pub fn topic(&self) -> &[u8] {
         // SAFETY: a fetched message holds a reference to its topic.
         unsafe { CStr::from_ptr(c::rd_kafka_topic_name(self.fields().rkt)) }.to_bytes()
     }
 
+    /// Its partition's number.
     #[inline]
-    pub(crate) fn partition(&self) -> i32 {
+    pub fn partition(&self) -> i32 {
         self.fields().partition
     }
 
+    /// Its place in that partition.
     #[inline]
-    pub(crate) fn offset(&self) -> i64 {
+    pub fn offset(&self) -> i64 {
         self.fields().offset
     }
 
+    /// Its key, if it has one.
     #[inline]
-    pub(crate) fn key(&self) -> Option<&[u8]> {
+    pub fn key(&self) -> Option<&[u8]> {
         // SAFETY: these are the message's own.
         unsafe { self.bytes(self.fields().key, self.fields().key_len) }
     }
 
+    /// Its value. A tombstone has none.
     #[inline]
-    pub(crate) fn value(&self) -> Option<&[u8]> {
+    pub fn value(&self) -> Option<&[u8]> {
         // SAFETY: these are the message's own.
         unsafe { self.bytes(self.fields().payload, self.fields().len) }
     }
 
+    /// The epoch of the leader that wrote it, if the broker says.
     #[inline]
-    pub(crate) fn leader_epoch(&self) -> Option<i32> {
+    pub fn leader_epoch(&self) -> Option<i32> {
         // SAFETY: the message is live.
         Some(unsafe { c::rd_kafka_message_leader_epoch(self.fields()) }).filter(|epoch| *epoch >= 0)
     }
 
-    pub(crate) fn time_ms(&self) -> Option<i64> {
+    /// Its timestamp, if it has one.
+    pub fn time_ms(&self) -> Option<i64> {
         // SAFETY: the message is live, and the kind of its timestamp need not be asked for.
         Some(unsafe { c::rd_kafka_message_timestamp(self.fields(), ptr::null_mut()) })
             .filter(|time| *time != -1)
     }
 
-    pub(crate) fn headers(&self) -> &[(String, Option<Vec<u8>>)] {
+    /// The names and values of its headers, in order.
+    pub fn headers(&self) -> &[(String, Option<Vec<u8>>)] {
         self.headers.get_or_init(|| {
             let (mut list, mut found) = (ptr::null_mut(), Vec::new());
             let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);

@@ -8,14 +8,14 @@ use rdkafka::consumer::BaseConsumer;
 use crate::listener::Listener;
 
 /// A consumer that closes on a thread of its own, since in an outage that takes most of a minute.
-pub(crate) struct BackgroundClose {
+pub struct BackgroundClose {
     consumer: Option<BaseConsumer<Listener>>,
     wait: Duration,
 }
 
 impl BackgroundClose {
     /// Dropping it waits for `wait` at most.
-    pub(crate) fn new(consumer: BaseConsumer<Listener>, wait: Duration) -> Self {
+    pub fn new(consumer: BaseConsumer<Listener>, wait: Duration) -> Self {
         Self { consumer: Some(consumer), wait }
     }
 }

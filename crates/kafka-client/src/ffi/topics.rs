@@ -13,12 +13,15 @@ use crate::listener::Listener;
 
 /// A topic that exists.
 #[derive(Clone, Debug)]
-pub(crate) struct TopicInfo {
-    pub(crate) name: String,
+pub struct TopicInfo {
+    /// Its name.
+    pub name: String,
     /// Tells it from an earlier topic of the same name. Brokers before Kafka 2.8 give none.
-    pub(crate) id: Option<String>,
-    pub(crate) partitions: i32,
-    pub(crate) replicas: usize,
+    pub id: Option<String>,
+    /// How many partitions it has.
+    pub partitions: i32,
+    /// How many replicas its first partition has.
+    pub replicas: usize,
 }
 
 /// A topic, or its name and the broker's reason for not describing it.

@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-pub(crate) const HIDDEN: &str = "[hidden]";
+/// What is shown in place of a secret.
+pub const HIDDEN: &str = "[hidden]";
 
 /// A setting is secret if its name holds one of these. This covers all that librdkafka marks
 /// sensitive, apart from file names, which errors need.
@@ -17,11 +18,13 @@ const SECRET_NAMES: &[&str] = &[
     "oauthbearer.config",
 ];
 
+/// The values of the secret settings of one client.
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Vec<String>);
+pub struct Secrets(Vec<String>);
 
 impl Secrets {
-    pub(crate) fn among<'a>(settings: impl Iterator<Item = (&'a String, &'a String)>) -> Self {
+    /// Picks them from all the settings, by their names.
+    pub fn among<'a>(settings: impl Iterator<Item = (&'a String, &'a String)>) -> Self {
         let is_secret = |key: &str| SECRET_NAMES.iter().any(|name| key.contains(name));
         let mut secrets = Vec::new();
         for (key, value) in settings.filter(|(key, _)| is_secret(key)) {
@@ -38,7 +41,8 @@ impl Secrets {
         Self(secrets)
     }
 
-    pub(crate) fn hide(&self, text: &str) -> String {
+    /// The text without them.
+    pub fn hide(&self, text: &str) -> String {
         let mut shown = String::with_capacity(text.len());
         let mut hidden_until = 0;
         for (at, character) in text.char_indices() {

@@ -10,11 +10,24 @@ use rdkafka::error::{KafkaError as ClientError, KafkaResult, RDKafkaErrorCode as
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use crate::error::KafkaError;
 use crate::secrets::Secrets;
 
+/// A call to the cluster that failed. It holds no secret.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {doing} on Kafka at {servers}: {cause}")]
+pub struct CallError {
+    /// The bootstrap servers.
+    pub servers: String,
+    /// What was tried.
+    pub doing: String,
+    /// The last thing that went wrong.
+    pub cause: String,
+    /// Whether asking again would get the same answer.
+    pub is_refusal: bool,
+}
+
 /// All of a client's text passes through here, and loses its secrets.
-pub(crate) struct Listener {
+pub struct Listener {
     servers: String,
     secrets: Secrets,
     /// The latest error event. A failed call says only "timed out"; this says why.
@@ -26,7 +39,8 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    pub(crate) fn new(servers: String, secrets: Secrets) -> Self {
+    /// A listener for one client of these bootstrap servers.
+    pub fn new(servers: String, secrets: Secrets) -> Self {
         Self {
             servers,
             secrets,
@@ -36,18 +50,19 @@ impl Listener {
         }
     }
 
-    pub(crate) fn unavailable(&self, doing: &str, cause: impl Into<String>) -> KafkaError {
+    /// An error that may pass.
+    pub fn unavailable(&self, doing: &str, cause: impl Into<String>) -> CallError {
         let (servers, doing) = (self.servers.clone(), doing.to_owned());
-        KafkaError::Unavailable { servers, doing, cause: cause.into() }
+        CallError { servers, doing, cause: cause.into(), is_refusal: false }
     }
 
-    pub(crate) fn refused(&self, doing: &str, cause: impl Into<String>) -> KafkaError {
-        let (servers, doing) = (self.servers.clone(), doing.to_owned());
-        KafkaError::Refused { servers, doing, cause: cause.into() }
+    /// An error that will not pass.
+    pub fn refused(&self, doing: &str, cause: impl Into<String>) -> CallError {
+        CallError { is_refusal: true, ..self.unavailable(doing, cause) }
     }
 
     /// Explains a failed call. Poll the client first, since its errors arrive as events.
-    pub(crate) fn explain(&self, doing: &str, error: &ClientError) -> KafkaError {
+    pub fn explain(&self, doing: &str, error: &ClientError) -> CallError {
         let last_error = self.last_error.lock().take();
         let code = match error {
             ClientError::AdminOp(code) => Some(*code),
@@ -72,22 +87,25 @@ impl Listener {
         }
     }
 
-    pub(crate) fn forget_last_error(&self) {
+    /// Says that a call has succeeded, so earlier errors explain no later one.
+    pub fn forget_last_error(&self) {
         *self.last_error.lock() = None;
     }
 
-    pub(crate) fn has_undelivered(&self) -> bool {
+    /// Whether a message that its producer sent was not delivered.
+    pub fn has_undelivered(&self) -> bool {
         self.undelivered.lock().is_some()
     }
 
-    pub(crate) fn take_undelivered(&self) -> Option<(usize, ClientError)> {
+    /// The number of the first such message, and why. A refused message comes before a purged one.
+    pub fn take_undelivered(&self) -> Option<(usize, ClientError)> {
         self.undelivered.lock().take()
     }
 }
 
 /// Empties the queue of a consumer that reads no records. A poll also gives `None` when it has only
 /// served an event, such as a log line.
-pub(crate) fn serve_events(consumer: &BaseConsumer<Listener>) {
+pub fn serve_events(consumer: &BaseConsumer<Listener>) {
     let served = || consumer.context().served.load(Ordering::Relaxed);
     loop {
         let before = served();
@@ -98,7 +116,7 @@ pub(crate) fn serve_events(consumer: &BaseConsumer<Listener>) {
 }
 
 /// Whether librdkafka is reconnecting, and will carry on by itself.
-pub(crate) fn is_outage(code: Code) -> bool {
+pub fn is_outage(code: Code) -> bool {
     matches!(
         code,
         Code::AllBrokersDown
@@ -119,16 +137,17 @@ fn tells_of_outage(reason: &str) -> bool {
 }
 
 /// Whether a topic's rules refuse a message, or the batch that it is in.
-pub(crate) fn is_bad_content(code: Code) -> bool {
+pub fn is_bad_content(code: Code) -> bool {
     is_too_large(code) || matches!(code, Code::InvalidRecord | Code::InvalidTimestamp)
 }
 
-pub(crate) fn is_too_large(code: Code) -> bool {
+/// Whether a message, or the batch that it is in, is over a topic's limit.
+pub fn is_too_large(code: Code) -> bool {
     matches!(code, Code::MessageBatchTooLarge | Code::MessageSizeTooLarge)
 }
 
 /// Whether asking again would get the same answer.
-pub(crate) fn is_refusal(code: Code) -> bool {
+pub fn is_refusal(code: Code) -> bool {
     is_bad_content(code)
         || matches!(
             code,
