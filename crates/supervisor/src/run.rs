@@ -9,14 +9,14 @@ use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::future::{AbortHandle, Abortable, Either};
 use futures::{FutureExt, StreamExt};
 use holdpoint_coordinator::Report;
-use holdpoint_core::Clock;
+use holdpoint_core::{Clock, Epoch};
 use holdpoint_driver::{self as driver, Driver, Host, Input, Options, Output, Plan, Recovery};
 use holdpoint_storage::{Mounted, Storage};
-use holdpoint_worker::api::Error;
+use holdpoint_worker::api::{Error, ErrorKind};
 use holdpoint_worker::{Assignment, Classify, Commander, Executor, Run, RunEvent};
 use tracing::Instrument;
 
-use crate::claims::Claims;
+use crate::claims::{self, Claims};
 use crate::deadline::Deadlines;
 use crate::machine::Event;
 use crate::outcome::{Ending, Outcome};
@@ -50,6 +50,8 @@ enum Inbound {
     Event(Event),
     Recovered(Box<Plan>, Box<Driver>),
     AllRunning(Commander),
+    /// A worker of this epoch has found a file missing or damaged.
+    Damage(Epoch, Error),
     News(News<'static>),
 }
 
@@ -102,6 +104,13 @@ impl RunParts {
                 self.unstarted.commander = Some(commander);
                 Either::Left(Event::AllRunning)
             }
+            Inbound::Damage(epoch, error) => {
+                let judged = claims::explain_damage(Arc::clone(&self.storage), epoch, error);
+                match self.start("recovery", judged.map(halted).map(Inbound::Event), halted) {
+                    Ok(()) => return self.poll(context),
+                    Err(error) => Either::Left(halted(error)),
+                }
+            }
             Inbound::News(news) => Either::Right(news),
         })
     }
@@ -142,15 +151,8 @@ impl RunParts {
     pub(crate) fn recover(&mut self, claims: Arc<Claims>) -> Result<(), Error> {
         let (storage, options) = (Arc::clone(&self.storage), self.options.clone());
         let recover = async move {
-            let recovery = async {
-                claims.check(&*storage).await?;
-                driver::recover(options).await
-            };
-            match recovery.await {
-                Ok(Recovery::Ready(plan, driver)) => {
-                    claims.hold(plan.epoch);
-                    Inbound::Recovered(Box::new(plan), driver)
-                }
+            match claims.recover(&*storage, options).await {
+                Ok(Recovery::Ready(plan, driver)) => Inbound::Recovered(Box::new(plan), driver),
                 Ok(Recovery::AlreadyFinished(_)) => {
                     Inbound::Event(Event::Halted(Outcome::Ended(Ending::AlreadyFinished)))
                 }
@@ -183,7 +185,7 @@ impl RunParts {
             let claimed = (self.opener)(claimed).map_err(|error| Error::storage(&error))?;
             storage = Arc::new(Mounted::new(storage, claimed));
         }
-        let (inbox, inputs) = (self.inbox.0.clone(), self.inputs.clone());
+        let (inbox, inputs, epoch) = (self.inbox.0.clone(), self.inputs.clone(), plan.epoch);
         // Either may have closed, once the run is over.
         let run = Run::new(job, plan, storage, Arc::clone(&self.executor), move |event| {
             let _ = inbox.unbounded_send(match event {
@@ -193,6 +195,9 @@ impl RunParts {
                 RunEvent::Running => Inbound::Event(Event::Running),
                 RunEvent::AllRunning(commander) => Inbound::AllRunning(commander),
                 RunEvent::Note(note) => Inbound::News(News::Note(note)),
+                RunEvent::Failed(error) if error.kind() == ErrorKind::Damaged => {
+                    Inbound::Damage(epoch, error)
+                }
                 RunEvent::Failed(error) => Inbound::Event(halted(error)),
             });
         });

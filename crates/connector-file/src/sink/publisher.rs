@@ -84,20 +84,20 @@ impl FilePublisher {
             return Ok(());
         }
         let name = &commit.name;
-        let Some(marker) = &commit.marker else {
-            tracing::warn!(
-                "{name} is not in {}, and is taken as published and moved away",
-                own.display()
-            );
-            return Ok(());
-        };
-        for folder in [own, recorded] {
+        for (marker, folder) in commit.marker.iter().flat_map(|it| [(it, own), (it, recorded)]) {
             let is_there = marker::is_in(&*self.folder.file_system, folder, marker);
             if is_there.map_err(OutputError::io("read", folder))? {
                 tracing::debug!(name, "output was published and moved away");
                 return Ok(());
             }
         }
+        // A job that starts from another's savepoint, elsewhere, need not see that job's folder.
+        let is_another_jobs = own != recorded && self.names.writer_of(name).is_none();
+        let Some(marker) = commit.marker.as_ref().filter(|_| !is_another_jobs) else {
+            let folder = recorded.display();
+            tracing::warn!("{name} is not in {folder}, and is taken as published and moved away");
+            return Ok(());
+        };
         Err(OutputError::WrongFolder {
             path: own.to_owned(),
             name: name.clone(),

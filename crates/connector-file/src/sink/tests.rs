@@ -174,7 +174,9 @@ fn a_commit_is_published_in_the_folder_that_holds_it() {
     open(&new, 1, 0).1.publish(&commits[0]).unwrap();
     assert_eq!((contents(&old), contents(&new)), (vec![".b".to_owned(), "a".to_owned()], vec![]));
     fs::rename(&old, &moved).unwrap();
-    open(&new, 2, 0).1.publish(&commits[0]).unwrap();
+    assert!(open(&new, 2, 0).1.publish(&commits[0]).is_err());
+    let another_job = OutputFolder::new(&new).open(HistoryId::new(8), Epoch::new(1), 0).unwrap();
+    another_job.1.publish(&commits[0]).unwrap();
     open(&moved, 2, 0).1.publish(&commits[1]).unwrap();
     assert_eq!(contents(&moved), ["a", "b"]);
 }

@@ -267,7 +267,13 @@ impl Machine {
                 self.act(Action::CheckLocation(plan));
             }
             (Message::Plan(_), _) => self.halt(in_another_run(index)),
-            (Message::Stop, _) => self.note_wish(now, Wish::Stop),
+            (Message::Stop, _) => {
+                // A paused peer may wake to find this link closed before it reads any other.
+                if self.wish.is_none() {
+                    self.broadcast(&Message::Stop);
+                }
+                self.note_wish(now, Wish::Stop);
+            }
             (Message::Checkpoint(stats), _) => self.record(now, stats),
             (Message::Copying(is_copying), _) => self.copying(now, is_copying),
             (Message::Ended(ending), _) => self.halt(Outcome::Ended(ending)),
