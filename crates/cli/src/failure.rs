@@ -48,10 +48,7 @@ pub(crate) fn report(error: &anyhow::Error, advisor: Advisor) -> ExitCode {
 fn advice(error: &holdpoint::Error, advisor: Advisor) -> Option<&'static str> {
     const SKIP: &str = "mend the row, or pass --on-bad-row skip";
     let Some(cause) = error.step_error() else {
-        // The kind also covers a wrong `--from` or `--step-back-to`, where this would mislead.
-        let names_option =
-            error.kind() == ErrorKind::Incompatible && error.to_string().contains(" and is now ");
-        return names_option
+        return (!error.changed_settings().is_empty())
             .then_some("use the earlier options, or another --output and --checkpoints");
     };
     if let Some(advice) = advisor(cause) {

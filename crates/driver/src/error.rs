@@ -24,6 +24,8 @@ pub enum Error {
         id: CheckpointId,
         /// Each difference, in words.
         differences: Vec<String>,
+        /// The names of the settings among them.
+        settings: Vec<String>,
     },
     /// The checkpoints or a snapshot cannot be read or written.
     #[error("{0}")]

@@ -38,26 +38,30 @@ pub(crate) fn check(
     origin: Origin,
     location: String,
 ) -> Result<(), Error> {
-    let differences = if origin == Origin::Own && checkpoint.job != options.job {
-        vec![format!("it belongs to the job `{}`, not to `{}`", checkpoint.job, options.job)]
+    let (settings, differences) = if origin == Origin::Own && checkpoint.job != options.job {
+        let other = format!("it belongs to the job `{}`, not to `{}`", checkpoint.job, options.job);
+        (Vec::new(), vec![other])
     } else {
-        [settings(options, checkpoint), steps(options, checkpoint)].concat()
+        let (names, changes) = settings(options, checkpoint);
+        (names, [changes, steps(options, checkpoint)].concat())
     };
     if differences.is_empty() {
         return Ok(());
     }
-    Err(Error::Mismatch { location, id: checkpoint.id, differences })
+    Err(Error::Mismatch { location, id: checkpoint.id, differences, settings })
 }
 
-fn settings(options: &Options, checkpoint: &Checkpoint) -> Vec<String> {
+/// The names of the settings that differ, and how each does.
+fn settings(options: &Options, checkpoint: &Checkpoint) -> (Vec<String>, Vec<String>) {
     let (saved, given) = (&checkpoint.settings, &options.settings);
     let show = |value: Option<&String>| value.map_or("not set".to_owned(), |it| format!("`{it}`"));
     let names: BTreeSet<_> = saved.keys().chain(given.keys()).collect();
     let differences = names.into_iter().filter_map(move |name| {
         let (was, is) = (saved.get(name), given.get(name));
-        (was != is).then(|| format!("{name} was {} and is now {}", show(was), show(is)))
+        let change = || format!("{name} was {} and is now {}", show(was), show(is));
+        (was != is).then(|| (name.clone(), change()))
     });
-    differences.collect()
+    differences.unzip()
 }
 
 fn steps(options: &Options, checkpoint: &Checkpoint) -> Vec<String> {

@@ -65,6 +65,7 @@ pub struct Error {
     outlook: Outlook,
     original: Option<Arc<dyn std::error::Error + Send + Sync>>,
     unpublished: Option<CheckpointId>,
+    changed_settings: Vec<String>,
 }
 
 /// Whether a restart can help. The later is the worse.
@@ -147,7 +148,8 @@ impl Classify for Error {
             Usage | Incompatible | Damaged | Replaced => Outlook::Permanent,
             _ => Outlook::MayPass,
         };
-        Self { kind, message: message.into(), outlook, original: None, unpublished: None }
+        let (message, changed_settings) = (message.into(), Vec::new());
+        Self { kind, message, outlook, original: None, unpublished: None, changed_settings }
     }
 
     fn storage(error: &StorageError) -> Self {
@@ -188,7 +190,11 @@ impl Classify for Error {
         } else {
             Outlook::Permanent
         };
-        Self::new(kind, describe(error)).at_best(outlook)
+        let changed_settings = match error {
+            holdpoint_driver::Error::Mismatch { settings, .. } => settings.clone(),
+            _ => Vec::new(),
+        };
+        Self { changed_settings, ..Self::new(kind, describe(error)).at_best(outlook) }
     }
 
     fn in_step(step: &str, error: BoxError) -> Self {
@@ -263,6 +269,11 @@ impl Error {
     /// output is refused for good, this is what `JobBuilder::set_aside` takes.
     pub fn unpublished_checkpoint(&self) -> Option<CheckpointId> {
         self.unpublished
+    }
+
+    /// The names of the settings that differ from the saved ones, if this process was refused for that.
+    pub fn changed_settings(&self) -> &[String] {
+        &self.changed_settings
     }
 
     /// The error that a step or its hook returned in this process, for downcasting.

@@ -1,14 +1,13 @@
 //! Each failure is one clear line, and loses nothing.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::os::unix::process::CommandExt;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
 
 use crate::resuming::{JOB, ROWS, stopped};
-use crate::scene::{PROGRAM, Scene, updates};
+use crate::scene::{PROGRAM, Scene, rows, updates};
 
 #[test]
 fn a_wrong_input_is_one_line_and_the_mended_command_runs() {
@@ -70,23 +69,11 @@ fn output_that_does_not_fit_loses_nothing() {
 #[test]
 fn a_read_only_output_folder_is_named() {
     let scene = Scene::with_rows(7);
-    for (folder, mode) in [("out", 0o555), ("state", 0o777), (".", 0o755)] {
+    for (folder, mode) in [("out", 0o555), ("state", 0o777)] {
         fs::create_dir_all(scene.path(folder)).unwrap();
         fs::set_permissions(scene.path(folder), Permissions::from_mode(mode)).unwrap();
     }
-    // Permissions do not stop root, so root runs a copy that anyone can reach, as nobody.
-    let is_root = fs::metadata(scene.path("out")).unwrap().uid() == 0;
-    if is_root {
-        assert!(Command::new("cp").arg(PROGRAM).arg(scene.path(".")).status().unwrap().success());
-    }
-    let run = |arguments: &str| {
-        let mut command =
-            Command::new(if is_root { scene.path("holdpoint") } else { PROGRAM.into() });
-        if is_root {
-            command.uid(65534).gid(65534);
-        }
-        scene.start_as(command, arguments).wait()
-    };
+    let run = |arguments: &str| scene.start_unprivileged(arguments).wait();
     run(JOB).assert(1, &["out/.checkpoints", "Permission denied"]);
     let job = format!("{JOB} --checkpoints state");
     run(&job).assert(1, &["cannot write to the output folder", "Permission denied"]);
@@ -133,20 +120,23 @@ fn a_paused_job_that_was_replaced_says_so_and_spoils_nothing() {
 }
 
 #[test]
-fn both_processes_say_so_when_their_secrets_differ() {
-    let scene = Scene::with_rows(10);
-    let mut free = std::iter::repeat_with(|| ("127.0.0.1", fastrand::u16(10_000..32_000)))
-        .filter_map(|address| std::net::TcpListener::bind(address).ok());
-    let hosts =
-        [free.next(), free.next()].map(|held| held.unwrap().local_addr().unwrap().to_string());
-    let start = |index: usize, secret| {
-        let mut command = std::process::Command::new(crate::scene::PROGRAM);
-        command.env("HOLDPOINT_SECRET", secret);
-        let job = "aggregate --input in.csv --key k --output out";
-        scene.start_as(command, &format!("{job} --hosts {} --process {index}", hosts.join(",")))
+fn a_location_that_turns_read_only_is_waited_for_within_the_restarts() {
+    let scene = Scene::with_rows(7);
+    let set_mode = |mode| {
+        for folder in ["epochs", "manifests", "metadata"] {
+            let folder = scene.path("out/.checkpoints").join(folder);
+            fs::set_permissions(folder, Permissions::from_mode(mode)).unwrap();
+        }
     };
-    let first = start(0, "mistyped");
-    start(1, "sesame").wait().assert(1, &["it has another secret"]);
-    let said = first.signal(nix::sys::signal::SIGTERM).wait().said;
-    assert!(said.contains("it has another secret") && !said.contains("mistyped"), "{said}");
+    let options = "--follow --interval 10ms --restarts 100000 --restart-delay 10ms";
+    let mut running = scene.start_unprivileged(&format!("{JOB} {options}"));
+    scene.wait_for_lines("part-", 7);
+    set_mode(0o555);
+    scene.append("in.csv", &rows(7));
+    // The first restart has failed too, as it tried to claim an epoch.
+    running.wait_to_say("epochs/2");
+    set_mode(0o755);
+    scene.wait_for_lines("part-", 14);
+    running.signal(Signal::SIGTERM).wait().assert(0, &["Permission denied"]);
+    assert_eq!(scene.lines("part-"), updates(14));
 }

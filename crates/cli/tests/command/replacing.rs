@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use xtask_services::{Minio, S3, unique_name};
 
-use crate::scene::{PROGRAM, Running, Scene, updates};
+use crate::scene::{PROGRAM, Running, Scene, rows, updates};
 
 /// It follows its input, so it cannot finish before a test has done what it means to.
 const JOB: &str = "aggregate --input in.csv --key k --sum v --output out --follow \
@@ -31,16 +31,20 @@ impl Job {
     }
 
     fn start(&self) -> Running {
-        let Some((s3, option)) = &self.bucket else { return self.scene.start(JOB) };
+        self.start_with("")
+    }
+
+    fn start_with(&self, options: &str) -> Running {
+        let job = format!("{JOB} {options}");
+        let Some((s3, option)) = &self.bucket else { return self.scene.start(&job) };
         let mut command = Command::new(PROGRAM);
         command.env_clear().envs(s3.aws_variables());
-        self.scene.start_as(command, &format!("{JOB} {option}"))
+        self.scene.start_as(command, &format!("{job} {option}"))
     }
 
     /// Appends a batch, and returns how many rows came before it.
     fn feed(&mut self) -> usize {
-        let rows: String = (0..BATCH).map(|row| format!("{},1\n", row % 7)).collect();
-        self.scene.append("in.csv", &rows);
+        self.scene.append("in.csv", &rows(BATCH));
         self.rows += BATCH;
         self.rows - BATCH
     }
@@ -98,4 +102,18 @@ fn a_job_outlasts_ten_seconds_without_s3() {
     let resumed = job.start();
     job.feed();
     job.finish(resumed);
+}
+
+#[test]
+#[ignore = "needs MinIO; run cargo xtask services"]
+fn a_stop_is_given_up_when_s3_does_not_answer() {
+    let mut minio = Minio::start().unwrap();
+    let mut job = Job::new(Some(minio.s3().clone()));
+    let running = job.start_with("--stop-timeout 500ms");
+    job.scene.wait_for_lines("part-", 1);
+    minio.server().pause().unwrap();
+    running.signal(Signal::SIGTERM).wait().assert(1, &["the stop did not end within 500ms"]);
+    minio.server().resume().unwrap();
+    job.feed();
+    job.finish(job.start());
 }

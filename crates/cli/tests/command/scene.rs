@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -21,10 +23,9 @@ impl Scene {
     }
 
     /// A scene whose `in.csv` has `rows` rows of the key `k`, one of seven, and the value `v`, 1.
-    pub(crate) fn with_rows(rows: usize) -> Self {
+    pub(crate) fn with_rows(count: usize) -> Self {
         let scene = Self::new();
-        let rows: String = (0..rows).map(|row| format!("{},1\n", row % 7)).collect();
-        scene.write("in.csv", format!("k,v\n{rows}"));
+        scene.write("in.csv", format!("k,v\n{}", rows(count)));
         scene
     }
 
@@ -45,8 +46,25 @@ impl Scene {
     /// Starts `command` in this folder, with the words of `arguments` added.
     pub(crate) fn start_as(&self, mut command: Command, arguments: &str) -> Running {
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Running(Some(command.spawn().unwrap()))
+        let said = tempfile::NamedTempFile::new().unwrap();
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(said.reopen().unwrap());
+        Running(Some(command.spawn().unwrap()), said)
+    }
+
+    /// Permissions do not stop root, so root runs a copy that anyone can reach, as nobody.
+    pub(crate) fn start_unprivileged(&self, arguments: &str) -> Running {
+        if fs::metadata(self.0.path()).unwrap().uid() != 0 {
+            return self.start(arguments);
+        }
+        fs::set_permissions(self.0.path(), fs::Permissions::from_mode(0o777)).unwrap();
+        let copy = self.path("holdpoint");
+        // Not `fs::copy`: another test's child could inherit the open file, and keep it from running.
+        assert!(
+            copy.exists() || Command::new("cp").arg(PROGRAM).arg(&copy).status().unwrap().success()
+        );
+        let mut command = Command::new(copy);
+        command.uid(65534).gid(65534);
+        self.start_as(command, arguments)
     }
 
     pub(crate) fn start(&self, arguments: &str) -> Running {
@@ -99,6 +117,11 @@ pub(crate) fn updates(rows: usize) -> Vec<String> {
     lines
 }
 
+/// The rows of [`Scene::with_rows`]. After a multiple of seven, they carry on where those ended.
+pub(crate) fn rows(count: usize) -> String {
+    (0..count).map(|row| format!("{},1\n", row % 7)).collect()
+}
+
 #[track_caller]
 pub(crate) fn wait_until(mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
@@ -109,9 +132,23 @@ pub(crate) fn wait_until(mut holds: impl FnMut() -> bool) {
 }
 
 /// Dropping it sends SIGKILL.
-pub(crate) struct Running(Option<Child>);
+pub(crate) struct Running(Option<Child>, tempfile::NamedTempFile);
 
 impl Running {
+    fn said(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.1.path()).unwrap()).into_owned()
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_to_say(&mut self, part: &str) {
+        wait_until(|| {
+            let has_ended = self.0.as_mut().unwrap().try_wait().unwrap().is_some();
+            let said = self.said();
+            assert!(!has_ended || said.contains(part), "{said:?} does not say {part:?}");
+            said.contains(part)
+        });
+    }
+
     pub(crate) fn signal(self, signal: Signal) -> Self {
         kill(Pid::from_raw(self.0.as_ref().unwrap().id() as i32), signal).unwrap();
         self
@@ -120,9 +157,9 @@ impl Running {
     #[track_caller]
     pub(crate) fn wait(mut self) -> Ended {
         wait_until(|| self.0.as_mut().unwrap().try_wait().unwrap().is_some());
-        let Output { status, stdout, stderr } = self.0.take().unwrap().wait_with_output().unwrap();
+        let Output { status, stdout, .. } = self.0.take().unwrap().wait_with_output().unwrap();
         assert_eq!(String::from_utf8_lossy(&stdout), "", "all it says goes to standard error");
-        Ended { code: status.code(), said: String::from_utf8(stderr).unwrap() }
+        Ended { code: status.code(), said: self.said() }
     }
 }
 

@@ -1,12 +1,13 @@
 //! Whole jobs, through the facade alone.
 
+mod async_step;
+mod conformance;
 #[cfg(feature = "file")]
 mod examples;
 mod failures;
 mod flow;
 mod harness;
 mod hooks;
-mod overlap;
 mod processes;
 mod recovery;
 #[cfg(feature = "file")]
@@ -15,3 +16,5 @@ mod savepoints;
 mod support;
 mod time;
 mod tolerance;
+mod watermarks;
+mod ways_out;

@@ -60,8 +60,7 @@ pub fn check_sink<T: 'static, S: Sink<T>>(
             Arc::new(Script { moment, workers, counts: Mutex::default(), changed: Condvar::new() });
         let build = |flow: &crate::Flow| {
             let numbers = Numbers { until, ends: moment.is_none(), next: Vec::new() };
-            let sink =
-                Scripted { inner: make(), script: Arc::clone(&script), wants_checkpoint: false };
+            let sink = Scripted::new(make(), Arc::clone(&script));
             flow.source("numbers", numbers).map(record).sink("sink", sink);
         };
         let checked =
@@ -176,6 +175,14 @@ struct Scripted<S> {
     inner: S,
     script: Arc<Script>,
     wants_checkpoint: bool,
+    /// Since the last barrier.
+    has_written: bool,
+}
+
+impl<S> Scripted<S> {
+    fn new(inner: S, script: Arc<Script>) -> Self {
+        Self { inner, script, wants_checkpoint: false, has_written: false }
+    }
 }
 
 impl<T, S: Sink<T>> Sink<T> for Scripted<S> {
@@ -197,7 +204,7 @@ impl<T, S: Sink<T>> Sink<T> for Scripted<S> {
             is_last,
             has_started: false,
         };
-        Ok((Scripted { inner: writer, script, wants_checkpoint: false }, publisher))
+        Ok((Scripted::new(writer, script), publisher))
     }
 }
 
@@ -207,13 +214,18 @@ impl<T, W: SinkWriter<T>> SinkWriter<T> for Scripted<W> {
     fn write(&mut self, records: Vec<T>) -> Result<(), BoxError> {
         self.script.watch(self.inner.write(records))?;
         self.script.reach("written");
+        self.has_written = true;
         self.wants_checkpoint = self.script.count("written") >= self.script.workers;
         Ok(())
     }
 
     fn seal(&mut self, id: CheckpointId) -> Result<Option<W::Sealed>, BoxError> {
         self.wants_checkpoint = false;
-        self.script.watch(self.inner.seal(id))
+        let has_written = std::mem::take(&mut self.has_written);
+        self.script.watch(match self.inner.seal(id) {
+            Ok(None) if has_written => Err("what was written is lost: `seal` gave nothing".into()),
+            sealed => sealed,
+        })
     }
 
     /// The last worker to write asks for the start's one checkpoint.
