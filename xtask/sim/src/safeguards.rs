@@ -18,7 +18,7 @@ struct Edit {
 }
 
 /// Each set of edits takes away its one safeguard and leaves a program that works without faults.
-const SAFEGUARDS: [(&str, &[Edit]); 6] = [
+const SAFEGUARDS: [(&str, &[Edit]); 10] = [
     (
         "the fence check after commit",
         &[Edit {
@@ -77,6 +77,41 @@ const SAFEGUARDS: [(&str, &[Edit]); 6] = [
             file: "crates/connector-file/src/sink/publisher.rs",
             old: "if is_staged { found(disk.rename(&from, &to)) } else { Ok(None) }",
             new: "disk.rename(&from, &to).map(Some)",
+        }],
+    ),
+    (
+        "barrier alignment",
+        &[Edit {
+            file: "crates/exchange/src/channel.rs",
+            old: "ends.inbox.entry(barriers).or_default().extend(held);",
+            new: "ends.inbox.entry(barriers.min(ends.aligned)).or_default().extend(held);",
+        }],
+    ),
+    (
+        "the wait for publishing at the end",
+        &[Edit {
+            file: "crates/coordinator/src/machine.rs",
+            old: "self.phase = Phase::Publishing { id, ending, notified: now.elapsed };",
+            new: "self.phase = Phase::Closing(match ending {
+                      EndMode::Stop => End::Stopped(id),
+                      EndMode::Finish => End::Finished(id),
+                  });",
+        }],
+    ),
+    (
+        "the output folder's marker",
+        &[Edit {
+            file: "crates/connector-file/src/sink/publisher.rs",
+            old: "marker: self.marker.clone(),",
+            new: "marker: None,",
+        }],
+    ),
+    (
+        "the check of the run's own epoch marker",
+        &[Edit {
+            file: "crates/checkpoint-store/src/fence.rs",
+            old: "None => Err(StoreError::gone(storage.location(), epoch)),",
+            new: "None => Ok(()),",
         }],
     ),
 ];
