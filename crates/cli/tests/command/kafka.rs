@@ -10,8 +10,8 @@ use holdpoint::file::FileSource;
 use holdpoint::kafka::{Cluster, KafkaSink, Message};
 use serde_json::{Value, json};
 use xtask_services::{
-    Fault, Kafka, KafkaClient, KafkaProxy, Request, SchemaRegistry, serialize_with_confluent,
-    unique_name,
+    Fault, Kafka, KafkaClient, KafkaJars, KafkaProxy, Request, SchemaRegistry,
+    serialize_with_confluent, unique_name,
 };
 
 use crate::scene::{FLIGHTS, Scene};
@@ -62,7 +62,7 @@ fn read(java: &KafkaClient, topic: &str) -> BTreeMap<String, Vec<Value>> {
 pub(crate) struct Flights {
     pub(crate) rows: Vec<Value>,
     /// Each carrier's count and sum of delays.
-    totals: BTreeMap<String, (u64, i64)>,
+    pub(crate) totals: BTreeMap<String, (u64, i64)>,
 }
 
 impl Flights {
@@ -86,17 +86,18 @@ impl Flights {
     }
 }
 
-/// Each carrier must have every update once and in order, and the last must have the right sum.
-pub(crate) fn assert_updates(java: &KafkaClient, topic: &str, flights: &Flights) {
-    let found = read(java, topic).into_iter().map(|(carrier, updates)| {
+/// Each key must have every update once and in order, and the last must have its count and sum.
+pub(crate) fn assert_updates(
+    java: &KafkaClient,
+    topic: &str,
+    totals: &BTreeMap<String, (u64, i64)>,
+) {
+    let found = read(java, topic).into_iter().map(|(key, updates)| {
         let counts = updates.iter().map(|update| update["count"].as_u64().unwrap());
-        assert!(
-            counts.eq(1..=updates.len() as u64),
-            "the counts of {carrier} are not 1 to n in order"
-        );
-        (carrier, (updates.len() as u64, updates.last().unwrap()["sum"].as_i64().unwrap_or(0)))
+        assert!(counts.eq(1..=updates.len() as u64), "the counts of {key} are not 1 to n in order");
+        (key, (updates.len() as u64, updates.last().unwrap()["sum"].as_i64().unwrap_or(0)))
     });
-    assert_eq!(found.collect::<BTreeMap<_, _>>(), flights.totals);
+    assert_eq!(found.collect::<BTreeMap<_, _>>(), *totals);
 }
 
 /// `HOLDPOINT_TEST_KILLS` can name a longer run.
@@ -156,7 +157,7 @@ fn flights_pass_through_topics_exactly_under_kills_and_outages() {
     broker.inject(|_| Fault::None);
     scene.run(&command).assert(0, &["resumed"]);
 
-    assert_updates(KafkaClient::shared(), &output, &flights);
+    assert_updates(KafkaClient::shared(), &output, &flights.totals);
 }
 
 #[test]
@@ -261,7 +262,7 @@ fn avro_from_confluents_serializer_is_read_across_versions() {
 
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
-fn f32_a_row_that_the_topic_refuses_is_named_and_can_be_set_aside() {
+fn f32_a_row_that_the_topic_refuses_is_named_and_can_go_to_another_topic() {
     let (scene, java, out, dead) =
         (Scene::new(), KafkaClient::shared(), unique_name("out"), topic("dead", 1));
     java.create_topic(&out, 1, &["max.message.bytes=1000"]).unwrap();
@@ -279,6 +280,48 @@ fn f32_a_row_that_the_topic_refuses_is_named_and_can_be_set_aside() {
         (counts(&out), counts(&dead)),
         (vec![("a".into(), 1), ("b".into(), 1)], vec![(long, 1)])
     );
+}
+
+/// See `tests/version-1/README.md`. Its topics' names are fixed, so it has a broker of its own.
+#[test]
+#[ignore = "needs Kafka; run cargo xtask services"]
+fn positions_commits_and_markers_of_version_1_are_finished() {
+    const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/version-1/kafka");
+    let (scene, jars) = (Scene::new(), KafkaJars::installed().unwrap());
+    for (path, bytes) in scene.files(FIXTURE) {
+        scene.write(path.strip_prefix(FIXTURE).unwrap().to_str().unwrap(), bytes);
+    }
+    let kafka = Kafka::start(&jars, 1, "").unwrap();
+    let java = KafkaClient::start(&jars, &kafka.servers()).unwrap();
+    java.create_topic("sales", 2, &[]).unwrap();
+    java.create_topic("totals", 1, &[]).unwrap();
+    java.create_topic("holdpoint-markers.totals", 1, &["cleanup.policy=compact"]).unwrap();
+    let later = (40..54).map(|n| (n, json!({"shop": &"abcdefg"[n % 7..][..1], "amount": n})));
+    scene.write("later.tsv", later.map(|(n, row)| format!("{n}\t{row}\n")).collect::<String>());
+    let files = [
+        ("sales", "sales.tsv"),
+        ("sales", "later.tsv"),
+        ("totals", "totals.tsv"),
+        ("holdpoint-markers.totals", "markers.tsv"),
+    ];
+    for (topic, file) in files {
+        java.stage(topic, &scene.path(file)).unwrap();
+        java.commit().unwrap();
+    }
+
+    let mut totals = BTreeMap::<String, (u64, i64)>::new();
+    for row in read(&java, "sales").into_values().flatten() {
+        let total = totals.entry(row["shop"].as_str().unwrap().into()).or_default();
+        *total = (total.0 + 1, total.1 + row["amount"].as_i64().unwrap());
+    }
+    let command = format!(
+        "aggregate --input kafka://{0}/sales --output kafka://{0}/totals --checkpoints checkpoints \
+         --key shop --sum amount --emit updates --workers 3",
+        kafka.servers()
+    );
+    scene.run(&command).assert(0, &["resumed"]);
+    assert_eq!(totals.values().map(|total| total.0).sum::<u64>(), 54);
+    assert_updates(&java, "totals", &totals);
 }
 
 #[test]

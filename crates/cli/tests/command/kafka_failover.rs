@@ -140,7 +140,7 @@ fn flights_survive_failover_exactly() {
     }
     kill(job);
     scene.run(&command).assert(0, &["resumed"]);
-    assert_updates(&java, "delays", &flights);
+    assert_updates(&java, "delays", &flights.totals);
 
     // A transaction takes two offsets: its marker and the record that ends it.
     let (transactions, mut left) = (java.committed_end(MARKERS).unwrap() / 2, 0);
