@@ -26,7 +26,7 @@ def protobuf_class(schema: str, name: str) -> Any:
         compiled = Path(folder, "set").read_bytes()
     files = descriptor_pb2.FileDescriptorSet.FromString(compiled).file
     outermost = message_factory.GetMessages(files).popitem()[1]
-    pool = outermost.DESCRIPTOR.file.pool
+    pool: Any = outermost.DESCRIPTOR.file.pool
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
 

@@ -9,8 +9,15 @@ use serde_json::Value;
 use crate::install::{cached, run};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kafka/serialize.py");
-const PACKAGES: [&str; 5] =
-    ["confluent-kafka[avro,protobuf]==2.16.2", "grpcio-tools", "mypy", "ruff", "types-protobuf"];
+/// Exact versions, so that a new rule of a linter fails no build.
+const PACKAGES: [&str; 6] = [
+    "confluent-kafka[avro,protobuf]==2.16.2",
+    "grpcio-tools==1.86.1",
+    "mypy==2.5.0",
+    "protobuf==7.37.1",
+    "ruff==0.17.8",
+    "types-protobuf==7.37.0.20261227",
+];
 
 /// A Python that has the packages, which are installed on first use.
 fn python() -> io::Result<PathBuf> {
