@@ -1,15 +1,14 @@
 //! Flights through three brokers, while the job and the brokers are killed and paused.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{env, thread};
 
 use nix::sys::signal::{SIGCONT, SIGKILL, SIGSTOP};
 use xtask_services::{Kafka, KafkaClient, KafkaJars};
 
 use crate::kafka::{Flights, assert_updates};
-use crate::scene::{PROGRAM, Running, Scene, wait_until};
+use crate::scene::{Running, Scene, wait_until};
 
 const MARKERS: &str = "holdpoint-markers.delays";
 const TOPICS: [&str; 4] = ["flights", "delays", MARKERS, "__transaction_state"];
@@ -64,22 +63,11 @@ fn flights_survive_failover_exactly() {
     let share = flights.rows.len().div_ceil(faults);
     let mut dice = fastrand::Rng::with_seed(1);
     let start = |workers: usize| {
-        // Its warnings would fill a pipe.
-        let mut shell = Command::new("sh");
-        shell.args(["-c", r#"exec "$0" "$@" 2>>log"#, PROGRAM]);
-        scene.start_as(
-            shell,
-            &format!("{command} --follow --rate {} --workers {workers}", share / 2),
-        )
+        scene.start(&format!("{command} --follow --rate {} --workers {workers}", share / 2))
     };
     let kill = |job: Running| {
         let ended = job.signal(SIGKILL).wait();
-        assert_eq!(
-            ended.code,
-            None,
-            "it ended by itself: {}",
-            fs::read_to_string(scene.path("log")).unwrap()
-        );
+        assert_eq!(ended.code, None, "it ended by itself: {}", ended.said);
     };
     let published = || java.committed_end("delays").unwrap_or(0);
     let is_healthy =
