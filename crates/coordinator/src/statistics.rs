@@ -124,6 +124,11 @@ impl CheckpointStats {
         self.ending.is_some()
     }
 
+    /// Whether it was to be the last because of a stop, and not the end of input.
+    pub fn is_stop(&self) -> bool {
+        self.ending == Some(EndMode::Stop)
+    }
+
     pub(crate) fn triggered(barrier: Barrier) -> Self {
         Self {
             id: barrier.id,

@@ -58,7 +58,8 @@ pub fn connect_on_this_thread(workers: usize) -> Vec<Endpoint> {
     struct Unused(Allocator);
 
     // The safe way is a thread for each worker, handed the turn at each step. A hand-over and its
-    // return take HANDOVER, against STEPTIME for a whole step of the simulation.
+    // return take 16 µs, so the thousands of steps of a simulated seed would take several times the
+    // 8 ms that the whole seed takes now.
     // SAFETY: an allocator within one process is not `Send` only for its `Rc` of events. Until a
     // channel is opened on it, it holds the only reference, which therefore moves with it.
     #[allow(unsafe_code, reason = "see above")]

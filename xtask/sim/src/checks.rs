@@ -236,7 +236,11 @@ impl Checks {
             ensure!(is_excused, "staged output is left over: {name}");
             self.world.count("ends with staged output that the last run could not see");
         }
+        Ok(())
+    }
 
+    /// None but those of the retained checkpoints.
+    pub(crate) fn no_file_is_left(&self) -> Result<()> {
         let catalog = self.catalog(CHECKPOINTS)?.context("the job has no manifest")?;
         let kept = now(catalog.control_files())?;
         let mut left = now(catalog.storage().list(""))?;

@@ -112,6 +112,10 @@ impl Simulation {
             let exits = &self.exits;
             ensure!(exits.iter().all(is_allowed), "without faults, a job ended with {exits:?}");
             self.checks.at_the_end()?;
+            // Any of several processes can find the job finished, and end the rest before they tidy.
+            if exits.len() == 1 || exits.iter().any(|it| matches!(it, Ok(Ending::Finished))) {
+                self.checks.no_file_is_left()?;
+            }
         }
         Ok(())
     }
@@ -139,6 +143,7 @@ impl Simulation {
             world.clock.advance(wait.context("the job hangs: nothing is due, ever")?);
             return Ok(());
         };
+        *world.evidence.lock().counts.entry("steps of tasks").or_default() += 1;
         // First, since a reader may have seen what a power cut is about to take back.
         self.checks.after_step()?;
         let Process { machine, exit, is_gone: false, .. } = &self.fleet.processes[index] else {

@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use holdpoint_coordinator::{CheckpointStats, CheckpointStatus};
-use holdpoint_core::{CheckpointKind, Epoch};
+use holdpoint_core::Epoch;
 use holdpoint_driver::Plan;
 use holdpoint_worker::Classify;
 use holdpoint_worker::api::{Error, ErrorKind};
@@ -317,7 +317,7 @@ impl Machine {
         }
         // A stop with a savepoint is asked of the coordinator, which may refuse it. This shows that
         // it did not.
-        if stats.is_last() && stats.kind == CheckpointKind::Savepoint {
+        if stats.is_stop() {
             self.deadline.get_or_insert(now.saturating_add(self.settings.stop_timeout));
         }
         self.act(Action::Record(stats));
