@@ -41,15 +41,16 @@
 pub use holdpoint_runtime::DiskOptions;
 #[doc(inline)]
 pub use holdpoint_runtime::{
-    AbortCause, AsyncKeyedOperator, AsyncOptions, AsyncValue, Backend, BoxError, Cancellation,
-    CheckpointId, CheckpointKind, CheckpointStats, CheckpointStatus, Data, DeadLetterSource,
-    Either, Ending, Epoch, Error, ErrorKind, EventTime, Flow, Harness, HistoryId, Hook,
-    HookContext, HookError, Incident, InputId, Job, JobBuilder, JobHandle, Key, KeyScope, KeyTask,
-    KeyedContext, KeyedOperator, KeyedOutput, KeyedStream, Late, ListState, MapState, Operator,
-    Output, Permanent, Phase, Processes, Publisher, ReadStatus, RestartPolicy, Sessions, Sink,
-    SinkWriter, Source, SourceContext, SourceOptions, SourceOutput, SourceReader, StartMode,
-    StateError, StateSpec, Statistics, Status, StepContext, StepKind, StepSnapshot, StepStats,
-    StepStatus, Stream, Summary, Timer, Timestamp, ValueState, Windowed, Windows,
+    AbortCause, AsyncKeyedOperator, AsyncOptions, AsyncValue, Backend, BoxError, BroadcastOperator,
+    Cancellation, CheckpointId, CheckpointKind, CheckpointStats, CheckpointStatus, CountWindows,
+    Counted, Data, DeadLetterSource, Either, Ending, Epoch, Error, ErrorKind, EventTime, Firing,
+    Flow, Harness, HistoryId, Hook, HookContext, HookError, Incident, InputId, Job, JobBuilder,
+    JobHandle, Key, KeyScope, KeyTask, KeyedContext, KeyedOperator, KeyedOutput, KeyedStream, Late,
+    ListState, MapState, Operator, Output, Permanent, Phase, Processes, Publisher, ReadStatus,
+    RestartPolicy, Sessions, Sink, SinkWriter, Source, SourceContext, SourceOptions, SourceOutput,
+    SourceReader, StartMode, StateError, StateSpec, Statistics, Status, StepContext, StepKind,
+    StepSnapshot, StepStats, StepStatus, Stream, Summary, Timer, Timestamp, ValueState, Windowed,
+    Windows, WithBroadcast,
 };
 
 #[doc(inline)]
@@ -63,6 +64,8 @@ pub use holdpoint_connector_file as file;
 pub use holdpoint_connector_kafka as kafka;
 /// What checkpoints hold, without the job's code.
 pub use holdpoint_inspect as inspect;
+/// Joins, top-N, deduplication and distinct counts: `use holdpoint::operators::*`.
+pub use holdpoint_operators as operators;
 /// A page that shows what a job is doing, with `/metrics` and `/healthz`.
 #[cfg(feature = "status")]
 pub use holdpoint_status as status;

@@ -24,9 +24,10 @@ pub use holdpoint_keyed_state::{Backend, Data, Key, StateError, StateSpec};
 pub use holdpoint_operator_async_snapshot::{Cancellation, HookContext, HookError};
 #[doc(inline)]
 pub use holdpoint_streams::{
-    AsyncKeyedOperator, AsyncOptions, AsyncValue, DeadLetterSource, Either, Flow, KeyScope,
-    KeyTask, KeyedContext, KeyedOperator, KeyedOutput, KeyedStream, Late, ListState, MapState,
-    Sessions, Stream, Timer, ValueState, Windowed, Windows,
+    AsyncKeyedOperator, AsyncOptions, AsyncValue, BroadcastOperator, CountWindows, Counted,
+    DeadLetterSource, Either, Firing, Flow, KeyScope, KeyTask, KeyedContext, KeyedOperator,
+    KeyedOutput, KeyedStream, Late, ListState, MapState, Sessions, Stream, Timer, ValueState,
+    Windowed, Windows, WithBroadcast,
 };
 #[doc(inline)]
 pub use holdpoint_supervisor::{Ending, Phase, RestartPolicy};

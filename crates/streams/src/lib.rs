@@ -16,14 +16,16 @@
 //! ```
 
 mod async_step;
+mod broadcast;
 mod flow;
 mod keyed;
 mod window;
 
 pub use async_step::{AsyncKeyedOperator, AsyncOptions, AsyncValue, KeyTask};
+pub use broadcast::{BroadcastOperator, WithBroadcast};
 pub use flow::{DeadLetterSource, Either, Flow, Stream, build, raw_source};
 pub use keyed::{
     KeyScope, KeyedContext, KeyedOperator, KeyedOutput, KeyedStream, ListState, MapState, Timer,
     ValueState,
 };
-pub use window::{Late, Sessions, Windowed, Windows};
+pub use window::{CountWindows, Counted, Firing, Late, Sessions, Windowed, Windows};

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use holdpoint_coordinator::{Command, Report};
 use holdpoint_exchange::{Channel, ControlChannel, Endpoint};
+use holdpoint_watermarks::Reached;
 use serde::{Deserialize, Serialize};
 
 /// What workers say to each other beside their records, where no record can hold it up.
@@ -28,6 +29,8 @@ pub enum Control {
         /// `None` stands for the one input of a reader that declares none.
         inputs: Vec<Option<String>>,
     },
+    /// To every worker: a reader whose source is aligned or follows the clock has a new mark.
+    Reached(Reached),
 }
 
 /// A worker's way to the others. The simulation wraps it, to delay and lose messages.

@@ -1,4 +1,4 @@
-//! Sends each record to the worker that owns its key.
+//! Sends records between workers: above all, each to the worker that owns its key.
 
 use std::collections::VecDeque;
 
@@ -41,35 +41,16 @@ impl<K: Key, T> Keyed<K, T> {
 pub fn key_by<I: 'static, K: Key, T: Data>(
     input: Pipe<I>,
     output: Pipe<Keyed<K, T>>,
-    key: impl FnMut(I) -> Keyed<K, T> + 'static,
+    mut key: impl FnMut(I) -> Keyed<K, T> + 'static,
 ) -> Unopened {
-    Unopened::new(|scope, channels| {
-        let (channel, received) = (channels.open(), Marks::new(scope.run.workers()));
-        let (sent, barriers) = (Mark::START, VecDeque::new());
-        Ok(KeyBy { input, output, key, channel, sent, received, barriers })
-    })
-}
-
-struct KeyBy<I, K, T, F> {
-    input: Pipe<I>,
-    output: Pipe<Keyed<K, T>>,
-    key: F,
-    channel: Channel,
-    sent: Mark,
-    received: Marks,
-    /// Sent, and not yet aligned. No barrier can align before this worker has sent it too.
-    barriers: VecDeque<Barrier>,
-}
-
-impl<I, K: Key, T: Data, F: FnMut(I) -> Keyed<K, T>> KeyBy<I, K, T, F> {
-    fn route(&mut self, batch: Batch<I>, workers: u32) -> Vec<Batch<Keyed<K, T>>> {
+    exchange(input, output, move |batch, workers| {
         let (share, timed) = (batch.len() / workers as usize, batch.is_timed());
         let capacity = (share + share / 8 + 8).min(batch.len());
         let mut routed: Vec<_> =
             (0..workers).map(|_| Batch::with_capacity(capacity, timed)).collect();
         let mut stamps = batch.stamps.into_iter();
         for record in batch.records {
-            let keyed = (self.key)(record);
+            let keyed = key(record);
             let target = &mut routed[owner(keyed.hash, workers) as usize];
             target.records.push(keyed);
             if let Some(stamp) = stamps.next() {
@@ -77,8 +58,35 @@ impl<I, K: Key, T: Data, F: FnMut(I) -> Keyed<K, T>> KeyBy<I, K, T, F> {
             }
         }
         routed
-    }
+    })
+}
 
+/// A node that sends records to other workers, and takes in what they send. `route` is given a
+/// batch and the number of workers, and returns a batch for each.
+pub fn exchange<I: 'static, O: Data>(
+    input: Pipe<I>,
+    output: Pipe<O>,
+    route: impl FnMut(Batch<I>, u32) -> Vec<Batch<O>> + 'static,
+) -> Unopened {
+    Unopened::new(|scope, channels| {
+        let (channel, received) = (channels.open(), Marks::new(scope.run.workers()));
+        let (sent, barriers) = (Mark::START, VecDeque::new());
+        Ok(Exchange { input, output, route, channel, sent, received, barriers })
+    })
+}
+
+struct Exchange<I, O, F> {
+    input: Pipe<I>,
+    output: Pipe<O>,
+    route: F,
+    channel: Channel,
+    sent: Mark,
+    received: Marks,
+    /// Sent, and not yet aligned. No barrier can align before this worker has sent it too.
+    barriers: VecDeque<Barrier>,
+}
+
+impl<I, O: Data, F: FnMut(Batch<I>, u32) -> Vec<Batch<O>>> Exchange<I, O, F> {
     fn send(&mut self, scope: &Scope) -> NodeResult<bool> {
         let Some(element) = self.input.pop(self.channel.has_room()) else { return Ok(false) };
         let parcel = |target, Mark { watermark, idle }, body| Parcel {
@@ -93,7 +101,7 @@ impl<I, K: Key, T: Data, F: FnMut(I) -> Keyed<K, T>> KeyBy<I, K, T, F> {
                 let moved = self.input.pop_mark().and_then(|mark| self.sent.advance(mark));
                 let to_all = self.channel.announce() || moved.is_some();
                 let mut parcels = Vec::new();
-                for (target, batch) in (0..).zip(self.route(batch, scope.run.job.workers.get())) {
+                for (target, batch) in (0..).zip((self.route)(batch, scope.run.job.workers.get())) {
                     if to_all || !batch.is_empty() {
                         let body = pack(batch, scope.run.job.local.contains(&target))?;
                         parcels.push(parcel(target, self.sent, body));
@@ -134,7 +142,7 @@ impl<I, K: Key, T: Data, F: FnMut(I) -> Keyed<K, T>> KeyBy<I, K, T, F> {
     }
 }
 
-impl<I, K: Key, T: Data, F: FnMut(I) -> Keyed<K, T>> Node for KeyBy<I, K, T, F> {
+impl<I, O: Data, F: FnMut(Batch<I>, u32) -> Vec<Batch<O>>> Node for Exchange<I, O, F> {
     fn run(&mut self, scope: &mut Scope) -> NodeResult<Next> {
         let mut next = Next::Idle;
         while self.send(scope)? | self.receive()? {

@@ -11,7 +11,7 @@
 //! handed its clock, its [`Executor`] and its [`Channels`], so a job, a test's harness and the
 //! simulation all run the same code.
 //!
-//! Each module uses only those before it: `error`, `records`, `channels`, `run`, `scope`, `node`,
+//! Each module uses only those before it: `error`, `channels`, `run`, `scope`, `node`,
 //! `step`, then `source`, `sink`, `stateless` and `key_by`, and last `worker`.
 
 #![allow(missing_debug_implementations, reason = "the plumbing holds users' closures")]
@@ -21,7 +21,6 @@ mod channels;
 mod error;
 mod key_by;
 mod node;
-mod records;
 mod run;
 mod scope;
 mod sink;
@@ -29,6 +28,8 @@ mod source;
 mod stateless;
 mod step;
 mod worker;
+
+use holdpoint_records as records;
 
 /// What users' programs name.
 pub mod api {
@@ -39,12 +40,12 @@ pub mod api {
         EventTime, InputId, ReadStatus, Source, SourceContext, SourceOptions, SourceOutput,
         SourceReader,
     };
-    pub use crate::step::{Hook, Operator, Output, StepContext, StepSnapshot};
+    pub use crate::step::{Hook, Operator, Output, StepContext, StepSnapshot, Timer};
 }
 
 pub use channels::{Channels, Control, EndpointChannels};
 pub use error::{Classify, describe};
-pub use key_by::{Keyed, key_by};
+pub use key_by::{Keyed, exchange, key_by};
 pub use node::{Graph, Next, Node, NodeResult, Notice, Unopened};
 pub use records::{Batch, Element, Mark, Pipe, Stamp};
 pub use run::{
@@ -53,11 +54,9 @@ pub use run::{
 };
 pub use scope::{Receipt, Scope};
 pub use sink::SinkStep;
-pub use source::SourceNode;
-pub use stateless::{fork, map, merge};
-pub use step::{
-    Checkpointer, Checkpoints, Emitter, OperatorStep, Progress, Records, Saved, SyncPhase, host,
-};
+pub use source::{SourceNode, TimeStep};
+pub use stateless::{fork, map, merge, without_watermarks};
+pub use step::{Checkpointer, Checkpoints, Emitter, Progress, Records, Saved, SyncPhase, host};
 pub use worker::Worker;
 
 /// Property tests give the same cases on every run.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use holdpoint_coordinator::Barrier;
 use holdpoint_core::CheckpointId;
+use holdpoint_watermarks::Reached;
 
 use crate::channels::Channels;
 use crate::error::BoxError;
@@ -82,6 +83,8 @@ pub enum Notice<'a> {
     Aborted(CheckpointId),
     /// Some worker reads these inputs of the source with this index.
     Declared(usize, &'a [Option<String>]),
+    /// Some worker's reader has come this far.
+    Reached(Reached),
 }
 
 /// Any error fails the run, in the node's name.

@@ -14,7 +14,7 @@ pub fn map<T: 'static, U: 'static>(
     change: impl FnMut(Batch<T>) -> NodeResult<Batch<U>> + 'static,
 ) -> Unopened {
     let change = Box::new(change);
-    Unopened::new(|_, _| Ok(Map { input, output, change }))
+    Unopened::new(|_, _| Ok(Map { input, output, change, passes_marks: true }))
 }
 
 /// A node that turns each batch into two. An output that nobody reads costs nothing.
@@ -33,12 +33,21 @@ pub fn merge<T: 'static>(inputs: [Pipe<T>; 2], output: Pipe<T>) -> Unopened {
     })
 }
 
+/// A node whose output counts as idle until it ends, so that no stream that it meets waits for it.
+pub fn without_watermarks<T: 'static>(input: Pipe<T>, output: Pipe<T>) -> Unopened {
+    Unopened::new(|_, _| {
+        output.push(Element::Mark(Mark { idle: true, ..Mark::START }));
+        Ok(Map { input, output, change: Box::new(Ok), passes_marks: false })
+    })
+}
+
 type Change<T, U> = Box<dyn FnMut(Batch<T>) -> NodeResult<Batch<U>>>;
 
 struct Map<T, U> {
     input: Pipe<T>,
     output: Pipe<U>,
     change: Change<T, U>,
+    passes_marks: bool,
 }
 
 impl<T, U> Node for Map<T, U> {
@@ -47,7 +56,10 @@ impl<T, U> Node for Map<T, U> {
         while let Some(element) = self.input.pop(self.output.has_room()) {
             self.output.push(match element {
                 Element::Records(batch) => Element::Records((self.change)(batch)?),
-                Element::Mark(mark) => Element::Mark(mark),
+                Element::Mark(mark) if self.passes_marks || mark == Mark::END => {
+                    Element::Mark(mark)
+                }
+                Element::Mark(_) => continue,
                 Element::Barrier(barrier) => Element::Barrier(barrier),
             });
             next = Next::Again;

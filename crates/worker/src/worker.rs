@@ -126,6 +126,7 @@ impl Worker {
             Control::Command(command) => self.obey(command)?,
             Control::Report(report) => self.scope.run.tell(RunEvent::Report(report)),
             Control::Hold(hold) => self.scope.held(hold),
+            Control::Reached(reached) => self.tell_nodes(Notice::Reached(reached))?,
             Control::Declared { step, inputs } => {
                 self.tell_nodes(Notice::Declared(step, &inputs))?
             }

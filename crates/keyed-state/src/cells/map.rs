@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
 use holdpoint_codec::{CodecError, Decoder, Encoder, tag};
 use holdpoint_core::Timestamp;
@@ -124,12 +125,60 @@ impl<M: Key + Ord, V> MapCell<M, V> {
     }
 
     pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (&M, &V)> {
-        let (small, large) = match self {
-            Self::One(item) => (std::slice::from_ref(item), None),
-            Self::Small(items) => (&items[..], None),
-            Self::Large(map) => (&[][..], Some(&map.items)),
+        let large = if let Self::Large(map) = self { Some(&map.items) } else { None };
+        self.few().iter().map(|(key, value)| (key, value)).chain(large.into_iter().flatten())
+    }
+
+    /// The items, unless the map is large.
+    #[inline]
+    fn few(&self) -> &[(M, V)] {
+        match self {
+            Self::One(item) => std::slice::from_ref(item),
+            Self::Small(items) => items,
+            Self::Large(_) => &[],
+        }
+    }
+
+    #[inline]
+    pub(crate) fn first(&self) -> Option<(&M, &V)> {
+        let Self::Large(map) = self else { return self.few().first().map(|it| (&it.0, &it.1)) };
+        map.items.first_key_value()
+    }
+
+    #[inline]
+    pub(crate) fn last(&self) -> Option<(&M, &V)> {
+        let Self::Large(map) = self else { return self.few().last().map(|it| (&it.0, &it.1)) };
+        map.items.last_key_value()
+    }
+
+    /// A range that ends before it starts is empty.
+    #[inline]
+    pub(crate) fn range<'s>(
+        &'s self,
+        bounds: (Bound<&M>, Bound<&M>),
+    ) -> impl DoubleEndedIterator<Item = (&'s M, &'s V)> + use<'s, M, V> {
+        let few = self.few();
+        let from = match bounds.0 {
+            Included(start) => few.partition_point(|(key, _)| key < start),
+            Excluded(start) => few.partition_point(|(key, _)| key <= start),
+            Unbounded => 0,
         };
-        small.iter().map(|(key, value)| (key, value)).chain(large.into_iter().flatten())
+        let to = match bounds.1 {
+            Included(end) => few.partition_point(|(key, _)| key <= end),
+            Excluded(end) => few.partition_point(|(key, _)| key < end),
+            Unbounded => few.len(),
+        };
+        let many = match (self, bounds) {
+            (_, (Included(start), Included(end))) if start > end => Default::default(),
+            (
+                _,
+                (Excluded(start), Included(end))
+                | (Included(start) | Excluded(start), Excluded(end)),
+            ) if start >= end => Default::default(),
+            (Self::Large(map), _) => map.items.range::<M, _>(bounds),
+            _ => Default::default(),
+        };
+        few[from..to.max(from)].iter().map(|(key, value)| (key, value)).chain(many)
     }
 }
 

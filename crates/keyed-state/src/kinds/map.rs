@@ -1,4 +1,5 @@
 use std::marker::PhantomData;
+use std::ops::Bound;
 
 use holdpoint_core::Timestamp;
 use holdpoint_state_files::StateKind;
@@ -84,6 +85,20 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         Ok(self.read(state, hash, key)?.and_then(|map| map.get(item)))
     }
 
+    /// The value of `item`, which counts as written.
+    #[inline]
+    pub fn get_mut<'s, K: Key>(
+        self,
+        state: &'s mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+        item: &M,
+    ) -> Result<Option<&'s mut V>> {
+        let (table, now) = state.table::<MapCell<M, V>>(self.table)?;
+        let map = table.get_mut_if(hash, key, now, |map| map.get(item).is_some())?;
+        Ok(map.map(|map| map.get_or_insert_with(item.clone(), || unreachable!("it is there"))))
+    }
+
     /// The value of `item`, which counts as written and is the default if there was none.
     #[inline]
     pub fn get_or_default<'s, K: Key>(
@@ -149,6 +164,40 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         key: &K,
     ) -> Result<impl DoubleEndedIterator<Item = (&'s M, &'s V)> + use<'s, K, M, V>> {
         Ok(self.read(state, hash, key)?.into_iter().flat_map(MapCell::iter))
+    }
+
+    /// The items within `bounds`, in ascending order: none if those end before they start.
+    #[inline]
+    pub fn range<'s, K: Key>(
+        self,
+        state: &'s mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+        bounds: (Bound<&M>, Bound<&M>),
+    ) -> Result<impl DoubleEndedIterator<Item = (&'s M, &'s V)> + use<'s, K, M, V>> {
+        Ok(self.read(state, hash, key)?.map(|map| map.range(bounds)).into_iter().flatten())
+    }
+
+    /// The lowest item.
+    #[inline]
+    pub fn first<'s, K: Key>(
+        self,
+        state: &'s mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+    ) -> Result<Option<(&'s M, &'s V)>> {
+        Ok(self.read(state, hash, key)?.and_then(MapCell::first))
+    }
+
+    /// The highest item.
+    #[inline]
+    pub fn last<'s, K: Key>(
+        self,
+        state: &'s mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+    ) -> Result<Option<(&'s M, &'s V)>> {
+        Ok(self.read(state, hash, key)?.and_then(MapCell::last))
     }
 
     /// Removes the key's map.

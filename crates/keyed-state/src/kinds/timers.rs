@@ -40,6 +40,18 @@ impl<K: Key> KeyedState<K> {
         self.timers[domain as usize].insert((at, hash), key).map(|()| true)
     }
 
+    /// Whether a timer is set.
+    pub fn has_timer(
+        &mut self,
+        domain: TimeDomain,
+        hash: u64,
+        key: &K,
+        at: Timestamp,
+    ) -> Result<bool> {
+        let (table, now) = self.table::<TimersCell>(domain as usize)?;
+        Ok(table.get(hash, key, now)?.is_some_and(|times| times.get(&at).is_some()))
+    }
+
     /// Removes a timer, and returns whether it was set.
     pub fn cancel_timer(
         &mut self,

@@ -17,6 +17,7 @@ use holdpoint_core::{
 };
 use holdpoint_driver::Plan;
 use holdpoint_exchange::Endpoint;
+use holdpoint_keyed_state::Backend;
 use holdpoint_storage::{MemoryStorage, Storage};
 use holdpoint_streams::Stream;
 use holdpoint_worker::api::{Error, ErrorKind};
@@ -57,6 +58,7 @@ use crate::reactor::Reactor;
 /// ```
 pub struct Harness<I, O> {
     build: Box<dyn Fn(Stream<I>) -> Stream<O>>,
+    backend: Backend,
     clock: ManualClock,
     storage: Arc<dyn Storage>,
     output: Rc<RefCell<Vec<O>>>,
@@ -85,8 +87,17 @@ impl<I: 'static, O: 'static> Harness<I, O> {
     /// Starts the steps that `build` puts between the harness's input and its output. The clock
     /// starts at the beginning of 1970.
     pub fn new(build: impl Fn(Stream<I>) -> Stream<O> + 'static) -> Result<Self, Error> {
+        Self::with_backend(Backend::Memory, build)
+    }
+
+    /// Like [`new`](Self::new), with keyed state in `backend`.
+    pub fn with_backend(
+        backend: Backend,
+        build: impl Fn(Stream<I>) -> Stream<O> + 'static,
+    ) -> Result<Self, Error> {
         let mut harness = Self {
             build: Box::new(build),
+            backend,
             clock: ManualClock::default(),
             storage: Arc::new(MemoryStorage::default()),
             output: Rc::default(),
@@ -190,10 +201,20 @@ impl<I: 'static, O: 'static> Harness<I, O> {
         self,
         build: impl Fn(Stream<I>) -> Stream<P> + 'static,
     ) -> Result<Harness<I, P>, Error> {
-        let Self { clock, storage, epoch, last_id, committed, reactor, .. } = self;
+        let Self { backend, clock, storage, epoch, last_id, committed, reactor, .. } = self;
         let (build, output, running) = (Box::new(build), Rc::default(), None);
-        let mut next =
-            Harness { build, clock, storage, output, epoch, last_id, committed, running, reactor };
+        let mut next = Harness {
+            build,
+            backend,
+            clock,
+            storage,
+            output,
+            epoch,
+            last_id,
+            committed,
+            running,
+            reactor,
+        };
         next.crash_and_restore().map(|()| next)
     }
 
@@ -211,7 +232,8 @@ impl<I: 'static, O: 'static> Harness<I, O> {
                 format!("no step takes the state of the {} step `{}`", part.kind, part.step);
             return Err(Error::new(ErrorKind::Incompatible, message));
         }
-        let options = StepOptions { job: "harness".to_owned(), ..StepOptions::default() };
+        let (job, backend) = ("harness".to_owned(), self.backend.clone());
+        let options = StepOptions { job, backend, ..StepOptions::default() };
         let clock = Arc::new(self.clock.clone());
         Ok(Assignment::new(outline.clone(), options, NonZeroU32::MIN, 0..1, clock))
     }

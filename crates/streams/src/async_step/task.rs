@@ -10,7 +10,7 @@ use holdpoint_worker::Stamp;
 use holdpoint_worker::api::BoxError;
 
 use super::marks::Group;
-use crate::keyed::{KeyScope, Keys, Timer};
+use crate::keyed::{KeyScope, Keys, Timer, timer_parts};
 
 /// A key with its stable hash, which spares keys a `Hash` bound.
 #[derive(Clone, PartialEq, Eq)]
@@ -59,6 +59,12 @@ impl<K: Key, O: 'static> KeyTask<'_, K, O> {
         self.shared.emitted.borrow_mut().push((record, self.stamp));
     }
 
+    /// Sends `record` on with another event time, as
+    /// [`Output::emit_at`](holdpoint_worker::api::Output::emit_at) does.
+    pub fn emit_at(&self, time: Timestamp, record: O) {
+        self.shared.emitted.borrow_mut().push((record, Stamp::at(time)));
+    }
+
     /// Waits until this key's state is in memory, and then calls `access` with it and its timers.
     ///
     /// No other record or timer of this key runs until this task ends, so what was read stays true
@@ -82,7 +88,7 @@ impl<K: Key, O: 'static> KeyTask<'_, K, O> {
 
     /// Unsets `timer`, and returns whether it was still set.
     pub(super) fn take_timer(&self, timer: Timer) -> Result<bool, StateError> {
-        let (Hashed { hash, key }, (domain, at)) = (self.task.key(), timer.parts());
+        let (Hashed { hash, key }, (domain, at)) = (self.task.key(), timer_parts(timer));
         self.shared.keys.borrow_mut().state.cancel_timer(domain, *hash, key, at)
     }
 

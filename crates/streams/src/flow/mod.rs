@@ -1,6 +1,7 @@
 //! How a job's graph is written down.
 
 mod dead_letters;
+mod operator_step;
 mod stream;
 
 use std::cell::RefCell;
@@ -50,6 +51,9 @@ impl Flow {
         options: impl Into<SourceOptions<S::Record>>,
     ) -> Stream<S::Record> {
         let options = options.into();
+        if let Some(mistake) = SourceNode::<S>::mistake(&options) {
+            self.refuse(format!("source `{name}`: {mistake}"));
+        }
         raw_source(self, name, SourceNode::<S>::is_timed(&options), |step, output| {
             SourceNode::unopened(step, source, options, output)
         })

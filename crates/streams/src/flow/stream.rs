@@ -1,12 +1,13 @@
 use std::fmt;
 
-use holdpoint_worker::api::{BoxError, Operator, Sink, StepContext, StepKind};
+use holdpoint_worker::api::{BoxError, EventTime, Operator, Sink, StepContext, StepKind};
 use holdpoint_worker::{
-    self as worker, Batch, Checkpoints, NodeResult, OperatorStep, Pipe, Records, SinkStep,
+    self as worker, Batch, Checkpoints, NodeResult, Pipe, Records, SinkStep, TimeStep,
 };
 use serde::{Deserialize, Serialize};
 
 use super::Flow;
+use super::operator_step::OperatorStep;
 
 /// One of two things: the sides of a [split](Stream::split) or of a [join](crate::KeyedStream::connect).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -101,6 +102,27 @@ impl<T: 'static> Stream<T> {
         stream
     }
 
+    /// Gives the records an event time, in place of any that they had.
+    ///
+    /// Each worker's records count as one input, so which are late can depend on how they were spread
+    /// over workers, and a worker that gets none holds time back until it is
+    /// [idle](EventTime::idle_after). Where you can, give the source the time instead.
+    pub fn event_time(self, name: &str, time: EventTime<T>) -> Self {
+        if let Some(mistake) = TimeStep::mistake(&time) {
+            self.flow.refuse(format!("step `{name}`: {mistake}"));
+        }
+        let stream = Self { timed: true, ..self };
+        stream.step(name, StepKind::Operator, |context| TimeStep::open(time, context))
+    }
+
+    /// Keeps this stream from holding back the event time of the streams that it meets: it counts as
+    /// idle until it ends. It is for a table that seldom changes. Records keep their own times.
+    pub fn without_watermarks(self) -> Self {
+        let (output, stream) = self.flow.stream(self.timed);
+        self.flow.add_node("without_watermarks", worker::without_watermarks(self.pipe, output));
+        stream
+    }
+
     /// Calls `action` for each record: at least once, since a restart repeats the records since the
     /// last checkpoint. For exactly once, use a [`sink`](Self::sink).
     pub fn for_each(self, mut action: impl FnMut(T) + 'static) {
@@ -116,7 +138,7 @@ impl<T: 'static> Stream<T> {
         name: &str,
         open: impl FnOnce(&mut StepContext) -> Result<O, BoxError> + 'static,
     ) -> Stream<O::Output> {
-        self.step(name, StepKind::Operator, |context| open(context).map(OperatorStep::new))
+        self.step(name, StepKind::Operator, |context| OperatorStep::open(context, open))
     }
 
     /// Writes the records to `sink`, exactly once.

@@ -17,11 +17,45 @@ pub struct KeyedOutput<'a, K, O> {
     remove: bool,
 }
 
+impl<'a, K: Key, O> KeyedOutput<'a, K, O> {
+    /// Calls `function` with the key's value in `state`, and then does what it asked for.
+    #[inline(always)]
+    pub(crate) fn lend<S: Data + Default>(
+        state: ValueState<S>,
+        scope: &mut KeyScope<'a, K>,
+        out: &mut Output<O>,
+        function: impl FnOnce(&mut S, &mut KeyedOutput<'_, K, O>),
+    ) -> Result<(), BoxError> {
+        let mut out = KeyedOutput { key: scope.key(), out, failure: None, remove: false };
+        function(state.get_or_default(scope)?, &mut out);
+        if out.remove {
+            state.remove(scope)?;
+        }
+        out.failure.map_or(Ok(()), Err)
+    }
+}
+
 impl<'a, K, O> KeyedOutput<'a, K, O> {
     /// Sends `record` on.
     #[inline]
     pub fn emit(&mut self, record: O) {
         self.out.emit(record);
+    }
+
+    /// Sends `record` on with another event time, as [`Output::emit_at`] does.
+    #[inline]
+    pub fn emit_at(&mut self, time: Timestamp, record: O) {
+        self.out.emit_at(time, record);
+    }
+
+    /// As [`KeyScope::watermark`].
+    pub fn watermark(&self) -> Timestamp {
+        self.out.watermark()
+    }
+
+    /// The processing time, read once for each batch.
+    pub fn now(&self) -> Timestamp {
+        self.out.now()
     }
 
     /// The key at hand.
@@ -70,12 +104,7 @@ where
         scope: &mut KeyScope<'_, K>,
         out: &mut Output<O>,
     ) -> Result<(), BoxError> {
-        let mut out = KeyedOutput { key: scope.key(), out, failure: None, remove: false };
-        (self.function)(record, self.state.get_or_default(scope)?, &mut out);
-        if out.remove {
-            self.state.remove(scope)?;
-        }
-        out.failure.map_or(Ok(()), Err)
+        KeyedOutput::lend(self.state, scope, out, |state, out| (self.function)(record, state, out))
     }
 }
 

@@ -11,9 +11,12 @@ mod stream;
 
 pub use context::KeyedContext;
 pub use functions::KeyedOutput;
+pub use holdpoint_worker::api::Timer;
 pub(crate) use keys::Keys;
-pub use operator::{KeyedOperator, Timer};
+pub use operator::KeyedOperator;
+pub(crate) use operator::timer_parts;
 pub use scope::KeyScope;
 pub use state::{ListState, MapState, ValueState};
+pub(crate) use step::KeyedStep;
 pub use stream::KeyedStream;
 pub(crate) use stream::VALUE;

@@ -1,30 +1,14 @@
 use holdpoint_core::{CheckpointId, Timestamp};
 use holdpoint_keyed_state::TimeDomain;
-use holdpoint_worker::api::{BoxError, Output, StepSnapshot};
+use holdpoint_worker::api::{BoxError, Output, StepSnapshot, Timer};
 
 use super::KeyScope;
 
-/// A moment at which a key wants to be called. Setting the same one twice sets it once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Timer {
-    /// When the watermark reaches this time. All of these fire when the input ends.
-    EventTime(Timestamp),
-    /// When the clock reaches this time. Those still set when the job finishes never fire.
-    ProcessingTime(Timestamp),
-}
-
-impl Timer {
-    /// When it is due.
-    pub fn time(self) -> Timestamp {
-        self.parts().1
-    }
-
-    pub(crate) fn parts(self) -> (TimeDomain, Timestamp) {
-        match self {
-            Self::EventTime(at) => (TimeDomain::Event, at),
-            Self::ProcessingTime(at) => (TimeDomain::Processing, at),
-        }
+#[inline]
+pub(crate) fn timer_parts(timer: Timer) -> (TimeDomain, Timestamp) {
+    match timer {
+        Timer::EventTime(at) => (TimeDomain::Event, at),
+        _ => (TimeDomain::Processing, timer.time()),
     }
 }
 

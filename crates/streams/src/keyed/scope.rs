@@ -3,9 +3,12 @@ use std::fmt;
 use holdpoint_core::Timestamp;
 use holdpoint_keyed_state::{Key, KeyedState, StateError};
 
-use super::Timer;
+use super::{Timer, timer_parts};
 
 /// The key at hand: the way to its state and its timers.
+///
+/// While state is borrowed from it, use the step's [`Output`](holdpoint_worker::api::Output), which
+/// also has the watermark, the clock and timers.
 pub struct KeyScope<'a, K: 'static> {
     pub(crate) state: &'a mut KeyedState<K>,
     pub(crate) hash: u64,
@@ -36,8 +39,17 @@ impl<'a, K: Key> KeyScope<'a, K> {
     /// # Errors
     /// If the disk back end fails.
     pub fn set_timer(&mut self, timer: Timer) -> Result<(), StateError> {
-        let (domain, at) = timer.parts();
+        let (domain, at) = timer_parts(timer);
         self.state.set_timer(domain, self.hash, self.key, at).map(drop)
+    }
+
+    /// Whether a timer of this key is set.
+    ///
+    /// # Errors
+    /// If the disk back end fails.
+    pub fn has_timer(&mut self, timer: Timer) -> Result<bool, StateError> {
+        let (domain, at) = timer_parts(timer);
+        self.state.has_timer(domain, self.hash, self.key, at)
     }
 
     /// Cancels a timer of this key, if it is set.
@@ -45,7 +57,7 @@ impl<'a, K: Key> KeyScope<'a, K> {
     /// # Errors
     /// If the disk back end fails.
     pub fn cancel_timer(&mut self, timer: Timer) -> Result<(), StateError> {
-        let (domain, at) = timer.parts();
+        let (domain, at) = timer_parts(timer);
         self.state.cancel_timer(domain, self.hash, self.key, at).map(drop)
     }
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::missing_errors_doc, reason = "said once for each type")]
 
 use std::fmt;
+use std::ops::RangeBounds;
 
 use holdpoint_keyed_state::{self as state, Data, Key, StateError};
 
@@ -116,6 +117,15 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         self.0.get(scope.state, scope.hash, scope.key, entry)
     }
 
+    /// The value of `entry` to change in place, if there is one.
+    pub fn get_mut<'s, K: Key>(
+        self,
+        scope: &'s mut KeyScope<'_, K>,
+        entry: &M,
+    ) -> Result<Option<&'s mut V>> {
+        self.0.get_mut(scope.state, scope.hash, scope.key, entry)
+    }
+
     /// The value of `entry` to change in place, which starts as the default.
     pub fn get_or_default<'s, K: Key>(
         self,
@@ -165,6 +175,51 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         scope: &'s mut KeyScope<'_, K>,
     ) -> Result<impl Iterator<Item = (&'s M, &'s V)>> {
         self.0.iter(scope.state, scope.hash, scope.key)
+    }
+
+    /// The entries within `range` in ascending order, or with `.rev()` in descending order. A range
+    /// that ends before it starts has none.
+    #[inline]
+    pub fn range<'s, K: Key>(
+        self,
+        scope: &'s mut KeyScope<'_, K>,
+        range: impl RangeBounds<M>,
+    ) -> Result<impl DoubleEndedIterator<Item = (&'s M, &'s V)>> {
+        self.0.range(scope.state, scope.hash, scope.key, (range.start_bound(), range.end_bound()))
+    }
+
+    /// The lowest entry.
+    #[inline]
+    pub fn first<'s, K: Key>(
+        self,
+        scope: &'s mut KeyScope<'_, K>,
+    ) -> Result<Option<(&'s M, &'s V)>> {
+        self.0.first(scope.state, scope.hash, scope.key)
+    }
+
+    /// The highest entry.
+    #[inline]
+    pub fn last<'s, K: Key>(
+        self,
+        scope: &'s mut KeyScope<'_, K>,
+    ) -> Result<Option<(&'s M, &'s V)>> {
+        self.0.last(scope.state, scope.hash, scope.key)
+    }
+
+    /// Takes the lowest entry out.
+    pub fn pop_first<K: Key>(self, scope: &mut KeyScope<'_, K>) -> Result<Option<(M, V)>> {
+        let Some(entry) = self.first(scope)?.map(|(entry, _)| entry.clone()) else {
+            return Ok(None);
+        };
+        Ok(self.remove(scope, &entry)?.map(|value| (entry, value)))
+    }
+
+    /// Takes the highest entry out.
+    pub fn pop_last<K: Key>(self, scope: &mut KeyScope<'_, K>) -> Result<Option<(M, V)>> {
+        let Some(entry) = self.last(scope)?.map(|(entry, _)| entry.clone()) else {
+            return Ok(None);
+        };
+        Ok(self.remove(scope, &entry)?.map(|value| (entry, value)))
     }
 
     /// Removes all the entries.

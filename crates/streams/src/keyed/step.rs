@@ -16,16 +16,16 @@ const PREFETCH_RECORDS: usize = 8;
 const SLICE: usize = 1024;
 
 /// Runs a [`KeyedOperator`] over its state.
-pub(super) struct KeyedStep<K: 'static, T, O> {
-    operator: O,
-    keys: Keys<K>,
+pub(crate) struct KeyedStep<K: 'static, T, O> {
+    pub(crate) operator: O,
+    pub(crate) keys: Keys<K>,
     /// How many records the last batch gave.
     emitted: usize,
     record: PhantomData<T>,
 }
 
 impl<K: Key, T, O: KeyedOperator<K, T>> KeyedStep<K, T, O> {
-    pub(super) fn open(
+    pub(crate) fn open(
         step: &mut StepContext,
         open: impl FnOnce(&mut KeyedContext<'_, K>) -> NodeResult<O>,
     ) -> NodeResult<Self> {
@@ -45,6 +45,7 @@ impl<K: Key, T, O: KeyedOperator<K, T>> KeyedStep<K, T, O> {
         if first > up_to {
             return Ok(Progress::Done);
         }
+        out.set_times(watermark, now);
         for _ in 0..SLICE {
             let Some(due) = self.keys.state.pop_timer(domain, up_to)? else {
                 return Ok(Progress::Done);
@@ -55,11 +56,9 @@ impl<K: Key, T, O: KeyedOperator<K, T>> KeyedStep<K, T, O> {
             };
             out.set_stamp(stamp);
             let (state, hash, key) = (&mut self.keys.state, due.hash, &due.key);
-            self.operator.on_timer(
-                timer,
-                &mut KeyScope { state, hash, key, watermark, now },
-                out,
-            )?;
+            let mut scope = KeyScope { state, hash, key, watermark, now };
+            self.operator.on_timer(timer, &mut scope, out)?;
+            settle_timers(&mut scope, out)?;
             if out.waiting() >= SLICE {
                 break;
             }
@@ -68,12 +67,22 @@ impl<K: Key, T, O: KeyedOperator<K, T>> KeyedStep<K, T, O> {
     }
 }
 
+/// Sets and cancels the timers that the operator asked its output for.
+#[inline(never)]
+fn settle_timers<K: Key, O>(scope: &mut KeyScope<'_, K>, out: &mut Emitter<O>) -> NodeResult<()> {
+    for (timer, set) in out.take_timers() {
+        if set { scope.set_timer(timer)? } else { scope.cancel_timer(timer)? }
+    }
+    Ok(())
+}
+
 impl<K: Key, T, O: KeyedOperator<K, T>> Records<Keyed<K, T>> for KeyedStep<K, T, O> {
     type Output = O::Output;
 
     fn push(&mut self, batch: Batch<Keyed<K, T>>, out: &mut Emitter<O::Output>) -> NodeResult<()> {
         let (now, step_watermark) = (self.keys.tick(), self.keys.watermark);
         let (mut records, mut stamps) = (batch.records.into_iter(), batch.stamps.into_iter());
+        out.set_times(step_watermark, now);
         // A step that emitted for the last batch tends to go on, so its output is sized once.
         out.reserve(records.len().min(2 * self.emitted));
         while records.len() > 0 {
@@ -88,6 +97,9 @@ impl<K: Key, T, O: KeyedOperator<K, T>> Records<Keyed<K, T>> for KeyedStep<K, T,
                     (&mut self.keys.state, step_watermark.max(stamp.watermark()));
                 let mut scope = KeyScope { state, hash, key: &key, watermark, now };
                 self.operator.process(record, &mut scope, out)?;
+                if out.has_timers() {
+                    settle_timers(&mut scope, out)?;
+                }
             }
         }
         self.emitted = out.waiting();
@@ -115,10 +127,12 @@ impl<K: Key, T, O: KeyedOperator<K, T>> Records<Keyed<K, T>> for KeyedStep<K, T,
         let (now, watermark) = (self.keys.tick(), self.keys.watermark);
         let Some(keys) = self.keys.next_unfinished()? else { return Ok(Progress::Done) };
         out.set_stamp(Stamp::NONE);
+        out.set_times(watermark, now);
         for (hash, key) in &keys {
             let mut scope =
                 KeyScope { state: &mut self.keys.state, hash: *hash, key, watermark, now };
             self.operator.finish(&mut scope, out)?;
+            settle_timers(&mut scope, out)?;
         }
         Ok(Progress::Again)
     }

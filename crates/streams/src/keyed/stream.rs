@@ -67,6 +67,28 @@ impl<K: Key, T: 'static> KeyedStream<K, T> {
         })
     }
 
+    /// Like [`process`](Self::process), with a closure that may use `?`. An error fails the job.
+    pub fn try_process<S: Data + Default, O: 'static>(
+        self,
+        name: &str,
+        function: impl FnMut(T, &mut S, &mut KeyedOutput<'_, K, O>) -> Result<(), BoxError> + 'static,
+    ) -> Stream<O> {
+        self.try_process_with(name, |state| state, function)
+    }
+
+    /// Like [`process_with`](Self::process_with), with a closure that may use `?`.
+    pub fn try_process_with<S: Data + Default, O: 'static>(
+        self,
+        name: &str,
+        spec: impl FnOnce(StateSpec<S>) -> StateSpec<S> + 'static,
+        mut function: impl FnMut(T, &mut S, &mut KeyedOutput<'_, K, O>) -> Result<(), BoxError>
+        + 'static,
+    ) -> Stream<O> {
+        self.process_with(name, spec, move |record, state, out| {
+            function(record, state, out).unwrap_or_else(|error| out.fail(error));
+        })
+    }
+
     /// Folds each key's records into one value, and emits them all when the input has ended.
     pub fn fold<S: Data + Default + Clone>(
         self,

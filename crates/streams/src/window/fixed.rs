@@ -1,29 +1,37 @@
-//! Tumbling and sliding windows, aligned to the start of 1970.
+//! Tumbling and sliding windows, as a job describes them.
 
-use std::marker::PhantomData;
-use std::ops::Range;
 use std::time::Duration;
 
-use holdpoint_core::Timestamp;
 use holdpoint_keyed_state::{Data, Key};
-use holdpoint_worker::api::{BoxError, Output};
 
+use super::fold::Fold;
+use super::grid::Grid;
+use super::open::Merge;
 use super::shape::Shape;
-use super::{Emitted, Late, Windowed, check, emit_closed, emit_late, open, time_of};
-use crate::flow::{Either, Stream};
-use crate::keyed::{KeyScope, KeyedOperator, KeyedStream, MapState, Timer};
-
-/// How many windows one record may fall into.
-const MAX_OVERLAP: u32 = 100_000;
+use super::versions::{Versions, version_methods};
+use super::zone::Zone;
+use super::{
+    Firings, Late, MAX_OVERLAP, Windowed, check_event_time, check_shape, check_spans,
+    refuse_overlap,
+};
+use crate::flow::Stream;
+use crate::keyed::KeyedStream;
 
 /// A keyed stream cut into windows of one size. A window closes when the watermark reaches its end.
+///
+/// Of its options, only [`early_every`](Self::early_every) and the version can change between runs.
 #[derive(Debug)]
 #[must_use = "windows do nothing until they are folded"]
 pub struct Windows<K, T> {
     stream: KeyedStream<K, T>,
     size: Duration,
     slide: Duration,
+    offset: Duration,
+    zone: Option<String>,
+    by_clock: bool,
     updates: bool,
+    firings: Firings,
+    versions: Versions,
 }
 
 impl<K: Key, T: 'static> KeyedStream<K, T> {
@@ -34,7 +42,9 @@ impl<K: Key, T: 'static> KeyedStream<K, T> {
 
     /// Windows of `size`, one starting every `slide`. A record may fall into at most 100,000.
     pub fn sliding(self, size: Duration, slide: Duration) -> Windows<K, T> {
-        Windows { stream: self, size, slide, updates: false }
+        let (offset, zone, by_clock, updates, firings) = Default::default();
+        let versions = Versions::new();
+        Windows { stream: self, size, slide, offset, zone, by_clock, updates, firings, versions }
     }
 }
 
@@ -45,113 +55,120 @@ impl<K: Key, T: 'static> Windows<K, T> {
         Self { updates: true, ..self }
     }
 
+    /// Starts each window this much later. Without it, one starts at the beginning of 1970.
+    pub fn offset(self, offset: Duration) -> Self {
+        Self { offset, ..self }
+    }
+
+    /// Aligns windows to the clocks of a zone in the system's database, such as `Europe/Berlin`.
+    /// Days begin at midnight and weeks on Monday, so a day may last 23 or 25 hours.
+    ///
+    /// Windows shorter than a day keep their length if clocks change by a whole number of slides.
+    pub fn time_zone(self, name: &str) -> Self {
+        Self { zone: Some(name.to_owned()), ..self }
+    }
+
+    /// Goes by the clock, so records need no event time, none is late, and results have no time. The
+    /// windows that are open when the input ends are emitted then.
+    pub fn by_processing_time(self) -> Self {
+        Self { by_clock: true, ..self }
+    }
+
+    /// Keeps a window until the watermark is this far past its end. Late records until then change
+    /// its value and have it emitted again, as [`Firing::Late`](super::Firing::Late). Those that
+    /// arrive together may share one result.
+    pub fn allowed_lateness(mut self, allowed_lateness: Duration) -> Self {
+        self.firings.allowed_lateness = allowed_lateness;
+        self
+    }
+
+    /// Every `period` of processing time, emits the open windows that have changed, as
+    /// [`Firing::Early`](super::Firing::Early).
+    pub fn early_every(mut self, period: Duration) -> Self {
+        self.firings.early_every = Some(period);
+        self
+    }
+
+    version_methods!();
+
     /// Folds the records of each key and window into one value.
     ///
-    /// Returns the results, and the late records: those whose windows had all ended at or before
-    /// their input's watermark.
+    /// Returns the results, and the late records: those whose windows had all ended, and any allowed
+    /// lateness with them, at or before their input's watermark.
     #[must_use = "the records of an unused stream are thrown away"]
     pub fn fold<V: Data + Default + Clone>(
         self,
         name: &str,
         function: impl FnMut(&mut V, &T) + 'static,
     ) -> (Stream<Windowed<K, V>>, Late<K, T>) {
-        let Self { stream, size, slide, updates } = self;
-        check(&stream, name, &[size, slide]);
-        if size / MAX_OVERLAP > slide {
-            let mistake = format!("step `{name}` puts each record in over {MAX_OVERLAP} windows");
-            stream.refuse(mistake);
-        }
+        self.run(name, function, None)
+    }
+
+    /// Like [`fold`](Self::fold), but a record is folded once however many windows it is in, unless
+    /// they [emit updates](Self::emit_updates). `merge` adds to a value another of later records.
+    ///
+    /// Sliding windows cannot switch between this and `fold` from one run to the next.
+    #[must_use = "the records of an unused stream are thrown away"]
+    pub fn fold_merging<V: Data + Default + Clone>(
+        self,
+        name: &str,
+        function: impl FnMut(&mut V, &T) + 'static,
+        merge: impl FnMut(&mut V, &V) + 'static,
+    ) -> (Stream<Windowed<K, V>>, Late<K, T>) {
+        let by_panes = self.size > self.slide && !self.updates;
+        self.run(name, function, by_panes.then(|| Box::new(merge) as Merge<V>))
+    }
+
+    fn run<V: Data + Default + Clone>(
+        self,
+        name: &str,
+        function: impl FnMut(&mut V, &T) + 'static,
+        merge: Option<Merge<V>>,
+    ) -> (Stream<Windowed<K, V>>, Late<K, T>) {
+        self.check(name);
+        let Self { stream, size, slide, offset, zone, by_clock, updates, firings, versions } = self;
+        versions.check::<K, T, V>(&stream, name);
+        let rules = zone.as_deref().map(Zone::named).transpose().unwrap_or_else(|cause| {
+            stream.refuse(format!("step `{name}`: {cause}"));
+            None
+        });
+        let shape = Shape::Fixed {
+            size_ms: Shape::millis(size),
+            slide_ms: Shape::millis(slide),
+            updates,
+            offset_ms: Shape::millis(offset),
+            zone,
+            allowed_lateness_ms: Shape::millis(firings.allowed_lateness),
+            processing_time: by_clock,
+            panes: merge.is_some(),
+        };
         let emitted = stream.operator(name, move |context| {
-            open(context, Shape::fixed(size, slide, updates))?;
-            let windows = context.map("windows")?;
-            let slides = Slides { slide, last: Timestamp::MIN..Timestamp::MIN };
-            Ok(Fold { windows, size, slides, updates, function, record: PhantomData })
+            check_shape(context, shape)?;
+            let grid = Grid::new((size, slide, offset), rules, by_clock);
+            Fold::open(context, (grid, firings, updates), &versions, function, merge)
         });
         emitted.split(|either| either)
     }
-}
 
-/// Cuts time into slides.
-struct Slides {
-    slide: Duration,
-    /// Most records fall into the same slide as the one before, which saves a division.
-    last: Range<Timestamp>,
-}
-
-impl Slides {
-    #[inline]
-    fn start_of(&mut self, time: Timestamp) -> Timestamp {
-        if !self.last.contains(&time) {
-            let slide = (Timestamp::default() + self.slide).as_millis();
-            let past = time.as_millis().rem_euclid(slide);
-            let span = |millis: i64| Duration::from_millis(millis.unsigned_abs());
-            self.last = time - span(past)..time + span(slide - past);
+    /// Has the job refuse windows that cannot work.
+    fn check(&self, name: &str) {
+        let Self { stream, size, slide, offset, firings, .. } = self;
+        if !self.by_clock {
+            check_event_time(stream, name);
         }
-        self.last.start
-    }
-}
-
-struct Fold<V, T, F> {
-    /// By their start. Each has a timer at its end.
-    windows: MapState<Timestamp, V>,
-    size: Duration,
-    slides: Slides,
-    updates: bool,
-    function: F,
-    record: PhantomData<T>,
-}
-
-impl<K: Key, T: 'static, V: Data + Default + Clone, F> KeyedOperator<K, T> for Fold<V, T, F>
-where
-    F: FnMut(&mut V, &T) + 'static,
-{
-    type Output = Emitted<K, V, T>;
-
-    fn process(
-        &mut self,
-        record: T,
-        scope: &mut KeyScope<'_, K>,
-        out: &mut Output<Self::Output>,
-    ) -> Result<(), BoxError> {
-        let (time, key) = (time_of(out)?, scope.key());
-        let (size, slide, mut start) = (self.size, self.slides.slide, self.slides.start_of(time));
-        if start + size > time && start + size <= scope.watermark() {
-            emit_late(record, scope, out);
-            return Ok(());
+        let offset = Some(*offset).filter(|offset| !offset.is_zero());
+        check_spans(stream, name, [*size, *slide].into_iter().chain(offset).chain(firings.spans()));
+        if *size / MAX_OVERLAP > *slide {
+            refuse_overlap(stream, name);
         }
-        while start + size > time.max(scope.watermark()) && start > Timestamp::MIN {
-            let (end, mut new) = (start + size, false);
-            let value = self.windows.get_or_insert_with(scope, start, || {
-                new = true;
-                V::default()
-            })?;
-            (self.function)(value, &record);
-            if self.updates {
-                out.emit(Either::Left(Windowed {
-                    key: key.clone(),
-                    start,
-                    end,
-                    value: value.clone(),
-                }));
-            }
-            if new {
-                scope.set_timer(Timer::EventTime(end))?;
-            }
-            start = start - slide;
+        if self.by_clock && firings.keeps() {
+            stream.refuse(format!(
+                "step `{name}` allows lateness, but by processing time nothing is late"
+            ));
         }
-        Ok(())
-    }
-
-    fn on_timer(
-        &mut self,
-        timer: Timer,
-        scope: &mut KeyScope<'_, K>,
-        out: &mut Output<Self::Output>,
-    ) -> Result<(), BoxError> {
-        let (start, end) = (timer.time() - self.size, timer.time());
-        if let Some(value) = self.windows.remove(scope, &start)?.filter(|_| !self.updates) {
-            emit_closed(Windowed { key: scope.key().clone(), start, end, value }, out);
+        if self.updates && firings.early_every.is_some() {
+            stream
+                .refuse(format!("step `{name}` emits every update, so it cannot also fire early"));
         }
-        Ok(())
     }
 }

@@ -3,8 +3,8 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use holdpoint_core::Timestamp;
+use holdpoint_watermarks::TimeRules;
 
-use super::inputs::TimeRules;
 use super::output::Stamper;
 
 /// Gives the records of a source their event time, and its inputs their watermarks.
@@ -51,6 +51,26 @@ impl<T> EventTime<T> {
         self.rules.max_ahead = Some(max_ahead);
         self
     }
+
+    /// Pauses reading while the watermark is more than `max_drift` ahead of the slowest input of all
+    /// the job's aligned sources, which bounds what joins and windows must hold. Idle inputs are not
+    /// waited for. A reader can overshoot by a batch. It needs a [`lateness`](Self::lateness).
+    #[must_use]
+    pub fn align(mut self, max_drift: Duration) -> Self {
+        self.rules.max_drift = Some(max_drift);
+        self
+    }
+
+    /// Moves the watermark on at the pace of the clock while every input is idle, so that the last
+    /// windows close. Records that come after such a pause may then be late.
+    ///
+    /// The inputs are those of all the job's sources that follow the clock or are aligned. It needs
+    /// a [`lateness`](Self::lateness) and [`idle_after`](Self::idle_after).
+    #[must_use]
+    pub fn follow_clock(mut self) -> Self {
+        self.rules.follows_clock = true;
+        self
+    }
 }
 
 impl<T, E> EventTime<Result<T, E>> {
@@ -67,6 +87,8 @@ impl<T> fmt::Debug for EventTime<T> {
             .field("lateness", &self.rules.lateness)
             .field("idle_after", &self.rules.idle_after)
             .field("max_ahead", &self.rules.max_ahead)
+            .field("align", &self.rules.max_drift)
+            .field("follow_clock", &self.rules.follows_clock)
             .finish_non_exhaustive()
     }
 }

@@ -1,12 +1,10 @@
 //! Where records come from.
 
-mod awaited;
 mod event_time;
-mod inputs;
 mod node;
 mod output;
 mod pace;
-mod quiet;
+mod time_step;
 
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
@@ -16,9 +14,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use event_time::{EventTime, SourceOptions};
-pub use inputs::InputId;
+pub use holdpoint_watermarks::InputId;
 pub use node::SourceNode;
 pub use output::SourceOutput;
+pub use time_step::TimeStep;
 
 use crate::error::BoxError;
 use crate::step::{StepContext, StepSnapshot};

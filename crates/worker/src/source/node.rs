@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use holdpoint_coordinator::Barrier;
 use holdpoint_core::{CheckpointId, Timestamp};
+use holdpoint_watermarks::{
+    Awaited, Inputs, OpenInputs, Peers, SavedInputs, Seen, TICK, TimeRules,
+};
 use parking_lot::Mutex;
 
-use super::awaited::{Awaited, OpenInputs, SavedInputs};
-use super::inputs::{Inputs, Seen, TimeRules};
 use super::pace::BatchSize;
 use super::{ReadStatus, Source, SourceContext, SourceOptions, SourceOutput, SourceReader};
 use crate::channels::Control;
 use crate::error::Error;
 use crate::node::{Next, Node, NodeResult, Notice, Unopened};
 use crate::records::{Batch, Element, Mark, Pipe};
-use crate::run::{RateLimit, StepGauges};
+use crate::run::{RateLimit, Run, StepGauges};
 use crate::scope::Scope;
 use crate::step::{Checkpointer, Checkpoints, StepContext, SyncPhase, WATERMARKS_RESET};
 
@@ -33,6 +34,7 @@ pub struct SourceNode<S: Source> {
     gauges: Arc<StepGauges>,
     output: Pipe<S::Record>,
     mark: Mark,
+    peers: Option<Peers>,
     size: BatchSize,
     rate: Option<Arc<Mutex<RateLimit>>>,
     state: State,
@@ -59,6 +61,16 @@ impl<S: Source> SourceNode<S> {
     /// Whether a source with these options stamps its records.
     pub fn is_timed(options: &SourceOptions<S::Record>) -> bool {
         options.event_time.is_some()
+    }
+
+    /// What is wrong with these options, if anything.
+    pub fn mistake(options: &SourceOptions<S::Record>) -> Option<&'static str> {
+        let rules = options.event_time.as_ref()?.rules;
+        if rules.follows_clock && (rules.lateness.is_none() || rules.idle_after.is_none()) {
+            return Some("`follow_clock` needs `lateness` and `idle_after`");
+        }
+        (rules.max_drift.is_some() && rules.lateness.is_none())
+            .then_some("`align` needs `lateness`")
     }
 
     /// The node of the source with the index `index` in the outline.
@@ -95,6 +107,10 @@ impl<S: Source> SourceNode<S> {
         if run.plan.finished {
             scope.source_ended();
         }
+        let mut peers = Peers::new(rules, (index, scope.worker));
+        scope
+            .outbox
+            .extend(peers.as_mut().map(|peers| Control::Reached(peers.reached(Mark::START))));
         let warn_at = inputs.held_by().map(|_| now + AWAIT_SILENTLY);
         let stamper = event_time.map(|time| time.stamper);
         let out =
@@ -106,6 +122,7 @@ impl<S: Source> SourceNode<S> {
             gauges: run.job.gauges.of(index, scope.local_index()),
             output,
             mark: Mark::START,
+            peers,
             size: BatchSize::new(),
             rate,
             state: if run.plan.finished { State::Over } else { State::Reading },
@@ -123,6 +140,12 @@ impl<S: Source> SourceNode<S> {
             _ => {}
         }
         let Reading { reader, out, .. } = &mut self.reading;
+        out.inputs.furthest = self.peers.as_ref().map_or(Timestamp::MAX, Peers::furthest);
+        if !self.mark.idle && self.mark.watermark > out.inputs.furthest {
+            // News from the slowest reader gives the worker another turn.
+            self.size.pause();
+            return Ok(Next::Idle);
+        }
         let wanted = self.size.next(now);
         out.limit = match self.rate.as_ref().map(|rate| rate.lock().take(wanted, now)) {
             Some(Err(wait)) => return Ok(Next::After(wait)),
@@ -149,11 +172,17 @@ impl<S: Source> SourceNode<S> {
             scope.outbox.push(Control::Declared { step: self.index, inputs });
         }
         let mut mark = out.inputs.after_read(now, matches!(status, ReadStatus::Wait(_)));
+        let mut tick = Duration::MAX;
+        if let Some(peers) = self.peers.as_mut().filter(|peers| peers.follows_clock()) {
+            let is_idle = mark.idle && matches!(status, ReadStatus::Wait(_));
+            mark.watermark = mark.watermark.max(peers.follow_clock(now, is_idle));
+            tick = if is_idle { TICK } else { tick };
+        }
         self.state = match status {
             ReadStatus::More => State::Reading,
             ReadStatus::Wait(wait) => {
                 let wait = out.inputs.next_idle(now).map_or(wait, |idle| idle.min(wait));
-                let until = now.saturating_add(wait);
+                let until = now.saturating_add(wait.min(tick));
                 State::Waiting(self.warn_at.map_or(until, |at| at.min(until)), wakes)
             }
             ReadStatus::Blocked(wait) => State::Waiting(now.saturating_add(wait), wakes),
@@ -166,6 +195,7 @@ impl<S: Source> SourceNode<S> {
         if let Some(mark) = self.mark.advance(mark) {
             self.gauges.reached(mark.watermark);
             self.output.push(Element::Mark(mark));
+            scope.outbox.extend(self.peers.as_mut().map(|it| Control::Reached(it.reached(mark))));
         }
         self.warn_of_time(now, scope);
         Ok(Next::Again)
@@ -173,16 +203,7 @@ impl<S: Source> SourceNode<S> {
 
     fn warn_of_time(&mut self, now: Duration, Scope { run, .. }: &Scope) {
         let (step, inputs) = (&run.job.outline.steps[self.index].0, &mut self.reading.out.inputs);
-        let Seen { watermark, too_far_ahead } = inputs.take_seen();
-        if let Some(watermark) = watermark {
-            run.check_watermark(step, watermark);
-        }
-        if let Some(time) = too_far_ahead {
-            run.warn(step, "max ahead", || {
-                let ahead = time.since(run.job.clock.now()).as_secs();
-                format!("a record is {ahead} s ahead of the clock, so it moved no watermark")
-            });
-        }
+        warn_of(inputs.take_seen(), step, run);
         if self.warn_at.take_if(|at| *at <= now).is_some()
             && let Some(input) = inputs.held_by()
         {
@@ -194,6 +215,18 @@ impl<S: Source> SourceNode<S> {
                 )
             });
         }
+    }
+}
+
+pub(super) fn warn_of(Seen { watermark, too_far_ahead }: Seen, step: &str, run: &Run) {
+    if let Some(watermark) = watermark {
+        run.check_watermark(step, watermark);
+    }
+    if let Some(time) = too_far_ahead {
+        run.warn(step, "max ahead", || {
+            let ahead = time.since(run.job.clock.now()).as_secs();
+            format!("a record is {ahead} s ahead of the clock, so it moved no watermark")
+        });
     }
 }
 
@@ -249,6 +282,9 @@ impl<S: Source> Node for SourceNode<S> {
             if was_held && matches!(self.state, State::Waiting(..)) {
                 self.state = State::Reading;
             }
+        }
+        if let (Notice::Reached(reached), Some(peers)) = (notice, &mut self.peers) {
+            peers.heard_of(reached);
         }
         self.checkpointer.notice(&mut self.reading, notice)
     }

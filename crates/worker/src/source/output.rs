@@ -1,7 +1,7 @@
 use std::fmt;
 
-use super::InputId;
-use super::inputs::Inputs;
+use holdpoint_watermarks::{InputId, Inputs};
+
 use crate::records::{Batch, Stamp};
 
 /// Stamps records of the selected input. It takes many, so that the user's function is inlined.
@@ -62,6 +62,14 @@ impl<T> SourceOutput<T> {
     /// time that a busy job spends not reading never does.
     pub fn caught_up(&mut self, input: InputId) {
         self.inputs.caught_up(input);
+    }
+
+    /// Whether `input` has run too far ahead of the inputs that it is
+    /// [aligned](super::EventTime::align) with. A reader with several inputs should then read its
+    /// others, and return [`Blocked`](super::ReadStatus::Blocked) if those have nothing. A reader
+    /// whose inputs are all ahead is not read at all.
+    pub fn is_ahead(&self, input: InputId) -> bool {
+        self.inputs.is_ahead(input)
     }
 
     /// Says that `input` will give no more records.

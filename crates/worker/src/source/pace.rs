@@ -42,6 +42,11 @@ impl BatchSize {
         self.records
     }
 
+    /// The time until the next read says nothing of the job's speed.
+    pub(super) fn pause(&mut self) {
+        self.filled_at = None;
+    }
+
     pub(super) fn read(&mut self, records: usize, began: Duration) {
         self.filled_at = (records >= self.records).then_some(began);
     }

@@ -102,7 +102,7 @@ impl Checkpointer {
                     step.aborted(id);
                 }
             }
-            Notice::Declared(..) => {}
+            Notice::Declared(..) | Notice::Reached(_) => {}
         }
         Ok(())
     }

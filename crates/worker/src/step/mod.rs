@@ -10,6 +10,7 @@ mod output;
 mod saved;
 mod section;
 mod snapshot;
+mod timer;
 mod upkeep;
 
 pub use checkpointer::Checkpointer;
@@ -17,12 +18,13 @@ pub use context::StepContext;
 use holdpoint_core::{CheckpointId, Timestamp};
 pub use hook::Hook;
 pub use host::host;
-pub use operator::{Operator, OperatorStep};
+pub use operator::Operator;
 pub use output::{Emitter, Output};
 pub use saved::Saved;
 pub(crate) use saved::WATERMARKS_RESET;
 pub(crate) use section::encode_section;
 pub use snapshot::{StepSnapshot, SyncPhase};
+pub use timer::Timer;
 
 use crate::node::{Next, NodeResult};
 use crate::records::{Batch, Mark};

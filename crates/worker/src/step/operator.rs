@@ -1,11 +1,7 @@
-use std::marker::PhantomData;
+use holdpoint_core::{CheckpointId, Timestamp};
 
-use holdpoint_core::CheckpointId;
-
-use super::{Checkpoints, Emitter, Output, Progress, Records, StepSnapshot, SyncPhase};
+use super::{Output, StepSnapshot, Timer};
 use crate::error::BoxError;
-use crate::node::NodeResult;
-use crate::records::Batch;
 
 /// A step that sees one worker's records and takes part in checkpoints, with state that has no key.
 ///
@@ -22,6 +18,27 @@ pub trait Operator<T>: 'static {
 
     /// Takes one record.
     fn process(&mut self, record: T, out: &mut Output<Self::Output>) -> Result<(), BoxError>;
+
+    /// Called when a timer that was [set](Output::set_timer) is due, earliest first.
+    ///
+    /// Timers are in every checkpoint. After a rescale each worker has those of all the old ones.
+    /// When the input has ended every event-time timer is due, so one that sets itself again must
+    /// check [`Output::watermark`] or it never stops.
+    fn on_timer(&mut self, timer: Timer, out: &mut Output<Self::Output>) -> Result<(), BoxError> {
+        let _ = (timer, out);
+        Ok(())
+    }
+
+    /// Called when this worker's watermark has risen, after the timers that it made due. What it
+    /// emits has the time just before `watermark`. After a restore the watermark rises anew.
+    fn on_watermark(
+        &mut self,
+        watermark: Timestamp,
+        out: &mut Output<Self::Output>,
+    ) -> Result<(), BoxError> {
+        let _ = (watermark, out);
+        Ok(())
+    }
 
     /// Called once when all input has ended, before the last checkpoint.
     fn finish(&mut self, out: &mut Output<Self::Output>) -> Result<(), BoxError> {
@@ -45,44 +62,5 @@ pub trait Operator<T>: 'static {
     /// Checkpoint `id` was given up, perhaps before its sync phase. A later one covers its records.
     fn aborted(&mut self, id: CheckpointId) {
         let _ = id;
-    }
-}
-
-/// Runs an [`Operator`].
-pub struct OperatorStep<T, O>(O, PhantomData<T>);
-
-impl<T, O> OperatorStep<T, O> {
-    /// Wraps `operator`.
-    pub fn new(operator: O) -> Self {
-        Self(operator, PhantomData)
-    }
-}
-
-impl<T, O: Operator<T>> Records<T> for OperatorStep<T, O> {
-    type Output = O::Output;
-
-    fn push(&mut self, batch: Batch<T>, out: &mut Emitter<O::Output>) -> NodeResult<()> {
-        batch.into_stamped().try_for_each(|(record, stamp)| {
-            out.set_stamp(stamp);
-            self.0.process(record, out)
-        })
-    }
-
-    fn finish(&mut self, out: &mut Emitter<O::Output>) -> NodeResult<Progress> {
-        self.0.finish(out).map(|()| Progress::Done)
-    }
-}
-
-impl<T, O: Operator<T>> Checkpoints for OperatorStep<T, O> {
-    fn snapshot(&mut self, snapshot: &mut SyncPhase) -> NodeResult<()> {
-        self.0.snapshot(snapshot)
-    }
-
-    fn committed(&mut self, id: CheckpointId) -> NodeResult<()> {
-        self.0.committed(id)
-    }
-
-    fn aborted(&mut self, id: CheckpointId) {
-        self.0.aborted(id);
     }
 }

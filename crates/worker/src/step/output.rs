@@ -3,6 +3,7 @@ use std::ops::{Deref, DerefMut};
 
 use holdpoint_core::Timestamp;
 
+use super::Timer;
 use crate::records::{Batch, Stamp};
 
 /// Takes the records that a step emits. They inherit the event time of the record or timer at hand.
@@ -11,6 +12,11 @@ pub struct Output<T> {
     timed: bool,
     stamp: Stamp,
     late: u64,
+    /// The step's own.
+    watermark: Timestamp,
+    now: Timestamp,
+    /// Each with whether to set it or to cancel it.
+    timers: Vec<(Timer, bool)>,
 }
 
 impl<T> Output<T> {
@@ -32,6 +38,35 @@ impl<T> Output<T> {
         self.stamp.time()
     }
 
+    /// Changes the [`time`](Self::time) that emitted records inherit, for the rest of this call.
+    #[inline]
+    pub fn set_time(&mut self, time: Timestamp) {
+        self.stamp = Stamp::new(time, self.stamp.watermark());
+    }
+
+    /// How far event time has come. For a record, this is at least its own input's watermark.
+    #[inline]
+    pub fn watermark(&self) -> Timestamp {
+        self.watermark.max(self.stamp.watermark())
+    }
+
+    /// The processing time, read once for each batch.
+    #[inline]
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// Sets a timer once this call returns: for the key at hand, or for a step without keys. Unlike
+    /// a `KeyScope`, the output is free while state is borrowed.
+    pub fn set_timer(&mut self, timer: Timer) {
+        self.timers.push((timer, true));
+    }
+
+    /// Cancels a timer once this call returns, if it is set.
+    pub fn cancel_timer(&mut self, timer: Timer) {
+        self.timers.push((timer, false));
+    }
+
     /// Counts the record at hand among the step's [late records](crate::api::StepStatus::late_records).
     pub fn count_late(&mut self) {
         self.late += 1;
@@ -49,7 +84,25 @@ pub struct Emitter<T>(Output<T>);
 
 impl<T> Emitter<T> {
     pub(super) fn new(timed: bool) -> Self {
-        Self(Output { batch: Batch::default(), timed, stamp: Stamp::NONE, late: 0 })
+        let (batch, late, now, timers) = Default::default();
+        let (stamp, watermark) = (Stamp::NONE, Timestamp::MIN);
+        Self(Output { batch, timed, stamp, late, watermark, now, timers })
+    }
+
+    /// Sets the step's watermark and the processing time.
+    pub fn set_times(&mut self, watermark: Timestamp, now: Timestamp) {
+        (self.0.watermark, self.0.now) = (watermark, now);
+    }
+
+    /// Whether the operator has asked to set or cancel timers.
+    #[inline]
+    pub fn has_timers(&self) -> bool {
+        !self.0.timers.is_empty()
+    }
+
+    /// Those timers, in order, each with whether to set it.
+    pub fn take_timers(&mut self) -> impl Iterator<Item = (Timer, bool)> {
+        self.0.timers.drain(..)
     }
 
     /// Sets what emitted records inherit.

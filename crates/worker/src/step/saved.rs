@@ -28,6 +28,7 @@ pub struct Saved<'a> {
     /// In the order of the workers.
     pub parts: Vec<&'a StatePart>,
     step: &'a str,
+    worker: usize,
 }
 
 impl<'a> Saved<'a> {
@@ -37,7 +38,7 @@ impl<'a> Saved<'a> {
         let parts = run.plan.restored.iter().flat_map(|checkpoint| &checkpoint.parts);
         let mut parts: Vec<_> = parts.filter(|part| part.step == step).collect();
         parts.sort_by_key(|part| part.worker);
-        Self { run, parts, step }
+        Self { run, parts, step, worker: context.worker() }
     }
 
     /// The section `name` of each part whose worker is `wanted`, with that worker.
@@ -47,6 +48,13 @@ impl<'a> Saved<'a> {
         wanted: impl Fn(u32) -> bool,
     ) -> Result<Vec<(u32, T)>, Error> {
         self.decode_each(name, wanted, UnreadFields::decode_data)
+    }
+
+    /// The section `name` of this worker, or after a rescale those of all workers.
+    pub fn own_or_all<T: Serialize + DeserializeOwned>(&self, name: &str) -> Result<Vec<T>, Error> {
+        let each =
+            self.each(name, |worker| worker as usize == self.worker || !self.has_same_workers())?;
+        Ok(each.into_iter().map(|(_, section)| section).collect())
     }
 
     /// The items of the list `name`, from each part whose worker is `wanted`.

@@ -11,14 +11,15 @@ pub struct Mark {
 }
 
 impl Mark {
-    pub(crate) const START: Self = Self { watermark: Timestamp::MIN, idle: false };
+    /// The mark of a stream that has said nothing yet.
+    pub const START: Self = Self { watermark: Timestamp::MIN, idle: false };
     /// The mark of a stream that has ended.
     pub const END: Self = Self { watermark: Timestamp::MAX, idle: false };
 
     /// The mark of several streams taken together: the slowest of those that are live.
     ///
     /// A stream that has ended says nothing about one that is only idle, so time ends when all have.
-    pub(crate) fn combine(marks: impl IntoIterator<Item = Self>) -> Self {
+    pub fn combine(marks: impl IntoIterator<Item = Self>) -> Self {
         let (mut slowest_live, mut fastest_idle) = (Timestamp::MAX, None);
         for mark in marks {
             if mark.idle {
@@ -34,7 +35,7 @@ impl Mark {
     }
 
     /// Moves to `next` without going back in time, and returns the new mark if it differs.
-    pub(crate) fn advance(&mut self, next: Self) -> Option<Self> {
+    pub fn advance(&mut self, next: Self) -> Option<Self> {
         let next = Self { watermark: self.watermark.max(next.watermark), idle: next.idle };
         (std::mem::replace(self, next) != next).then_some(next)
     }
@@ -42,18 +43,19 @@ impl Mark {
 
 /// The marks of the streams that meet at one place.
 #[derive(Debug)]
-pub(crate) struct Marks {
+pub struct Marks {
     each: Vec<Mark>,
     combined: Mark,
 }
 
 impl Marks {
-    pub(crate) fn new(streams: usize) -> Self {
+    /// For that many streams, all at their start.
+    pub fn new(streams: usize) -> Self {
         Self { each: vec![Mark::START; streams], combined: Mark::START }
     }
 
     /// Notes the mark of one stream, and returns the combined mark if that has changed.
-    pub(crate) fn update(&mut self, stream: usize, mark: Mark) -> Option<Mark> {
+    pub fn update(&mut self, stream: usize, mark: Mark) -> Option<Mark> {
         self.each[stream].advance(mark)?;
         self.combined.advance(Mark::combine(self.each.iter().copied()))
     }
@@ -76,7 +78,11 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(256))]
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
         fn time_only_rises_and_never_passes_a_live_stream(

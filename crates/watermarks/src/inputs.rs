@@ -3,24 +3,32 @@ use std::time::Duration;
 
 use holdpoint_core::Timestamp;
 
-use super::awaited::{Awaited, SavedInputs, Unnamed};
-use super::quiet::Quiet;
-use crate::records::{Mark, Stamp};
+use crate::awaited::{Awaited, SavedInputs, Unnamed};
+use crate::quiet::Quiet;
+use holdpoint_records::{Mark, Stamp};
 
-/// Names an input that a reader has [declared](super::SourceOutput::add_input).
+/// Names an input that a reader has declared with `SourceOutput::add_input`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct InputId(usize);
 
-/// See [`EventTime`](super::EventTime).
+/// The options of an `EventTime`.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct TimeRules {
-    pub(super) lateness: Option<Duration>,
-    pub(super) idle_after: Option<Duration>,
-    pub(super) max_ahead: Option<Duration>,
+pub struct TimeRules {
+    /// How far a watermark is behind the highest time. Without it, there are no watermarks.
+    pub lateness: Option<Duration>,
+    /// How long an input may have nothing to read before it is idle.
+    pub idle_after: Option<Duration>,
+    /// How far ahead of the clock a time may be and still move a watermark.
+    pub max_ahead: Option<Duration>,
+    /// How far a watermark may be ahead of the slowest aligned one.
+    pub max_drift: Option<Duration>,
+    /// Whether time goes on while all inputs are idle.
+    pub follows_clock: bool,
 }
 
 /// The watermarks of one reader's inputs.
-pub(super) struct Inputs {
+#[derive(Debug)]
+pub struct Inputs {
     rules: TimeRules,
     /// The highest times in the restored checkpoint, of all workers' inputs.
     saved: BTreeMap<String, Timestamp>,
@@ -35,19 +43,22 @@ pub(super) struct Inputs {
     selected: Option<usize>,
     /// A later time moves no watermark.
     latest: Timestamp,
+    /// An input with a later watermark has run ahead of those that it is aligned with.
+    pub furthest: Timestamp,
     /// What the read under way has seen.
     seen: Seen,
 }
 
 /// The times of one read that may need a warning.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Seen {
+pub struct Seen {
     /// The highest watermark of an input that was read.
-    pub(super) watermark: Option<Timestamp>,
+    pub watermark: Option<Timestamp>,
     /// A time beyond the bound.
-    pub(super) too_far_ahead: Option<Timestamp>,
+    pub too_far_ahead: Option<Timestamp>,
 }
 
+#[derive(Debug)]
 struct Input {
     /// `None` for the input of a reader that declares none.
     name: Option<String>,
@@ -59,11 +70,7 @@ struct Input {
 
 impl Inputs {
     /// `saved` is what all the old workers saved.
-    pub(super) fn new(
-        rules: TimeRules,
-        saved: BTreeMap<u32, SavedInputs>,
-        awaited: Awaited,
-    ) -> Self {
+    pub fn new(rules: TimeRules, saved: BTreeMap<u32, SavedInputs>, awaited: Awaited) -> Self {
         // A worker that had not read yet saved the older times of other workers' inputs.
         let mut highest = BTreeMap::new();
         for (name, time) in saved.into_values().flat_map(|inputs| inputs.highest) {
@@ -73,11 +80,24 @@ impl Inputs {
         let unclaimed = highest.iter().filter(|(name, _)| !awaited.contains(name));
         let unclaimed = unclaimed.map(|(name, time)| (name.clone(), *time)).collect();
         let (declared, all, open, selected, seen) = Default::default();
-        let (saved, latest) = (highest, Timestamp::MAX);
-        Self { rules, saved, unclaimed, awaited, declared, all, open, selected, latest, seen }
+        let (saved, latest, furthest) = (highest, Timestamp::MAX, Timestamp::MAX);
+        Self {
+            rules,
+            saved,
+            unclaimed,
+            awaited,
+            declared,
+            all,
+            open,
+            selected,
+            latest,
+            furthest,
+            seen,
+        }
     }
 
-    pub(super) fn add(&mut self, name: &str) -> InputId {
+    /// Declares an input, with its saved time if it has one.
+    pub fn add(&mut self, name: &str) -> InputId {
         self.awaited.take_unnamed();
         if self.awaited.remove(name) {
             self.declared.push(Some(name.to_owned()));
@@ -92,17 +112,18 @@ impl Inputs {
         self.all.len() - 1
     }
 
-    pub(super) fn all_declared(&mut self) {
+    /// Stops waiting for restored inputs.
+    pub fn all_declared(&mut self) {
         self.awaited = Awaited::default();
     }
 
     /// What to tell the other workers.
-    pub(super) fn take_declared(&mut self) -> Vec<Option<String>> {
+    pub fn take_declared(&mut self) -> Vec<Option<String>> {
         std::mem::take(&mut self.declared)
     }
 
     /// Some worker, perhaps this one, has declared `inputs`.
-    pub(super) fn heard_of(&mut self, inputs: &[Option<String>]) {
+    pub fn heard_of(&mut self, inputs: &[Option<String>]) {
         for input in inputs {
             match input {
                 Some(name) => _ = self.awaited.remove(name),
@@ -112,32 +133,41 @@ impl Inputs {
     }
 
     /// The awaited input that holds the watermark back, if there is one: its name, if it has one.
-    pub(super) fn held_by(&self) -> Option<Option<&str>> {
+    pub fn held_by(&self) -> Option<Option<&str>> {
         self.awaited.slowest().filter(|_| !self.awaited.quiet.is_idle).map(|(_, name)| name)
     }
 
-    pub(super) fn select(&mut self, input: InputId) {
+    /// Makes `input` the one whose records are observed.
+    pub fn select(&mut self, input: InputId) {
         self.selected = Some(input.0);
     }
 
-    pub(super) fn caught_up(&mut self, input: InputId) {
+    /// Notes that `input` has nothing waiting in the read under way.
+    pub fn caught_up(&mut self, input: InputId) {
         self.all[input.0].caught_up = true;
     }
 
-    pub(super) fn end(&mut self, input: InputId) {
+    /// Whether `input` is live and beyond [`furthest`](Self::furthest).
+    pub fn is_ahead(&self, input: InputId) -> bool {
+        let Input { highest, quiet, .. } = self.all[input.0];
+        !quiet.is_idle && highest - self.rules.lateness.unwrap_or_default() > self.furthest
+    }
+
+    /// Notes that `input` will give no more records.
+    pub fn end(&mut self, input: InputId) {
         if let Ok(place) = self.open.binary_search(&input.0) {
             self.open.remove(place);
         }
     }
 
     /// Call before each read, with a way to learn the time of day.
-    pub(super) fn before_read(&mut self, now: impl FnOnce() -> Timestamp) {
+    pub fn before_read(&mut self, now: impl FnOnce() -> Timestamp) {
         self.latest = self.rules.max_ahead.map_or(Timestamp::MAX, |ahead| now() + ahead);
     }
 
     /// Notes records of the selected input by their `times`, and adds a stamp for each.
     #[inline]
-    pub(super) fn observe(
+    pub fn observe(
         &mut self,
         times: impl Iterator<Item = Option<Timestamp>>,
         stamps: &mut Vec<Stamp>,
@@ -178,12 +208,13 @@ impl Inputs {
         self.insert(None, Timestamp::MIN)
     }
 
-    pub(super) fn take_seen(&mut self) -> Seen {
+    /// What has been seen since the last call.
+    pub fn take_seen(&mut self) -> Seen {
         std::mem::take(&mut self.seen)
     }
 
     /// The reader's mark after a read at `now`, in which it may have found `nothing_waiting`.
-    pub(super) fn after_read(&mut self, now: Duration, nothing_waiting: bool) -> Mark {
+    pub fn after_read(&mut self, now: Duration, nothing_waiting: bool) -> Mark {
         self.unclaimed.clear();
         let TimeRules { lateness: Some(lateness), idle_after, .. } = self.rules else {
             return Mark::START;
@@ -213,7 +244,7 @@ impl Inputs {
     }
 
     /// How long after `now` another look could find an input idle.
-    pub(super) fn next_idle(&self, now: Duration) -> Option<Duration> {
+    pub fn next_idle(&self, now: Duration) -> Option<Duration> {
         let after = self.rules.idle_after?;
         let awaited = self.awaited.slowest().map(|_| self.awaited.quiet);
         let all = self.open.iter().map(|&index| self.all[index].quiet).chain(awaited);
@@ -221,7 +252,7 @@ impl Inputs {
     }
 
     /// What a checkpoint keeps.
-    pub(super) fn saved(&self) -> SavedInputs {
+    pub fn saved(&self) -> SavedInputs {
         let mut saved = self.awaited.saved();
         let mut ended = self.unclaimed.clone();
         for (index, Input { name, highest, .. }) in self.all.iter().enumerate() {
@@ -251,8 +282,11 @@ mod tests {
     }
 
     fn start(lateness: Duration, saved: &[SavedInputs], worker: u32, workers: usize) -> Inputs {
-        let rules =
-            TimeRules { lateness: Some(lateness), idle_after: Some(SECOND), max_ahead: None };
+        let rules = TimeRules {
+            lateness: Some(lateness),
+            idle_after: Some(SECOND),
+            ..TimeRules::default()
+        };
         let saved: BTreeMap<_, _> = (0..).zip(saved.iter().cloned()).collect();
         let awaited = Awaited::new(&saved, (saved.len() == workers).then_some(worker), workers);
         Inputs::new(rules, saved, awaited)
@@ -329,7 +363,12 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded(512))]
+        #![proptest_config(proptest::test_runner::Config {
+            cases: 512,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         /// Readers declare each input at its first record since the start. Through any restores,
         /// rescales and slow news, time is exactly where the slowest input that was ever read is.

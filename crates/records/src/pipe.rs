@@ -34,7 +34,8 @@ impl<T> Pipe<T> {
         (Self(Rc::clone(&queue)), Self(queue))
     }
 
-    pub(crate) fn has_room(&self) -> bool {
+    /// Whether the writer may add records.
+    pub fn has_room(&self) -> bool {
         self.0.borrow().batches < ROOM_BATCHES
     }
 
@@ -55,7 +56,7 @@ impl<T> Pipe<T> {
     }
 
     /// Takes the next element, unless it is records and the reader has no `room` for them.
-    pub(crate) fn pop(&self, room: bool) -> Option<Element<T>> {
+    pub fn pop(&self, room: bool) -> Option<Element<T>> {
         let queue = &mut *self.0.borrow_mut();
         if matches!(queue.elements.front()?, Element::Records(_)) {
             if !room {
@@ -67,7 +68,7 @@ impl<T> Pipe<T> {
     }
 
     /// Takes the next element if it is a mark.
-    pub(crate) fn pop_mark(&self) -> Option<Mark> {
+    pub fn pop_mark(&self) -> Option<Mark> {
         let elements = &mut self.0.borrow_mut().elements;
         let &Element::Mark(mark) = elements.front()? else { return None };
         elements.pop_front();

@@ -12,21 +12,26 @@ impl Stamp {
     /// For a record that has no time.
     pub const NONE: Self = Self(Timestamp::MIN, Timestamp::MIN);
 
-    pub(crate) fn new(time: Timestamp, watermark: Timestamp) -> Self {
+    /// For a record of an input.
+    #[inline]
+    pub fn new(time: Timestamp, watermark: Timestamp) -> Self {
         Self(time, watermark)
     }
 
     /// For a record that a step made, and that came from no input.
+    #[inline]
     pub fn at(time: Timestamp) -> Self {
         Self(time, Timestamp::MIN)
     }
 
     /// The event time, if there is one.
+    #[inline]
     pub fn time(self) -> Option<Timestamp> {
         (self.0 != Timestamp::MIN).then_some(self.0)
     }
 
     /// The watermark of the record's own input.
+    #[inline]
     pub fn watermark(self) -> Timestamp {
         self.1
     }

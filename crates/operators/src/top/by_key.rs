@@ -1,0 +1,50 @@
+use holdpoint_runtime::{BoxError, Data, Key, KeyScope, KeyedOperator, Output, ValueState};
+use serde::{Deserialize, Serialize};
+
+use super::Top;
+
+/// The record that now holds one of a key's ranks: see [`top`](crate::KeyedStreamExt::top).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Ranked<K, T> {
+    /// The key.
+    pub key: K,
+    /// 1 for the highest score.
+    pub rank: usize,
+    /// The record.
+    pub record: T,
+}
+
+pub(crate) struct TopByKey<T, F> {
+    /// Highest first.
+    pub(crate) best: ValueState<Vec<T>>,
+    pub(crate) top: Top,
+    pub(crate) score: F,
+}
+
+impl<K: Key, T: Data + Clone, S: Ord, F: Fn(&T) -> S + 'static> KeyedOperator<K, T>
+    for TopByKey<T, F>
+{
+    type Output = Ranked<K, T>;
+
+    #[inline]
+    fn process(
+        &mut self,
+        record: T,
+        scope: &mut KeyScope<'_, K>,
+        out: &mut Output<Self::Output>,
+    ) -> Result<(), BoxError> {
+        // Most records do not rank, and those must not count as a change of the state.
+        let (key, best) = (scope.key(), self.best.get(scope)?.map_or(&[][..], Vec::as_slice));
+        let Some(place) = self.top.place(best, &self.score, &(self.score)(&record), |_| true)
+        else {
+            return Ok(());
+        };
+        let best = self.best.get_or_default(scope)?;
+        self.top.insert(best, &self.score, place, record);
+        for (rank, record) in (place + 1..).zip(&best[place..]) {
+            out.emit(Ranked { key: key.clone(), rank, record: record.clone() });
+        }
+        Ok(())
+    }
+}
