@@ -29,6 +29,7 @@ pub(crate) struct Sample {
     pub(crate) holdpoint: f64,
     pub(crate) against: Against,
     pub(crate) other: f64,
+    pub(crate) setup: Option<String>,
 }
 
 /// One metric over all rounds: medians, and spreads as lowest and highest.
@@ -46,6 +47,9 @@ pub(crate) struct Figure {
     pub(crate) holdpoint_spread: [f64; 2],
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) flink_spread: Option<[f64; 2]>,
+    /// Which of its ways Flink took, where it has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) flink_setup: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -88,6 +92,7 @@ pub(crate) fn summarise(workload: &str, samples: &[Sample]) -> Vec<Figure> {
             rounds: ours.len(),
             holdpoint_spread: spread(&ours),
             flink_spread: is_flink.then(|| spread(&theirs)),
+            flink_setup: first.setup.clone(),
         });
     }
     figures
@@ -130,10 +135,10 @@ impl Figure {
     }
 
     /// The name, median and spread of what it is set against.
-    pub(crate) fn other(&self) -> Option<(&str, f64, [f64; 2])> {
-        let flink =
-            self.flink.zip(self.flink_spread).map(|(value, spread)| ("Flink", value, spread));
-        flink.or(self.baseline.as_ref().map(|other| (&*other.name, other.value, other.spread)))
+    pub(crate) fn other(&self) -> Option<(String, f64, [f64; 2])> {
+        let name = self.flink_setup.as_ref().map_or("Flink".into(), |it| format!("Flink, {it}"));
+        let flink = self.flink.zip(self.flink_spread).map(|(value, spread)| (name, value, spread));
+        flink.or(self.baseline.as_ref().map(|it| (it.name.clone(), it.value, it.spread)))
     }
 }
 
@@ -155,7 +160,14 @@ mod tests {
     use super::*;
 
     fn sample(metric: &str, better: Better, holdpoint: f64, other: f64) -> Sample {
-        Sample { metric: metric.into(), better, holdpoint, against: Against::Flink, other }
+        Sample {
+            metric: metric.into(),
+            better,
+            holdpoint,
+            against: Against::Flink,
+            other,
+            setup: None,
+        }
     }
 
     #[test]

@@ -26,16 +26,18 @@ impl Report {
 /// All that lasts from one round of a workload to the next.
 pub(crate) struct Harness {
     pub(crate) quick: bool,
+    /// Which of Nexmark's queries to run, unless it is all of them.
+    pub(crate) queries: Vec<u64>,
     scratch: TempDir,
     samples: Vec<Sample>,
-    /// The back end that was fastest for each command of the peer.
-    fastest: HashMap<String, &'static str>,
+    /// The setup that was fastest for each command of the peer.
+    pub(crate) fastest: HashMap<String, &'static str>,
 }
 
 impl Harness {
-    pub(crate) fn new(quick: bool) -> Result<Self> {
+    pub(crate) fn new(quick: bool, queries: Vec<u64>) -> Result<Self> {
         let scratch = TempDir::with_prefix("holdpoint-bench.")?;
-        Ok(Self { quick, scratch, samples: Vec::new(), fastest: HashMap::new() })
+        Ok(Self { quick, queries, scratch, samples: Vec::new(), fastest: HashMap::new() })
     }
 
     /// The children's working folder, so that their arguments need no absolute paths.
@@ -106,6 +108,11 @@ impl Harness {
         self.record(metric, better, ours, Against::Flink, flink);
     }
 
+    /// Says how Flink was run for the metric just recorded.
+    pub(crate) fn note_setup(&mut self, setup: &str) {
+        self.samples.last_mut().expect("a metric was recorded").setup = Some(setup.to_owned());
+    }
+
     pub(crate) fn against(
         &mut self,
         metric: &str,
@@ -128,7 +135,14 @@ impl Harness {
         against: Against,
         other: f64,
     ) {
-        self.samples.push(Sample { metric: metric.into(), better, holdpoint, against, other });
+        self.samples.push(Sample {
+            metric: metric.into(),
+            better,
+            holdpoint,
+            against,
+            other,
+            setup: None,
+        });
     }
 }
 

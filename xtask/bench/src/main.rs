@@ -36,12 +36,15 @@ struct Arguments {
     /// Print JSON Lines
     #[arg(long)]
     json: bool,
-    /// One short round, under a minute a workload
+    /// One short round, under a minute for most workloads
     #[arg(long)]
     quick: bool,
     /// Rounds to take the median of [default: 3, or 1 with --quick]
     #[arg(long)]
     rounds: Option<NonZeroUsize>,
+    /// Only these of Nexmark's queries, as in 5,19 [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = nexmark_query)]
+    queries: Vec<u64>,
     #[command(subcommand)]
     task: Option<Task>,
 }
@@ -75,6 +78,11 @@ enum Task {
         #[arg(long, default_value = "100000")]
         keys: NonZeroUsize,
     },
+}
+
+fn nexmark_query(text: &str) -> Result<u64> {
+    let found = xtask_nexmark::queries().find(|query| query.to_string() == text);
+    found.context("the queries are 0 to 22, without 6")
 }
 
 fn main() -> Result<()> {
@@ -111,7 +119,7 @@ fn compare(arguments: &Arguments) -> Result<()> {
         if !chosen.is_empty() && !chosen.iter().any(|chosen| chosen == name) {
             continue;
         }
-        let mut harness = Harness::new(arguments.quick)?;
+        let mut harness = Harness::new(arguments.quick, arguments.queries.clone())?;
         for round in 1..=rounds {
             eprintln!("{name}: round {round} of {rounds}");
             workload(&mut harness)?;

@@ -1,6 +1,6 @@
 //! Turns the JSON Lines of a run into the table and the chart of `docs/performance.md`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::figure::{Figure, human};
 
-/// The table replaces whatever lies between these two lines of a page.
+/// The table replaces whatever lies between these two lines of a page. A workload has a table of its
+/// own if the page has its [`own_opening`].
 const OPENING: &str = "<!-- table made by `cargo xtask bench report` -->\n";
 const CLOSING: &str = "<!-- end of table -->\n";
 
@@ -35,7 +36,7 @@ pub(crate) fn read(runs: &[impl AsRef<Path>]) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-pub(crate) fn table(figures: &[Figure]) -> String {
+pub(crate) fn table<'a>(figures: impl IntoIterator<Item = &'a Figure>) -> String {
     let mut table = String::from(
         "| Workload | Metric | holdpoint | Against | Ratio |\n|---|---|--:|--:|--:|\n",
     );
@@ -52,13 +53,25 @@ pub(crate) fn table(figures: &[Figure]) -> String {
     table
 }
 
+fn own_opening(workload: &str) -> String {
+    OPENING.replace("table", &format!("table of {workload}"))
+}
+
+/// Replaces each of the page's tables for which there are figures.
 pub(crate) fn with_table(page: &str, figures: &[Figure]) -> Result<String> {
-    let parts = page
-        .split_once(OPENING)
-        .and_then(|(before, rest)| Some((before, rest.split_once(CLOSING)?.1)));
-    let (before, after) =
-        parts.with_context(|| format!("the page needs these two lines:\n{OPENING}{CLOSING}"))?;
-    Ok(format!("{before}{OPENING}\n{}\n{CLOSING}{after}", table(figures)))
+    let mut tables = BTreeMap::<_, Vec<_>>::new();
+    for figure in figures {
+        let own = Some(own_opening(&figure.workload)).filter(|own| page.contains(own));
+        tables.entry(own.unwrap_or(OPENING.into())).or_default().push(figure);
+    }
+    tables.into_iter().try_fold(page.to_owned(), |page, (opening, figures)| {
+        let parts = page
+            .split_once(&opening)
+            .and_then(|(before, rest)| Some((before, rest.split_once(CLOSING)?.1)));
+        let (before, after) = parts
+            .with_context(|| format!("the page needs these two lines:\n{opening}{CLOSING}"))?;
+        Ok(format!("{before}{opening}\n{}\n{CLOSING}{after}", table(figures)))
+    })
 }
 
 /// A bar for the headline of each workload that Flink also runs. Bars start at Flink's level, on a
@@ -157,6 +170,7 @@ mod tests {
             holdpoint,
             against: Against::Flink,
             other: 10.0,
+            setup: None,
         };
         let figures = summarise(workload, &figures.iter().map(sample).collect::<Vec<_>>());
         let lines: Vec<_> =
@@ -179,6 +193,18 @@ mod tests {
         assert!(page.contains("| `keyed` | `speed` | 80.0 | Flink: 10.0 | 8.00 |"));
         assert_eq!(with_table(&page, &figures).unwrap(), page);
         assert!(with_table("no place for it\n", &figures).is_err());
+    }
+
+    #[test]
+    fn a_workload_with_a_table_of_its_own_is_only_there() {
+        let page = format!("{}stale\n{CLOSING}{OPENING}old\n{CLOSING}", own_opening("own"));
+        let figures = read(&[run("own", &[("speed", 20.0)]), run("keyed", &[("speed", 80.0)])]);
+        let figures = figures.unwrap();
+        assert!(with_table(&page, &figures[..1]).unwrap().contains("old\n"));
+        let page = with_table(&page, &figures).unwrap();
+        let (own, rest) = page.split_once(OPENING).unwrap();
+        assert!(own.contains("`own`") && !own.contains("`keyed`") && !own.contains("stale"));
+        assert!(rest.contains("`keyed`") && !rest.contains("`own`"));
     }
 
     #[test]
