@@ -22,7 +22,7 @@ impl Backend {
             Self::Memory => Ok(None),
             #[cfg(feature = "disk")]
             Self::Disk(options) => {
-                crate::disk::open(&options.folder, options.cache_bytes).map(Some)
+                Disk::open(options.folder.clone(), options.cache_bytes).map(Some)
             }
         }
     }

@@ -8,6 +8,8 @@ mod pages {
     mod readme {}
     #[doc = include_str!("../../../docs/guide.md")]
     mod guide {}
+    #[doc = include_str!("../../../docs/operators.md")]
+    mod operators {}
     #[doc = include_str!("../../../docs/async.md")]
     mod async_work {}
     #[doc = include_str!("../../../docs/files.md")]

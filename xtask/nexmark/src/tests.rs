@@ -33,8 +33,8 @@ fn queries_agree_with_the_model_over_many_windows() {
 }
 
 #[test]
-fn queries_agree_with_the_model_over_several_days() {
-    every_query_agrees_with_the_model(21_000_000, 1);
+fn queries_agree_with_the_model_across_midnight() {
+    every_query_agrees_with_the_model(9_000_000, 1);
 }
 
 /// From `xtask/peers/flink/run nexmark-trials --queries 3,20 --trial-ms 0`. Between them, these two

@@ -17,9 +17,11 @@ use crate::InputError;
 use crate::error::Unplaced;
 use crate::input::{Listed, name_of};
 
-/// How many followed files may be open at once. They take turns, so that a busy one starves none.
+/// How many files may be open at once. Followed ones take turns, so that a busy one starves none.
 const MAX_OPEN: usize = 32;
 const LISTING_ATTEMPTS: usize = 20;
+/// The job reads a held source again once the others have come nearer, so this is only a safety net.
+const HELD_WAIT: Duration = Duration::from_secs(1);
 
 /// Which worker a reader is, and what the job needs of it.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +36,8 @@ pub(super) struct Seat {
 pub(super) enum Next {
     Now,
     After(Duration),
+    /// Rows wait, but only in files that have run ahead in event time.
+    Held(Duration),
     Never,
 }
 
@@ -221,9 +225,12 @@ impl<T, I: Copy> Files<T, I> {
         if self.next_listing.is_some_and(|due| due <= Instant::now()) {
             self.list_again(out)?;
         }
-        let Some(turn) = self.whose_turn() else {
-            let wait = |due: Instant| Next::After(due.saturating_duration_since(Instant::now()));
-            return Ok(self.next_listing.map_or(Next::Never, wait));
+        let Some(turn) = self.whose_turn(out) else {
+            let wait = self.next_listing.map(|due| due.saturating_duration_since(Instant::now()));
+            return Ok(match self.tracked.iter().all(|tracked| tracked.is_drained) {
+                true => wait.map_or(Next::Never, Next::After),
+                false => Next::Held(wait.unwrap_or(HELD_WAIT)),
+            });
         };
         let tracked = &mut self.tracked[turn];
         let input = tracked.input.expect("every input is declared before it is read");
@@ -244,26 +251,30 @@ impl<T, I: Copy> Files<T, I> {
         Ok(Next::Now)
     }
 
-    /// The next file with rows to read. Files that do not grow are read one after the other.
-    fn whose_turn(&mut self) -> Option<usize> {
+    /// The next file with rows to read. Files that do not grow are read one after the other, each
+    /// until it ends or runs ahead in event time.
+    fn whose_turn(&mut self, out: &impl Output<T, Input = I>) -> Option<usize> {
         let count = self.tracked.len();
-        let places = (0..count).map(|step| (self.turn + step) % count);
-        let mut waiting = places.filter(|&place| !self.tracked[place].is_drained);
+        let can_go_on = |place: &usize| {
+            let Tracked { is_drained, input, .. } = &self.tracked[*place];
+            !is_drained && !input.is_some_and(|input| out.is_ahead(input))
+        };
+        let mut waiting = (0..count).map(|step| (self.turn + step) % count).filter(can_go_on);
         let next = waiting.next()?;
         let is_open = |place: &usize| self.tracked[*place].cursor.is_some();
-        if !self.plan.inputs.follow
-            || is_open(&next)
-            || (0..count).filter(is_open).count() < MAX_OPEN
-        {
+        if is_open(&next) || (0..count).filter(is_open).count() < MAX_OPEN {
             return Some(next);
         }
-        match (0..count).filter(is_open).find(|&place| self.tracked[place].is_drained) {
-            Some(idle) => {
-                self.tracked[idle].cursor = None;
-                Some(next)
-            }
-            None => waiting.find(is_open),
+        // A file that is only ahead will be wanted again, so it is the last resort.
+        let drained = (0..count).filter(is_open).find(|&place| self.tracked[place].is_drained);
+        if drained.is_none()
+            && let Some(open) = waiting.find(is_open)
+        {
+            return Some(open);
         }
+        let closed = drained.or_else(|| (0..count).rfind(is_open))?;
+        self.tracked[closed].cursor = None;
+        Some(next)
     }
 
     #[cfg(test)]

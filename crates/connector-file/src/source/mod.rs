@@ -217,6 +217,7 @@ impl<T: 'static> SourceReader for FileReader<T> {
         Ok(match next {
             Next::Now => ReadStatus::More,
             Next::After(wait) => ReadStatus::Wait(wait),
+            Next::Held(wait) => ReadStatus::Blocked(wait),
             Next::Never => ReadStatus::End,
         })
     }
@@ -259,6 +260,10 @@ impl<T> Output<T> for SourceOutput<T> {
 
     fn caught_up(&mut self, input: InputId) {
         Self::caught_up(self, input);
+    }
+
+    fn is_ahead(&self, input: InputId) -> bool {
+        Self::is_ahead(self, input)
     }
 
     fn end_input(&mut self, input: InputId) {

@@ -26,5 +26,6 @@ pub(super) trait Output<T> {
     fn add_input(&mut self, name: &str) -> Self::Input;
     fn select(&mut self, input: Self::Input);
     fn caught_up(&mut self, input: Self::Input);
+    fn is_ahead(&self, input: Self::Input) -> bool;
     fn end_input(&mut self, input: Self::Input);
 }

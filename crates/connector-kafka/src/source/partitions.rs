@@ -19,6 +19,8 @@ const SPELL_OF_ERRORS: Duration = Duration::from_secs(10);
 pub(super) enum Fetching {
     Wanted,
     Running,
+    /// Its event time has run ahead of the inputs that it is aligned with.
+    Paused,
     /// The broker does not hold the position. The next survey to begin says why.
     Halted {
         since: Instant,
@@ -63,7 +65,7 @@ impl Partition {
     /// Stops fetching it, and leaves it in the state `next`.
     pub(super) fn stop(&mut self, fetcher: &mut Fetcher, next: Fetching) -> KafkaResult<()> {
         match std::mem::replace(&mut self.fetching, next) {
-            Fetching::Running | Fetching::Halted { .. } => {
+            Fetching::Running | Fetching::Paused | Fetching::Halted { .. } => {
                 fetcher.stop(&self.position.topic, self.position.partition)
             }
             _ => Ok(()),
@@ -118,6 +120,29 @@ impl Partitions {
             } else {
                 fetcher.start(topic, *partition, *offset, *leader_epoch)?;
                 own.fetching = Fetching::Running;
+            }
+        }
+        Ok(())
+    }
+
+    /// Pauses those that have run ahead, and resumes those that no longer are.
+    pub(super) fn align<T>(
+        &mut self,
+        fetcher: &mut Fetcher,
+        out: &SourceOutput<T>,
+    ) -> KafkaResult<()> {
+        for own in &mut self.all {
+            let Position { topic, partition, offset, leader_epoch, .. } = &own.position;
+            match (own.fetching, out.is_ahead(own.input)) {
+                (Fetching::Running, true) => {
+                    fetcher.pause(topic, *partition)?;
+                    own.fetching = Fetching::Paused;
+                }
+                (Fetching::Paused, false) => {
+                    fetcher.resume(topic, *partition, *offset, *leader_epoch)?;
+                    own.fetching = Fetching::Running;
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -199,7 +224,9 @@ fn gap_in(own: &Partition, range: &OffsetRange, surveyed: Instant) -> Option<Gap
             own.position.gap(range, cut_at).or(Some(Gap::CutAt(own.position.offset)))
         }
         // The consumer may already hold records that the broker has deleted, so offsets prove nothing.
-        Fetching::Running => own.position.gap(range, None).filter(|gap| *gap == Gap::Replaced),
+        Fetching::Running | Fetching::Paused => {
+            own.position.gap(range, None).filter(|gap| *gap == Gap::Replaced)
+        }
         _ => None,
     }
 }

@@ -89,6 +89,9 @@ impl<T> Reader<T> {
 
     fn read_batch(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus, KafkaError> {
         self.update_partitions(out)?;
+        self.partitions
+            .align(&mut self.fetcher, out)
+            .map_err(|error| self.explain(None, &error))?;
         let status = self.push_messages(out)?;
         let has_ended =
             self.options.until_end && self.partitions.positions().all(Position::has_ended);

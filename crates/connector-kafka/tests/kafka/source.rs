@@ -286,6 +286,41 @@ fn each_partition_has_a_watermark_of_its_own() {
 
 #[test]
 #[ignore = "needs Kafka; run cargo xtask services"]
+fn an_aligned_partition_that_runs_ahead_is_paused_and_loses_nothing() {
+    const EACH: u64 = 20_000;
+    /// The drift, and the most that one read gives.
+    const AHEAD: u64 = 100 + 4096;
+
+    let (topic, runs) = (Topic::shared(3), Runs::new());
+    let order = Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let start = || {
+        let (topic, order) = (topic.clone(), Arc::clone(&order));
+        runs.start(1, move |flow| {
+            let time = EventTime::new(|&time: &u64| Timestamp::from_millis(time as i64));
+            let time = time.lateness(Duration::ZERO).align(Duration::from_millis(100));
+            let order = Arc::clone(&order);
+            flow.source_with("in", source(&topic), time).for_each(move |it| order.lock().push(it));
+        })
+    };
+    // After the restart, two are ahead before they have given anything.
+    (0..2).for_each(|partition| topic.write(partition, 0..EACH));
+    topic.write(2, [0]);
+    start().until_read(200).stop();
+    let (job, before) = (start(), order.lock().len() as u64);
+    topic.write(2, 1..EACH);
+    job.until_read(3 * EACH - before).stop();
+
+    let (mut times, mut highest) = (order.lock().clone(), 0);
+    for &time in &times {
+        highest = time.max(highest);
+        assert!(highest - time <= AHEAD, "{time} was read after {highest}");
+    }
+    times.sort_unstable();
+    assert!(times.into_iter().eq((0..EACH).flat_map(|time| [time; 3])));
+}
+
+#[test]
+#[ignore = "needs Kafka; run cargo xtask services"]
 fn a_topic_that_is_no_longer_read_does_not_stop_time() {
     let (kept, dropped) = (Topic::shared(1), Topic::shared(1));
     let (runs, closed) = (Runs::new(), Seen::default());

@@ -1,6 +1,8 @@
 //! Joins, windows, rankings, broadcast state and time, through the facade alone.
 
 mod broadcast;
+#[cfg(feature = "file")]
+mod examples;
 mod joins;
 mod rankings;
 mod rig;

@@ -97,10 +97,34 @@ impl Fetcher {
         offset: i64,
         epoch: Option<i32>,
     ) -> KafkaResult<()> {
-        let mut list = TopicPartitionList::new();
-        list.add_partition_offset(topic, partition, Offset::Offset(offset))?;
+        let list = list_at(topic, partition, offset)?;
         self.consumer.incremental_assign(&list)?;
-        let Some(epoch) = epoch else { return Ok(()) };
+        if epoch.is_some() { self.seek(list, epoch) } else { Ok(()) }
+    }
+
+    /// Stops fetching a partition for a while, and drops what was fetched from it.
+    pub fn pause(&mut self, topic: &str, partition: i32) -> KafkaResult<()> {
+        self.consumer.pause(&list_of(topic, partition))
+    }
+
+    /// Goes on with a paused partition, as [`start`](Self::start) would.
+    pub fn resume(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        offset: i64,
+        epoch: Option<i32>,
+    ) -> KafkaResult<()> {
+        let list = list_at(topic, partition, offset)?;
+        self.consumer.resume(&list)?;
+        // By itself librdkafka takes up to a second to notice, and skips what the pause dropped if no
+        // message had been polled yet.
+        self.seek(list, epoch)
+    }
+
+    fn seek(&self, list: TopicPartitionList, epoch: Option<i32>) -> KafkaResult<()> {
+        assert_eq!(list.count(), 1);
+        let epoch = epoch.unwrap_or(-1);
         // SAFETY: the list has one entry.
         unsafe { c::rd_kafka_topic_partition_set_leader_epoch((*list.ptr()).elems, epoch) };
         // Only a seek checks the epoch. It drops whatever was fetched before it, and waits for
@@ -114,8 +138,9 @@ impl Fetcher {
         let is_of_it =
             |last: Fetched<'_>| last.partition() == partition && last.topic() == topic.as_bytes();
         self.repeats_last &= !self.last().is_some_and(is_of_it);
-        let mut list = TopicPartitionList::new();
-        list.add_partition(topic, partition);
+        let list = list_of(topic, partition);
+        // A pause would outlast the assignment.
+        self.consumer.resume(&list)?;
         self.consumer.incremental_unassign(&list)
     }
 
@@ -127,8 +152,7 @@ impl Fetcher {
     /// The offset after the last record handed out or passed over, such as one that ends a
     /// transaction, and that record's leader epoch.
     pub fn position(&self, topic: &str, partition: i32) -> Option<(i64, Option<i32>)> {
-        let mut list = TopicPartitionList::new();
-        list.add_partition(topic, partition);
+        let list = list_of(topic, partition);
         // SAFETY: the client is live, and the list has one entry, which the call fills in.
         let (offset, epoch) = unsafe {
             c::rd_kafka_position(self.consumer.client().native_ptr(), list.ptr());
@@ -206,6 +230,17 @@ impl Fetcher {
             }
         }
     }
+}
+
+fn list_of(topic: &str, partition: i32) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    list.add_partition(topic, partition);
+    list
+}
+
+fn list_at(topic: &str, partition: i32, offset: i64) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    list.add_partition_offset(topic, partition, Offset::Offset(offset)).map(|()| list)
 }
 
 /// librdkafka gives the offset at which a log was cut only in its text.

@@ -132,15 +132,16 @@ impl<S: Source> SourceNode<S> {
 
     fn read(&mut self, now: Duration, scope: &mut Scope) -> NodeResult<Next> {
         let wakes = scope.alarm.wakes();
+        let Reading { reader, out, .. } = &mut self.reading;
+        let furthest = self.peers.as_ref().map_or(Timestamp::MAX, Peers::furthest);
+        let has_more_room = std::mem::replace(&mut out.inputs.furthest, furthest) < furthest;
         match self.state {
             State::Over => return Ok(Next::Idle),
-            State::Waiting(until, seen) if now < until && seen == wakes => {
+            State::Waiting(until, seen) if now < until && seen == wakes && !has_more_room => {
                 return Ok(Next::After(until - now));
             }
-            _ => {}
+            _ => self.state = State::Reading,
         }
-        let Reading { reader, out, .. } = &mut self.reading;
-        out.inputs.furthest = self.peers.as_ref().map_or(Timestamp::MAX, Peers::furthest);
         if !self.mark.idle && self.mark.watermark > out.inputs.furthest {
             // News from the slowest reader gives the worker another turn.
             self.size.pause();

@@ -41,6 +41,10 @@ impl<T> Output<T> for Collector<T> {
     fn select(&mut self, (): ()) {}
     fn caught_up(&mut self, (): ()) {}
     fn end_input(&mut self, (): ()) {}
+
+    fn is_ahead(&self, (): ()) -> bool {
+        false
+    }
 }
 
 struct Reader<T>(Files<T, ()>);

@@ -11,18 +11,7 @@ use redb::{
     BackendError, Database, ReadableTable, StorageBackend, TableDefinition, WriteTransaction,
 };
 
-use super::{Disk, Row, Rows};
-use crate::error::{Result, StateError};
-
-/// Opens an empty disk in `folder`.
-pub(crate) fn open(folder: &Path, cache_bytes: usize) -> Result<Disk> {
-    let tree = Tree::open(folder, cache_bytes / 8).map_err(|error| StateError::Disk {
-        folder: folder.to_owned(),
-        cause: error.to_string(),
-    })?;
-    // The rest is for the queues of timers, and for records that wait in their shards.
-    Ok(Disk::new(Box::new(tree), folder.to_owned(), cache_bytes / 4 * 3))
-}
+use crate::{Row, Rows};
 
 /// A file that is never synced, since nothing outlives the process.
 #[derive(Debug)]
@@ -61,14 +50,16 @@ self_cell::self_cell! {
     }
 }
 
-struct Tree {
+/// [`Rows`] in a redb tree.
+pub struct Tree {
     open: RwLock<Open>,
     _database: Database,
     folder: PathBuf,
 }
 
 impl Tree {
-    fn open(folder: &Path, cache_bytes: usize) -> io::Result<Self> {
+    /// An empty tree in `folder`, which keeps `cache_bytes` of its pages in memory.
+    pub fn open(folder: &Path, cache_bytes: usize) -> io::Result<Self> {
         std::fs::create_dir_all(folder)?;
         let file = Unsynced(FileBackend::new(tempfile::tempfile_in(folder)?));
         let database = Database::builder()
@@ -84,6 +75,12 @@ impl Tree {
             _database: database,
             folder: folder.to_owned(),
         })
+    }
+}
+
+impl std::fmt::Debug for Tree {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Tree").field("folder", &self.folder).finish_non_exhaustive()
     }
 }
 
@@ -131,5 +128,35 @@ impl Rows for Tree {
 
     fn scratch_file(&self) -> io::Result<File> {
         tempfile::tempfile_in(&self.folder)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_tree_larger_than_its_cache_matches_a_map_and_leaves_no_file() {
+        let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        let (tree, mut model) = (Tree::open(folder.path(), 16 << 10).unwrap(), BTreeMap::new());
+        for _ in 0..2000 {
+            let key = random.u16(..500).to_be_bytes().to_vec();
+            if random.u8(..4) == 0 {
+                tree.delete(&key).unwrap();
+                model.remove(&key);
+            } else {
+                let value = vec![random.u8(..); 98];
+                tree.put(&key, &value).unwrap();
+                model.insert(key, value);
+            }
+            let [after, before] = [random.u16(..250), random.u16(250..500)].map(u16::to_be_bytes);
+            assert_eq!(tree.get(&after).unwrap().as_ref(), model.get(&after[..]));
+            let between = model.range((Excluded(after.to_vec()), Excluded(before.to_vec())));
+            let expected = Vec::from_iter(between.take(3).map(|(k, v)| (k.clone(), v.clone())));
+            assert_eq!(tree.scan(&after, &before, 250).unwrap(), expected);
+        }
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
 }

@@ -1,34 +1,14 @@
 //! Ordered rows on a local disk, and the budget of the cache in front of them.
-//!
-//! Invariant: nothing here is read after a restart, so nothing is ever synced.
-
-#[cfg(feature = "disk")]
-mod tree;
 
 use std::fmt::{self, Display};
 use std::fs::File;
-use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
-#[cfg(feature = "disk")]
-pub(crate) use tree::open;
+pub(crate) use holdpoint_disk_rows::{Row, Rows};
 
 use crate::error::{Result, StateError};
-
-/// A key and a value.
-pub(crate) type Row = (Vec<u8>, Vec<u8>);
-
-pub(crate) trait Rows: Send + Sync {
-    fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>>;
-    fn put(&self, key: &[u8], value: &[u8]) -> io::Result<()>;
-    fn delete(&self, key: &[u8]) -> io::Result<()>;
-    /// The first rows strictly between two keys, until they add up to `bytes`.
-    fn scan(&self, after: &[u8], before: &[u8], bytes: usize) -> io::Result<Vec<Row>>;
-    /// A file with no name.
-    fn scratch_file(&self) -> io::Result<File>;
-}
 
 const WRITE_COUNTS: usize = 1 << 14;
 /// A longer key is stood for by its 128-bit hash.
@@ -66,6 +46,16 @@ pub(crate) struct Disk {
 }
 
 impl Disk {
+    /// An empty one in `folder`.
+    #[cfg(feature = "disk")]
+    pub(crate) fn open(folder: PathBuf, cache_bytes: usize) -> Result<Self> {
+        match holdpoint_disk_rows::Tree::open(&folder, cache_bytes / 8) {
+            // The rest is for the queues of timers, and for records that wait in their shards.
+            Ok(tree) => Ok(Self::new(Box::new(tree), folder, cache_bytes / 4 * 3)),
+            Err(error) => Err(StateError::Disk { folder, cause: error.to_string() }),
+        }
+    }
+
     #[cfg(any(test, feature = "disk"))]
     pub(crate) fn new(rows: Box<dyn Rows>, folder: PathBuf, entry_bytes: usize) -> Self {
         let write_counts = (0..WRITE_COUNTS).map(|_| AtomicU32::new(0)).collect();
