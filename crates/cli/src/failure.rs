@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use holdpoint::ErrorKind;
-use holdpoint::file::{InputError, Setting};
+use holdpoint::file::{InputError, OutputError, Setting};
 
 /// The options do not go together. The exit status is 2.
 #[derive(Debug)]
@@ -53,6 +53,9 @@ fn advice(error: &holdpoint::Error, advisor: Advisor) -> Option<&'static str> {
     };
     if let Some(advice) = advisor(cause) {
         return Some(advice);
+    }
+    if let Some(OutputError::Unfit { .. }) = cause.downcast_ref() {
+        return Some("--decimal-places moves the point of Parquet's sum");
     }
     match cause.downcast_ref()? {
         InputError::BadRow(row) => row.setting().map_or(Some(SKIP), option),

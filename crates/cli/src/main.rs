@@ -16,6 +16,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const EXAMPLES: &str = "\
 Examples:
   holdpoint aggregate --input flights.csv --key carrier --sum dep_delay --output delays
@@ -43,7 +46,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     arguments.log.install();
     let outcome = match arguments.command {
-        Command::Aggregate(options) => aggregate::run(&options),
+        Command::Aggregate(mut options) => aggregate::run(&mut options),
         Command::Tool(tool) => tools::run(tool, Arguments::command()),
     };
     outcome.map_or_else(|error| failure::report(&error, aggregate::advice), |()| ExitCode::SUCCESS)

@@ -2,6 +2,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use holdpoint_formats::{BadRow, Refusal, Setting};
+use holdpoint_storage::StorageError;
 
 /// Why a source cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -67,8 +68,8 @@ pub(crate) enum Problem {
     Io(io::Error),
     Refused(Refusal),
     BadRow(BadRow),
-    /// Compressed data stops short of its end, perhaps because it is still being written.
-    Cut,
+    /// The data stops short of its end, perhaps because it is still being written.
+    Cut(&'static str),
     /// The bytes that were read before are no longer there.
     Changed,
 }
@@ -79,12 +80,18 @@ impl Unplaced for Problem {
             Self::Io(source) => InputError::io(path)(source),
             Self::Refused(refusal) => refusal.of(path),
             Self::BadRow(row) => row.into(),
-            Self::Cut => Refusal::new("its compressed data is cut short").of(path),
+            Self::Cut(cause) => Refusal::new(cause).of(path),
             Self::Changed => {
                 Refusal::new("it was truncated or replaced while it was being read").of(path)
             }
         }
     }
+}
+
+#[cfg(not(feature = "parquet"))]
+pub(crate) fn no_parquet() -> Problem {
+    Refusal::new("it is Parquet, and this program was built without holdpoint's feature `parquet`")
+        .into()
 }
 
 impl From<Refusal> for Problem {
@@ -99,7 +106,12 @@ impl From<io::Error> for Problem {
         match error.downcast::<Refusal>() {
             Ok(refusal) => refusal.into(),
             Err(error) if error.raw_os_error().is_some() => Self::Io(error),
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Self::Cut,
+            Err(error) if error.get_ref().is_some_and(|cause| cause.is::<StorageError>()) => {
+                Self::Io(error)
+            }
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Self::Cut("its compressed data is cut short")
+            }
             Err(error) => Refusal::new(format!("its compressed data is damaged: {error}")).into(),
         }
     }

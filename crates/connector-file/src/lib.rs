@@ -1,5 +1,5 @@
-//! Files as a job's input and output: a replayable source for CSV and JSON Lines, and a sink whose
-//! output appears exactly once.
+//! Files as a job's input and output: a replayable source, and a sink whose output appears exactly
+//! once. Both know CSV, JSON Lines and Parquet, in a folder or a bucket.
 //!
 //! Invariant: a value with two readings is an error, never a guess, and a saved position is never
 //! applied to other bytes than those that were read. This crate never changes an input file or a
@@ -25,7 +25,8 @@
 //!         .map(|order| order.customer)
 //!         .sink("large", FileSink::json_lines(folder.join("large")));
 //! })?;
-//! let part = std::fs::read_dir(folder.join("large"))?.next().unwrap()?;
+//! let mut files = std::fs::read_dir(folder.join("large"))?.flatten();
+//! let part = files.find(|file| file.file_name().to_string_lossy().starts_with("part-")).unwrap();
 //! assert_eq!(std::fs::read_to_string(part.path())?, "\"Ada\"\n");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -41,5 +42,7 @@ pub use holdpoint_formats::{
     BadRow, Decimal, DecimalMark, Format, ParseDecimalError, ParseOptionError, ReadOptions, Row,
     RowReader, Setting, TextEncoding, TimeFormat,
 };
-pub use sink::{FileSink, OutputError};
+#[doc(inline)]
+pub use holdpoint_lake::Compression;
+pub use sink::{FileSink, OutputError, TimeFolders};
 pub use source::FileSource;

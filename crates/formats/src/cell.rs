@@ -50,6 +50,11 @@ pub(crate) enum Kind {
     JsonEscaped,
     JsonNumber,
     JsonNested,
+    /// Text from a format that has types, where `NA` and the empty text are values too.
+    Text,
+    Bytes,
+    /// A date or a time from such a format, in RFC 3339.
+    Time,
 }
 
 impl Cell {

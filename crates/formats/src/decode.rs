@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::{self, BufReader, Cursor, Read};
+use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_rw::{DecodingReader, MalformedError};
@@ -54,6 +55,11 @@ pub fn decode(
     Ok((is_compressed || encoding != UTF_8).then_some(Decoded { text, is_compressed, encoding }))
 }
 
+/// Whether the file `name`, which begins with `start`, is Parquet or what is left of it.
+pub fn is_parquet(name: &Path, start: &[u8]) -> bool {
+    start.starts_with(b"PAR1\x15") || name.extension().is_some_and(|it| it == "parquet")
+}
+
 fn first_bytes(reader: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     reader.take(264).read_to_end(&mut start)?;
@@ -64,7 +70,7 @@ fn encoding_of(start: &[u8], options: &ReadOptions) -> Result<&'static Encoding,
     let other = match start {
         [b'P', b'K', 3, 4, ..] => "a zip archive or a spreadsheet; unpack it, or save it as CSV",
         [0xD0, 0xCF, 0x11, 0xE0, ..] => "a spreadsheet; save it as CSV",
-        [b'P', b'A', b'R', b'1', 0x15, ..] => "Parquet, not CSV or JSON Lines",
+        [b'P', b'A', b'R', b'1', 0x15, ..] => "compressed Parquet; unpack it",
         [0xFD, b'7', b'z', b'X', b'Z', ..] => "compressed with xz; unpack it, or use gzip or zstd",
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
             "compressed with bzip2; unpack it, or use gzip or zstd"

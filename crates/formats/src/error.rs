@@ -201,7 +201,7 @@ pub(crate) fn quoted(bytes: &[u8]) -> String {
 }
 
 /// Says that `missing` is not among `names`.
-pub(crate) fn unknown_field(missing: &str, names: &[String]) -> String {
+pub fn unknown_field(missing: &str, names: &[String]) -> String {
     const SHOWN_NAMES: usize = 200;
     let shown = names.iter().filter(|name| !name.is_empty()).take(SHOWN_NAMES);
     let shown: Vec<String> = shown

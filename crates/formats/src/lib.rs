@@ -1,5 +1,5 @@
-//! Turns bytes into rows, for every connector: compression, encodings, CSV, JSON Lines, numbers and
-//! times.
+//! Turns bytes into rows and records into rows, for every connector: compression, encodings, CSV,
+//! JSON Lines, numbers and times.
 //!
 //! This crate is internal to holdpoint and may change in any release. `holdpoint::file` re-exports
 //! its stable part.
@@ -28,7 +28,9 @@ mod lines;
 mod message;
 mod options;
 mod parser;
+pub mod record;
 mod row;
+mod rows;
 mod typed;
 mod unseen;
 mod value;
@@ -36,13 +38,14 @@ mod variant;
 mod word;
 
 pub use cell::{Found, Wanted};
-pub use decode::{Decoded, decode};
-pub use error::{BadRow, ParseOptionError, Refusal, Setting};
-pub use lines::without_line_end;
+pub use decode::{Decoded, decode, is_parquet};
+pub use error::{BadRow, ParseOptionError, Refusal, Setting, unknown_field};
+pub use lines::{LineCount, without_line_end};
 pub use message::RowReader;
 pub use options::{Format, ReadOptions, TextEncoding};
 pub use parser::Parser;
 pub use row::Row;
+pub use rows::{Rows, Stored};
 pub use typed::Typed;
 pub use unseen::UnseenFields;
-pub use value::{Decimal, DecimalMark, ParseDecimalError, TimeFormat};
+pub use value::{Decimal, DecimalMark, ParseDecimalError, TimeFormat, places_of};

@@ -1,5 +1,7 @@
 //! Line ends, which are `\n`, `\r\n` or `\r`.
 
+use serde::{Deserialize, Serialize};
+
 /// The line that starts `bytes`, and its length with its line end.
 pub(crate) fn line(bytes: &[u8], is_last: bool) -> Option<(&[u8], usize)> {
     match memchr::memchr2(b'\n', b'\r', bytes) {
@@ -26,4 +28,27 @@ pub fn without_line_end(mut row: &[u8]) -> &[u8] {
         row = rest;
     }
     row
+}
+
+/// How many lines end before an offset. `\r\n` ends one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LineCount {
+    /// How many bytes have been counted.
+    pub offset: u64,
+    /// How many lines ended in them.
+    pub ended: u64,
+    after_return: bool,
+}
+
+impl LineCount {
+    /// Counts the next bytes.
+    pub fn count(&mut self, bytes: &[u8]) {
+        let Some((&first, &last)) = bytes.first().zip(bytes.last()) else { return };
+        let feeds = memchr::memchr_iter(b'\n', bytes).count();
+        let is_alone = |&at: &usize| bytes.get(at + 1) != Some(&b'\n');
+        let returns = memchr::memchr_iter(b'\r', bytes).filter(is_alone).count();
+        self.ended += (feeds + returns) as u64 - u64::from(self.after_return && first == b'\n');
+        self.after_return = last == b'\r';
+        self.offset += bytes.len() as u64;
+    }
 }

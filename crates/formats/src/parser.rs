@@ -6,6 +6,7 @@ use crate::json::JsonParser;
 use crate::lines::{line, skip_lines};
 use crate::options::{Format, ReadOptions};
 use crate::row::Row;
+use crate::rows::Rows;
 
 #[derive(Debug)]
 enum Syntax {
@@ -118,6 +119,11 @@ impl Parser {
     #[inline]
     pub fn row<'a>(&'a self, bytes: &'a [u8]) -> Row<'a> {
         Row { bytes, cells: &self.cells, context: &self.context }
+    }
+
+    /// An empty store for the rows that it finds.
+    pub fn rows(&self) -> Rows {
+        Rows::with(self.context.clone())
     }
 
     /// The format that it reads.

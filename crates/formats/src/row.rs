@@ -9,7 +9,7 @@ use crate::cell::{Cell, Kind};
 use crate::context::Context;
 use crate::error::{BadRow, quoted};
 use crate::lines::without_line_end;
-use crate::value::{self, Decimal, DecimalMark, Marks, Unreadable};
+use crate::value::{self, Decimal, DecimalMark, Marks, TimeFormat, Unreadable};
 
 /// A row of a file, borrowed from the reader's buffer. Only the values that are asked for are
 /// converted.
@@ -33,7 +33,9 @@ impl<'a> Row<'a> {
     pub fn text(&self, field: usize) -> Result<Option<Cow<'a, str>>, BadRow> {
         let cell = self.cells[field];
         let bytes = cell.of(self.bytes);
-        if matches!(cell.kind, Kind::Bare | Kind::Plain | Kind::JsonNumber) && bytes.is_ascii() {
+        if matches!(cell.kind, Kind::Bare | Kind::Plain | Kind::JsonNumber | Kind::Text)
+            && bytes.is_ascii()
+        {
             #[allow(unsafe_code, reason = "checking again takes 4% of `bench aggregate`")]
             // SAFETY: ASCII is valid UTF-8.
             return Ok(Some(Cow::Borrowed(unsafe { str::from_utf8_unchecked(bytes) })));
@@ -45,6 +47,9 @@ impl<'a> Row<'a> {
         let cell = self.cells[field];
         if matches!(cell.kind, Kind::Missing | Kind::Null) {
             return Ok(None);
+        }
+        if cell.kind == Kind::Bytes && str::from_utf8(cell.of(self.bytes)).is_err() {
+            return Err(self.unreadable(field, Unreadable::new("is bytes, not text")));
         }
         let text = cell.unescaped(self.bytes).and_then(|bytes| match bytes {
             Cow::Borrowed(bytes) => value::decode_text(bytes),
@@ -78,12 +83,17 @@ impl<'a> Row<'a> {
     /// # Errors
     /// The value is absent, is not a time, or has two readings, as `01/02/2024` can.
     pub fn time(&self, field: usize) -> Result<Timestamp, BadRow> {
-        let (format, hint) = (&self.context.time_format, self.context.fields[field].time);
+        let hint = self.context.fields[field].time;
+        let format = match self.cells[field].kind {
+            Kind::Time => &TimeFormat::Auto,
+            _ => &self.context.time_format,
+        };
         self.convert(field, |bytes| value::parse_time(bytes, format, hint))?
             .ok_or_else(|| self.reject(field, "the row has no time"))
     }
 
-    /// The whole row as it was written, without its line end.
+    /// The whole row as it was written, without its line end. Of Parquet, it is the wanted values
+    /// with commas between them.
     pub fn as_bytes(&self) -> &'a [u8] {
         without_line_end(self.bytes)
     }

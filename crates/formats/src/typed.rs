@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
+use serde::de::value::SeqDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
 
+use crate::cell::Kind;
 use crate::error::{BadRow, quoted};
 use crate::row::Row;
 use crate::value::{self, Decimal};
@@ -45,7 +47,7 @@ impl<T: DeserializeOwned> Typed<T> {
         shape_of::<T>(self.variants.map(|[good, _]| good)).fields
     }
 
-    /// Reads a CSV row: by name into a struct or a map, or by place into a tuple.
+    /// Reads a row of CSV or Parquet: by name into a struct or a map, or by place into a tuple.
     pub fn csv(&self, row: &Row<'_>) -> Result<T, BadRow> {
         let content = Columns { row, next: 0 };
         match self.variants {
@@ -244,15 +246,31 @@ struct Column<'a> {
 
 impl<'a> Column<'a> {
     fn text(&self) -> Result<Cow<'a, str>, Failure> {
-        Ok(self.row.text(self.field)?.unwrap_or_default())
+        match self.kind() {
+            Kind::Text => Ok(String::from_utf8_lossy(self.bytes())),
+            Kind::Null => Err(self.is_not("text")),
+            _ => Ok(self.row.text(self.field)?.unwrap_or_default()),
+        }
     }
 
-    fn bytes(&self) -> &[u8] {
+    fn kind(&self) -> Kind {
+        self.row.cells[self.field].kind
+    }
+
+    /// A number of a format with types, which may not be finite.
+    fn float<F: std::str::FromStr>(&self) -> Option<F> {
+        (self.kind() == Kind::JsonNumber)
+            .then(|| str::from_utf8(self.bytes()).ok()?.parse().ok())?
+    }
+
+    fn bytes(&self) -> &'a [u8] {
         self.row.cells[self.field].of(self.row.bytes)
     }
 
     fn is_not(&self, what: &str) -> Failure {
-        de::Error::custom(format_args!("{} is not {what}", quoted(self.bytes())))
+        let value =
+            if self.kind() == Kind::Null { "null".to_owned() } else { quoted(self.bytes()) };
+        de::Error::custom(format_args!("{value} is not {what}"))
     }
 
     fn number(&self) -> Result<Decimal, Failure> {
@@ -263,7 +281,10 @@ impl<'a> Column<'a> {
 macro_rules! whole_numbers {
     ($($method:ident $visit:ident $type:ty),*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
-            let number = self.number()?;
+            let number = match self.kind() {
+                Kind::Time => self.row.time(self.field)?.as_millis().into(),
+                _ => self.number()?,
+            };
             let whole = match number.to_i64() {
                 Some(whole) => whole.try_into().ok(),
                 None => number.to_string().parse::<$type>().ok(),
@@ -278,7 +299,37 @@ impl<'de> de::Deserializer<'de> for Column<'_> {
     type Error = Failure;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        match self.kind() {
+            Kind::Null => visitor.visit_unit(),
+            Kind::Bytes => visitor.visit_bytes(self.bytes()),
+            Kind::JsonNumber
+                if self.bytes().iter().all(|byte| matches!(byte, b'-' | b'0'..=b'9')) =>
+            {
+                self.deserialize_i64(visitor)
+            }
+            Kind::JsonNumber => self.deserialize_f64(visitor),
+            Kind::JsonNested => {
+                let mut json = serde_json::Deserializer::from_reader(self.bytes());
+                de::Deserializer::deserialize_any(&mut json, visitor)
+                    .map_err(|error| bad_json(error).into())
+            }
+            _ => self.deserialize_str(visitor),
+        }
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
         visitor.visit_str(&self.text()?)
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
+        match self.kind() {
+            Kind::Bytes => visitor.visit_seq(SeqDeserializer::new(self.bytes().iter().copied())),
+            _ => self.deserialize_any(visitor),
+        }
     }
 
     whole_numbers! {
@@ -289,11 +340,14 @@ impl<'de> de::Deserializer<'de> for Column<'_> {
     }
 
     fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
-        self.deserialize_f64(visitor)
+        match self.float() {
+            Some(float) => visitor.visit_f32(float),
+            None => self.deserialize_f64(visitor),
+        }
     }
 
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
-        visitor.visit_f64(self.number()?.to_f64())
+        visitor.visit_f64(self.float().map_or_else(|| self.number().map(|it| it.to_f64()), Ok)?)
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
@@ -307,7 +361,9 @@ impl<'de> de::Deserializer<'de> for Column<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
-        if value::is_absent(self.bytes()) { visitor.visit_none() } else { visitor.visit_some(self) }
+        let is_absent =
+            !matches!(self.kind(), Kind::Text | Kind::Bytes) && value::is_absent(self.bytes());
+        if is_absent { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -335,6 +391,6 @@ impl<'de> de::Deserializer<'de> for Column<'_> {
     }
 
     forward_to_deserialize_any! {
-        char str string bytes byte_buf unit unit_struct seq tuple tuple_struct map struct identifier
+        char bytes byte_buf unit unit_struct tuple tuple_struct map struct identifier
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use holdpoint::file::{FileSink, FileSource};
 use holdpoint::operators::KeyedStreamExt;
-use holdpoint::{Either, EventTime, Job, SourceOptions, Timestamp};
+use holdpoint::{Either, EventTime, Flow, Job, Late, SourceOptions, Stream, Timestamp};
 use serde::{Deserialize, Serialize};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -20,20 +20,20 @@ pub(crate) const ORDERS: u64 = 4000;
 const ROWS_PER_SECOND: NonZeroU64 = NonZeroU64::new(2000).unwrap();
 
 #[derive(Serialize, Deserialize)]
-struct Order {
+pub(crate) struct Order {
     id: u64,
     cents: u64,
     time: Timestamp,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Payment {
+pub(crate) struct Payment {
     order: u64,
     time: Timestamp,
 }
 
-#[derive(Serialize)]
-struct Outcome {
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Outcome {
     order: u64,
     cents: u64,
     paid_at: Option<Timestamp>,
@@ -45,23 +45,29 @@ fn timed<T>(time: impl Fn(&T) -> Timestamp + 'static) -> SourceOptions<T> {
     SourceOptions::from(time).rate(ROWS_PER_SECOND)
 }
 
+pub(crate) fn join(
+    flow: &Flow,
+    folder: &Path,
+) -> (Stream<Outcome>, Late<u64, Either<Order, Payment>>) {
+    let orders = FileSource::csv(folder.join("orders.csv"));
+    let orders = flow.source_with("orders", orders, timed(|order: &Order| order.time));
+    let payments = FileSource::csv(folder.join("payments.csv"));
+    let payments = flow.source_with("payments", payments, timed(|paid: &Payment| paid.time));
+
+    orders
+        .key_by(|order| order.id)
+        .interval_join(payments.key_by(|paid| paid.order), Duration::ZERO, 15 * MINUTE)
+        .left("join", |&order, Order { cents, .. }, paid| Outcome {
+            order,
+            cents: *cents,
+            paid_at: paid.map(|paid| paid.time),
+        })
+}
+
 pub(crate) fn run(folder: &Path, workers: usize) -> anyhow::Result<()> {
     let job = Job::builder("orders").checkpoints(folder.join("checkpoints")).workers(workers);
     let summary = job.interval(Duration::from_millis(50)).build()?.run(|flow| {
-        let orders = FileSource::csv(folder.join("orders.csv"));
-        let orders = flow.source_with("orders", orders, timed(|order: &Order| order.time));
-        let payments = FileSource::csv(folder.join("payments.csv"));
-        let payments = flow.source_with("payments", payments, timed(|paid: &Payment| paid.time));
-
-        let (outcomes, late) = orders
-            .key_by(|order| order.id)
-            .interval_join(payments.key_by(|paid| paid.order), Duration::ZERO, 15 * MINUTE)
-            .left("join", |&order, Order { cents, .. }, paid| Outcome {
-                order,
-                cents: *cents,
-                paid_at: paid.map(|paid| paid.time),
-            });
-
+        let (outcomes, late) = join(flow, folder);
         let (paid, unpaid) = outcomes
             .split(|it| if it.paid_at.is_some() { Either::Left(it) } else { Either::Right(it) });
         paid.sink("paid", FileSink::json_lines(folder.join("paid")));

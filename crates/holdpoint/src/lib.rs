@@ -29,8 +29,10 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `file` (default) | the module `file`: a source for CSV and JSON Lines, and a sink |
+//! | `parquet` | Parquet in that module |
+//! | `s3`, `azure`, `gcs` | checkpoints and files at `s3://`, `az://` and `gs://` locations |
+//! | `postgres` | the module `postgres`: an exactly-once sink |
 //! | `disk` | keyed state on local disk |
-//! | `s3` | checkpoints at `s3://` locations |
 //! | `kafka` | the module `kafka`: a source and an exactly-once sink |
 //! | `kafka-avro`, `kafka-protobuf` | those formats in the module `kafka`, with a schema registry |
 //! | `status` | the module `status`: a status page with `/metrics` |
@@ -62,6 +64,9 @@ pub use holdpoint_connector_file as file;
 /// Kafka topics as a job's input and output.
 #[cfg(feature = "kafka")]
 pub use holdpoint_connector_kafka as kafka;
+/// An exactly-once sink for PostgreSQL.
+#[cfg(feature = "postgres")]
+pub use holdpoint_connector_postgres as postgres;
 /// What checkpoints hold, without the job's code.
 pub use holdpoint_inspect as inspect;
 /// Joins, top-N, deduplication and distinct counts: `use holdpoint::operators::*`.
@@ -90,6 +95,6 @@ pub mod storage {
     #[doc(inline)]
     pub use holdpoint_storage::{
         Bytes, Created, FileHandle, FileStorage, MemoryStorage, Storage, StorageError, Upload,
-        async_trait, open,
+        async_trait, open, open_with,
     };
 }

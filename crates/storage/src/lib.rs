@@ -18,6 +18,8 @@
 //! # Ok::<(), holdpoint_storage::StorageError>(()) }).unwrap();
 //! ```
 
+#[cfg(feature = "s3")]
+mod cloud;
 mod error;
 mod filesystem;
 mod frame;
@@ -25,24 +27,25 @@ mod location;
 mod memory;
 mod mounted;
 mod name;
+#[doc(hidden)]
+#[allow(clippy::missing_errors_doc, reason = "only holdpoint uses it")]
+pub mod objects;
 mod path;
-#[cfg(feature = "s3")]
-mod s3;
 mod storage;
 #[cfg(feature = "testing")]
 pub mod testing;
 
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
+#[cfg(feature = "s3")]
+pub use cloud::S3Storage;
 pub use error::StorageError;
 pub use filesystem::{DirEntry, FileStorage, FileSystem, OsFileSystem, WritableFile};
 pub use frame::{Block, BlockEncoder, BlockReader, BlockWriter, Decoded, Format, copy, verify};
 pub use holdpoint_core::{CheckpointId, Epoch, FileHandle};
-pub use location::{open, split_url};
+pub use location::{is_bucket, open, open_bucket, open_with, split_url};
 pub use memory::MemoryStorage;
 pub use mounted::Mounted;
 pub use name::{FileName, FileNames};
 pub use path::{check_path, unfinished_target};
-#[cfg(feature = "s3")]
-pub use s3::S3Storage;
 pub use storage::{Created, Storage, Upload};

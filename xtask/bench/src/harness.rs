@@ -61,6 +61,10 @@ impl Harness {
         self.report("flink", &mut peer(), arguments)
     }
 
+    pub(crate) fn duckdb(&self, arguments: &str) -> Result<Report> {
+        self.report("duckdb", &mut xtask_services::lake_peer()?, arguments)
+    }
+
     pub(crate) fn flink_with_heap(&self, arguments: &str, mib: u32) -> Result<Report> {
         let flags = format!("-XX:+UseParallelGC -Xms{mib}m -Xmx{mib}m -XX:+ExitOnOutOfMemoryError");
         self.report(&format!("flink, {mib} MiB heap,"), peer().env("PEER_JVM", flags), arguments)

@@ -25,6 +25,10 @@ use clap::{Parser, Subcommand};
 use crate::figure::Figure;
 use crate::harness::Harness;
 
+/// As the guide advises.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs holdpoint and Flink in turn, and prints a line a figure, each workload's headline first.
 /// A ratio above 1 means that holdpoint is better.
 #[derive(Parser)]

@@ -14,6 +14,10 @@ mod pages {
     mod async_work {}
     #[doc = include_str!("../../../docs/files.md")]
     mod files {}
+    #[doc = include_str!("../../../docs/lakes.md")]
+    mod lakes {}
+    #[doc = include_str!("../../../docs/postgres.md")]
+    mod postgres {}
     #[doc = include_str!("../../../docs/state.md")]
     mod state {}
     #[doc = include_str!("../../../docs/observing.md")]

@@ -37,7 +37,7 @@ pub(crate) fn cached(
 pub(crate) fn run(command: &mut Command) -> io::Result<()> {
     let program = command.get_program().display().to_string();
     let output = command.output().map_err(|error| {
-        io::Error::other(format!("cannot run {program}, which Kafka's tests need: {error}"))
+        io::Error::other(format!("cannot run {program}, which the tests need: {error}"))
     })?;
     if output.status.success() {
         return Ok(());

@@ -16,19 +16,25 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod azurite;
 mod install;
 mod kafka;
 mod minio;
+mod postgres;
+mod python;
 mod server;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, io, process};
 
+pub use azurite::Azurite;
 pub use kafka::{
     Behaviour, Fault, Kafka, KafkaClient, KafkaJars, KafkaProxy, Replicas, Request, SchemaRegistry,
     SecureKafka, serialize_with_confluent,
 };
 pub use minio::{Minio, S3};
+pub use postgres::{Postgres, PostgresDatabase};
+pub use python::lake_peer;
 pub use server::Server;
 
 /// A name for a folder, key prefix or topic that no other running test has.

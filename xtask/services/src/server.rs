@@ -133,10 +133,29 @@ impl Server {
         self.signal("CONT")
     }
 
+    /// Sends a signal that ends the server, and waits for that.
+    pub(crate) fn end_with(&mut self, signal: &str) -> io::Result<()> {
+        self.signal(signal)?;
+        self.child.take().map_or(Ok(()), |mut child| child.wait().map(drop))
+    }
+
+    /// Like [`stop`](Self::stop), for a server whose children do its work.
+    pub(crate) fn kill_with_children(&mut self) -> io::Result<()> {
+        // Paused, it starts no more children and reaps none, so their ids stay theirs.
+        self.pause()?;
+        let id = self.id()?.to_string();
+        // It fails if there are none.
+        Command::new("pkill").args(["-KILL", "--parent", &id]).status()?;
+        self.stop()
+    }
+
+    fn id(&self) -> io::Result<u32> {
+        self.child.as_ref().map(Child::id).ok_or_else(|| io::Error::other("the server is stopped"))
+    }
+
     fn signal(&self, name: &str) -> io::Result<()> {
-        let child = self.child.as_ref().ok_or_else(|| io::Error::other("the server is stopped"))?;
         // The shell's own `kill` is there even where the program of that name is not installed.
-        let script = format!("kill -s {name} {}", child.id());
+        let script = format!("kill -s {name} {}", self.id()?);
         if Command::new("sh").args(["-c", &script]).status()?.success() {
             Ok(())
         } else {

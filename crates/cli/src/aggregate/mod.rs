@@ -1,5 +1,6 @@
 //! `holdpoint aggregate`: a count and a sum for each key, or for each key and window.
 
+mod files;
 mod input;
 mod kafka;
 mod key;
@@ -7,7 +8,9 @@ mod line;
 mod max_ahead;
 mod options;
 mod output;
+mod postgres;
 mod steps;
+mod table;
 mod totals;
 
 use holdpoint::Status;
@@ -18,17 +21,21 @@ use crate::failure::{Advisor, say};
 use crate::signals::Signals;
 use crate::{job, progress, tools};
 
-pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
+pub(crate) fn run(options: &mut Options) -> anyhow::Result<()> {
     let signals = Signals::catch(options.job.stop_timeout)?;
     options.check()?;
     kafka::check(options)?;
+    postgres::check(options)?;
+    files::check(options)?;
+    let options = &*options;
     let checkpoints = output::checkpoints(options)?;
     let state_dir = options.output.join(".state");
     let mut builder = options.job.builder("aggregate", &checkpoints, &state_dir);
-    for (name, value) in options.settings().chain(kafka::settings(options)) {
+    let places = kafka::settings(options).chain(postgres::settings(options));
+    for (name, value) in options.settings().chain(places) {
         builder = builder.setting(name, value);
     }
-    let job = output::refuse_second_copy(options, builder).build()?;
+    let job = files::refuse_second_copy(options, builder).build()?;
     if options.reading.follow && options.emit() == Emit::Final && options.windows.lateness.is_none()
     {
         say("note: without --lateness no window closes while the input is followed");
@@ -50,6 +57,8 @@ pub(crate) fn advice(
     let advisors: &[Advisor] = &[
         #[cfg(feature = "kafka")]
         |cause| kafka::advice(cause),
+        #[cfg(feature = "postgres")]
+        |cause| postgres::advice(cause),
     ];
     advisors.iter().find_map(|advisor| advisor(cause))
 }
@@ -58,12 +67,12 @@ fn mention_rows_set_aside(status: &Status, options: &Options) {
     for step in &status.steps {
         if [output::LATE, output::REJECTED].contains(&step.name.as_str()) && step.records_in > 0 {
             let rows = progress::counted(step.records_in, &format!("{} row", step.name));
-            match kafka::topic(&options.output) {
-                Some(topic) => {
-                    say(format_args!("{rows}: see topic {}", kafka::side_topic(topic, &step.name)))
-                }
-                None => say(format_args!("{rows}: see {}-*.jsonl", step.name)),
-            }
+            let place = match (kafka::topic(&options.output), &options.postgres.table) {
+                (Some(topic), _) => format!("topic {}", kafka::side_topic(topic, &step.name)),
+                (_, Some(table)) => format!("table {}", postgres::side_table(table, &step.name)),
+                _ => format!("{}-*.jsonl", step.name),
+            };
+            say(format_args!("{rows}: see {place}"));
         }
     }
 }

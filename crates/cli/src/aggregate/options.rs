@@ -23,7 +23,7 @@ The same command resumes after any stop. Exit status: 0 done, 1 failed, 2 wrong 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Options {
-    /// Files, folders or globs of CSV or JSON Lines, plain or compressed with gzip or zstd
+    /// Files, folders, globs or s3:// URLs of Parquet, CSV or JSON Lines, plain, gzip or zstd
     #[arg(long, value_name = "PATH", required = true, num_args = 1..)]
     pub(super) input: Vec<PathBuf>,
 
@@ -35,7 +35,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "FIELD")]
     pub(super) sum: Option<String>,
 
-    /// The folder for part-*.jsonl
+    /// The folder or s3:// URL for part-*.jsonl
     #[arg(long, value_name = "DIR")]
     pub(super) output: PathBuf,
 
@@ -54,10 +54,16 @@ pub(crate) struct Options {
     pub(super) reading: ReadingOptions,
 
     #[command(flatten)]
+    pub(super) files: super::files::FileOptions,
+
+    #[command(flatten)]
     pub(super) job: JobOptions,
 
     #[command(flatten)]
     pub(super) status: StatusOptions,
+
+    #[command(flatten)]
+    pub(super) postgres: super::postgres::PostgresOptions,
 
     #[cfg(feature = "kafka")]
     #[command(flatten)]
@@ -104,7 +110,7 @@ pub(super) struct WindowOptions {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Reading")]
 pub(super) struct ReadingOptions {
-    /// The format of every input [default: by extension, else by content]
+    /// The format of every input but Parquet [default: by extension, else by content]
     #[arg(long, value_enum)]
     format: Option<FormatName>,
 
@@ -169,14 +175,16 @@ impl Options {
             return Err(Usage(cause.to_owned()));
         }
         let inputs = self.input.iter().map(|input| ("--input", input));
-        for (option, place) in inputs.chain([("--output", &self.output)]) {
+        let output = super::postgres::url(self).is_none().then_some(("--output", &self.output));
+        for (option, place) in inputs.chain(output) {
             // The rest of a URL may hold a password.
             if let Some((scheme, _)) = place.to_string_lossy().split_once("://")
                 && super::kafka::topic(place).is_none()
+                && !super::files::is_bucket(place)
                 && !place.exists()
             {
                 let cause =
-                    format!("{option} takes a local path or a Kafka topic, not {scheme}://");
+                    format!("{option} takes a path, a bucket or a Kafka topic, not {scheme}://");
                 return Err(Usage(cause));
             }
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use holdpoint::file::{BadRow, Row};
-use holdpoint::{Either, EventTime, Flow, SourceOptions, Stream, Timestamp, Windowed};
+use holdpoint::{Either, EventTime, Flow, SourceOptions, Stream, Timestamp};
 
 use super::input::{self, Read};
 use super::key::Key;
@@ -38,13 +38,7 @@ fn by_key(flow: &Flow, options: &Options, fields: Vec<String>) {
             out.emit((out.key().clone(), totals.clone()));
         }),
     };
-    output::write(
-        totals,
-        output::RESULTS,
-        options,
-        |(key, _)| Some(key),
-        move |(key, totals), out| line::totals(out, key, None, totals, has_sum),
-    );
+    output::results(totals, options, |(key, totals)| (key, None, totals));
 }
 
 fn by_key_and_window(flow: &Flow, options: &Options, fields: Vec<String>, size: Duration) {
@@ -70,15 +64,7 @@ fn by_key_and_window(flow: &Flow, options: &Options, fields: Vec<String>, size: 
     }
     let (totals, late) = windows
         .fold(TOTALS, |totals: &mut Totals, (_, amount): &Timed| totals.add(amount.as_ref()));
-    output::write(
-        totals,
-        output::RESULTS,
-        options,
-        |window| Some(&window.key),
-        move |window: &Windowed<Key, Totals>, out| {
-            line::totals(out, &window.key, Some(window.start), &window.value, has_sum)
-        },
-    );
+    output::results(totals, options, |it| (&it.key, Some(it.start), &it.value));
     output::write(
         late,
         output::LATE,

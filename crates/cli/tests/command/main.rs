@@ -1,5 +1,6 @@
 //! The real binary, run as a user runs it.
 
+mod buckets;
 mod contract;
 mod failures;
 mod far_ahead;
@@ -9,9 +10,16 @@ mod following;
 mod kafka;
 #[cfg(feature = "kafka")]
 mod kafka_failover;
+#[cfg(feature = "parquet")]
+mod lake;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod peers;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod releases;
 mod replacing;
 mod resuming;
+mod rolling;
 mod scene;
 mod tools;

@@ -15,11 +15,18 @@ use nix::unistd::Pid;
 pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_holdpoint");
 pub(crate) const FLIGHTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/samples/flights.csv");
 
-pub(crate) struct Scene(tempfile::TempDir);
+/// With the variables of every command that it starts.
+pub(crate) struct Scene(tempfile::TempDir, Vec<(&'static str, String)>);
 
 impl Scene {
     pub(crate) fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self::with_variables([])
+    }
+
+    pub(crate) fn with_variables(
+        variables: impl IntoIterator<Item = (&'static str, String)>,
+    ) -> Self {
+        Self(tempfile::tempdir().unwrap(), Vec::from_iter(variables))
     }
 
     /// A scene whose `in.csv` has `rows` rows of the key `k`, one of seven, and the value `v`, 1.
@@ -45,7 +52,10 @@ impl Scene {
 
     /// Starts `command` in this folder, with the words of `arguments` added.
     pub(crate) fn start_as(&self, mut command: Command, arguments: &str) -> Running {
-        command.args(arguments.split_whitespace()).current_dir(self.0.path());
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(self.0.path())
+            .envs(self.1.iter().cloned());
         let said = tempfile::NamedTempFile::new().unwrap();
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(said.reopen().unwrap());
         Running(Some(command.spawn().unwrap()), said)

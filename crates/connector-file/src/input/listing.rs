@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use holdpoint_formats::Refusal;
 use holdpoint_storage::split_url;
@@ -50,6 +50,10 @@ impl Listed {
         let created = created.map(|since| since.as_nanos() as u64);
         let id = inode.map(|inode| FileId { inode, created });
         Self { path, id, size: metadata.len(), device, modified: metadata.modified().ok() }
+    }
+
+    pub(crate) fn is_older_than(&self, age: Duration) -> bool {
+        self.modified.and_then(|time| time.elapsed().ok()).is_some_and(|since| since > age)
     }
 
     /// Makes the next listing count as a change.
@@ -136,7 +140,7 @@ impl Walk {
             return refuse("standard input");
         }
         if let Some((scheme, _)) = split_url(text) {
-            let cause = "a file source reads local paths, not URLs";
+            let cause = "a file source reads paths and buckets, not other URLs";
             return Err(Refusal::new(cause).of(Path::new(&format!("{scheme}://"))));
         }
         match fs::metadata(pattern) {
@@ -224,7 +228,7 @@ impl Walk {
     }
 }
 
-fn is_passed_over(path: &Path) -> bool {
+pub(crate) fn is_passed_over(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with(['.', '_']) || UNFINISHED.iter().any(|ending| name.ends_with(ending))
 }

@@ -2,7 +2,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
 use encoding_rs::{Encoding, UTF_8};
-use holdpoint_formats::{Decoded, ReadOptions, decode};
+use holdpoint_formats::{Decoded, LineCount, ReadOptions, decode};
 
 use crate::error::Problem;
 
@@ -32,7 +32,7 @@ pub(crate) struct Window {
     base: u64,
     at: usize,
     filled: usize,
-    lines: Lines,
+    lines: LineCount,
 }
 
 impl Window {
@@ -43,7 +43,7 @@ impl Window {
     ) -> Result<Self, Problem> {
         file.rewind()?;
         let decoded = decode(file.try_clone()?, options, may_grow)?;
-        let lines = Lines::default();
+        let lines = LineCount::default();
         Ok(Self { file, decoded, bytes: Vec::new(), base: 0, at: 0, filled: 0, lines })
     }
 
@@ -176,24 +176,4 @@ fn read_most(reader: &mut impl Read, bytes: &mut [u8]) -> io::Result<usize> {
         }
     }
     Ok(filled)
-}
-
-/// How many lines end before an offset. `\r\n` ends one.
-#[derive(Debug, Default)]
-struct Lines {
-    offset: u64,
-    ended: u64,
-    after_return: bool,
-}
-
-impl Lines {
-    fn count(&mut self, bytes: &[u8]) {
-        let Some((&first, &last)) = bytes.first().zip(bytes.last()) else { return };
-        let feeds = memchr::memchr_iter(b'\n', bytes).count();
-        let is_alone = |&at: &usize| bytes.get(at + 1) != Some(&b'\n');
-        let returns = memchr::memchr_iter(b'\r', bytes).filter(is_alone).count();
-        self.ended += (feeds + returns) as u64 - u64::from(self.after_return && first == b'\n');
-        self.after_return = last == b'\r';
-        self.offset += bytes.len() as u64;
-    }
 }

@@ -3,7 +3,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use holdpoint_core::{Epoch, HistoryId};
-use holdpoint_storage::{FileSystem, OsFileSystem, split_url};
+use holdpoint_lake::Place;
+use holdpoint_storage::{FileSystem, OsFileSystem, StorageError, is_bucket, split_url};
 
 use super::publisher::FilePublisher;
 use super::writer::StagingWriter;
@@ -57,12 +58,22 @@ pub enum OutputError {
         /// What was given.
         text: String,
     },
-    /// The folder is a URL.
-    #[error("a file sink writes to a local folder, not to {scheme}://")]
+    /// The folder is a URL, and not a bucket's.
+    #[error("a file sink writes to a folder or a bucket, not to {scheme}://")]
     #[non_exhaustive]
     Url {
         /// What it starts with.
         scheme: String,
+    },
+    /// A bucket refused or failed, or what was staged is missing or damaged.
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    /// A record, or its type, does not fit the format or the partitions.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Unfit {
+        /// What does not fit.
+        cause: String,
     },
 }
 
@@ -80,8 +91,8 @@ impl OutputError {
 pub(super) struct OutputFolder {
     pub(super) file_system: Arc<dyn FileSystem>,
     pub(super) path: PathBuf,
-    prefix: String,
-    extension: String,
+    pub(super) prefix: String,
+    pub(super) extension: String,
 }
 
 impl OutputFolder {
@@ -106,7 +117,33 @@ impl OutputFolder {
         Self { file_system, ..self }
     }
 
-    /// The two halves of one worker in one epoch.
+    pub(super) fn is_local(&self) -> bool {
+        self.path.to_str().and_then(split_url).is_none()
+    }
+
+    /// Checks the names and the location.
+    pub(super) fn place(&self) -> Result<Place, OutputError> {
+        if let Some(part) = [&self.prefix, &self.extension].into_iter().find(|it| !is_name(it)) {
+            return Err(OutputError::Name { text: part.clone() });
+        }
+        let text = self.path.to_str().unwrap_or_default();
+        match split_url(text) {
+            Some(_) if is_bucket(text) => Ok(Place::bucket(holdpoint_storage::open(text)?)),
+            Some((scheme, _)) => Err(OutputError::Url { scheme: scheme.to_owned() }),
+            None => {
+                let path = std::path::absolute(&self.path)
+                    .map_err(OutputError::io("make the output folder", &self.path))?;
+                Ok(Place::folder(Arc::clone(&self.file_system), path.components().collect()))
+            }
+        }
+    }
+
+    pub(super) fn names(&self, history: HistoryId, epoch: Epoch, worker: usize) -> Names {
+        let (stem, extension) = (format!("{}-{history}-", self.prefix), self.extension.clone());
+        Names { stem, extension, history, epoch, worker }
+    }
+
+    /// The direct way's two halves, of one worker in one epoch.
     ///
     /// # Errors
     /// The folder cannot be made or written to, which a job learns here and not at its end.
@@ -116,23 +153,11 @@ impl OutputFolder {
         epoch: Epoch,
         worker: usize,
     ) -> Result<(StagingWriter, FilePublisher), OutputError> {
-        if let Some(part) = [&self.prefix, &self.extension].into_iter().find(|it| !is_name(it)) {
-            return Err(OutputError::Name { text: part.clone() });
-        }
-        if let Some((scheme, _)) = self.path.to_str().and_then(split_url) {
-            return Err(OutputError::Url { scheme: scheme.to_owned() });
-        }
         let make = "make the output folder";
         self.path = std::path::absolute(&self.path).map_err(OutputError::io(make, &self.path))?;
         let (disk, path) = (&self.file_system, &self.path);
         disk.create_dir_durably(path).map_err(OutputError::io(make, path))?;
-        let names = Names {
-            stem: format!("{}-{history}-", self.prefix),
-            extension: self.extension.clone(),
-            history,
-            epoch,
-            worker,
-        };
+        let names = self.names(history, epoch, worker);
         // Named like staged output, so that recovery removes it if this process dies here.
         let probe = staged(path, &names.name(0));
         let probed = disk.create(&probe).map(drop).and_then(|()| disk.remove_file(&probe));

@@ -3,6 +3,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
 
+use holdpoint_lake::Seat;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{Names, OutputError, OutputFolder, is_name, staged};
@@ -21,6 +22,14 @@ pub struct FileCommit {
     /// The name of the [marker] in that folder. Release 1 had none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     marker: Option<String>,
+}
+
+impl FileCommit {
+    /// One for the folder that it names, for a sink that has since moved to a bucket.
+    pub(super) fn publisher(&self, seat: Seat) -> FilePublisher {
+        let folder = OutputFolder::new(&self.folder);
+        FilePublisher::new(folder.clone(), folder.names(seat.history, seat.epoch, seat.worker))
+    }
 }
 
 /// Makes one worker's sealed files durable, and later visible. Its methods block.

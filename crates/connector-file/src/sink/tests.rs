@@ -6,7 +6,9 @@ use std::sync::Arc;
 use holdpoint_core::{Epoch, HistoryId};
 use holdpoint_storage::testing::SimFileSystem;
 
-use super::{FileCommit, FilePublisher, OutputError, OutputFolder, StagingWriter};
+use super::publisher::{FileCommit, FilePublisher};
+use super::writer::StagingWriter;
+use super::{OutputError, OutputFolder};
 
 const HISTORY: HistoryId = HistoryId::new(7);
 
@@ -184,7 +186,7 @@ fn a_commit_is_published_in_the_folder_that_holds_it() {
 #[test]
 fn a_name_never_leads_out_of_the_folder() {
     let folder = tempfile::tempdir().unwrap();
-    let opened = OutputFolder::new(folder.path()).prefix("../x").open(HISTORY, Epoch::new(1), 0);
+    let opened = OutputFolder::new(folder.path()).prefix("../x").place();
     assert!(matches!(opened, Err(OutputError::Name { .. })));
     let commit = r#"{"folder":"/","name":"a/../../b","size_bytes":0,"crc32":0}"#;
     let published = open(folder.path(), 1, 0).1.publish(&serde_json::from_str(commit).unwrap());
@@ -194,9 +196,9 @@ fn a_name_never_leads_out_of_the_folder() {
 #[test]
 fn a_url_is_not_taken_for_a_folder() {
     let disk = SimFileSystem::default();
-    let folder = OutputFolder::new("s3://user:secret@bucket").file_system(Arc::new(disk.clone()));
-    let error = folder.open(HistoryId::new(1), Epoch::new(1), 0).unwrap_err();
-    assert_eq!(error.to_string(), "a file sink writes to a local folder, not to s3://");
+    let folder = OutputFolder::new("ftp://user:secret@host").file_system(Arc::new(disk.clone()));
+    let error = folder.place().unwrap_err();
+    assert_eq!(error.to_string(), "a file sink writes to a folder or a bucket, not to ftp://");
     assert_eq!(disk.operations(), 0);
 }
 

@@ -17,7 +17,7 @@ pub(super) struct StagingWriter {
 
 /// The output between two barriers, whole but not yet durable.
 #[derive(Debug)]
-pub struct SealedFile {
+pub(crate) struct SealedFile {
     pub(super) name: String,
     pub(super) size_bytes: u64,
     pub(super) crc32: crc32fast::Hasher,

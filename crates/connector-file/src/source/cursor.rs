@@ -17,6 +17,8 @@ use crate::{BadRow, Format, ReadOptions, Setting};
 /// Bounds a turn that finds few rows, as when it passes over the blocks of other workers.
 const FILLS_A_TURN: usize = 8;
 
+pub(super) const OPEN_QUOTE: &str = "a quote opens in this row and is never closed";
+
 /// Why a turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Turn {
@@ -136,8 +138,7 @@ impl Cursor {
             (true, _) if !self.has_arrived && unread == 0 => return Err(Problem::Changed),
             (true, 0) => return Ok(Fill::End),
             (true, _) => {
-                let refusal = Refusal::new("a quote opens in this row and is never closed");
-                return Err(refusal.at(self.window.line()?).into());
+                return Err(Refusal::new(OPEN_QUOTE).at(self.window.line()?).into());
             }
             (false, _) => {}
         }
@@ -206,12 +207,8 @@ impl Cursor {
         bad: BadRow,
         length: usize,
     ) -> Result<T, Problem> {
-        let bad = bad.at(name_of(path), Some(self.window.line()?));
         let bad = bad.with_bytes(without_line_end(&self.window.unread()[..length]));
-        match &plan.on_bad_row {
-            Some(convert) => Ok(convert(bad)),
-            None => Err(Problem::BadRow(bad)),
-        }
+        plan.reject(bad, (name_of(path), self.window.line()?)).map_err(Problem::BadRow)
     }
 
     /// Records that the range is read up to the window's offset, which was `before`.
@@ -244,7 +241,7 @@ impl Cursor {
     }
 }
 
-fn too_long(options: &ReadOptions) -> Refusal {
+pub(super) fn too_long(options: &ReadOptions) -> Refusal {
     let limit = options.max_row_bytes;
     let cause = format!("the row is longer than the limit of {limit} bytes, or has an open quote");
     Refusal::new(cause).without(Setting::MaxRowBytes)

@@ -21,7 +21,7 @@ use crate::input::{Listed, name_of};
 const MAX_OPEN: usize = 32;
 const LISTING_ATTEMPTS: usize = 20;
 /// The job reads a held source again once the others have come nearer, so this is only a safety net.
-const HELD_WAIT: Duration = Duration::from_secs(1);
+pub(super) const HELD_WAIT: Duration = Duration::from_secs(1);
 
 /// Which worker a reader is, and what the job needs of it.
 #[derive(Clone, Copy, Debug)]
@@ -31,18 +31,18 @@ pub(super) struct Seat {
     pub(super) in_order: bool,
 }
 
-/// When to read again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// When to read again. Of two, the lower one holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Next {
     Now,
-    After(Duration),
-    /// Rows wait, but only in files that have run ahead in event time.
+    /// Rows wait, but only in files that have run ahead in event time, or on their way from a bucket.
     Held(Duration),
+    After(Duration),
     Never,
 }
 
 pub(super) struct Files<T, I> {
-    plan: Plan<T>,
+    pub(super) plan: Plan<T>,
     tracked: Vec<Tracked<I>>,
     gone: Gone,
     /// The place in `tracked` of the file whose turn it is.
@@ -76,7 +76,8 @@ impl<T, I: Copy> Files<T, I> {
         // Only a reader that knows every followed file can tell a renamed one from a new one.
         if !files.plan.inputs.follow {
             files.restore(seat, saved)?;
-        } else if seat.worker == 0 {
+        } else if seat.worker == 0 && (!files.plan.inputs.patterns.is_empty() || !saved.is_empty())
+        {
             files.restore(Seat { workers: 1, ..seat }, saved)?;
             files.next_listing = Some(Instant::now() + files.pace.after(Duration::ZERO));
         }

@@ -4,7 +4,10 @@ mod cursor;
 mod files;
 mod gone;
 mod identity;
+mod objects;
 mod pace;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod plan;
 mod position;
 mod ranges;
@@ -21,8 +24,10 @@ use files::{Files, Next, Seat};
 use holdpoint_formats::{Typed, Wanted};
 use holdpoint_runtime::{
     BoxError, DeadLetterSource, InputId, Permanent, ReadStatus, Source, SourceContext,
-    SourceOutput, SourceReader,
+    SourceOutput, SourceReader, StepSnapshot,
 };
+use holdpoint_storage::is_bucket;
+use objects::Objects;
 use plan::{Convert, Output, Plan};
 use position::FilePosition;
 use serde::de::DeserializeOwned;
@@ -30,8 +35,11 @@ use serde::de::DeserializeOwned;
 use crate::input::Inputs;
 use crate::{BadRow, Format, InputError, ReadOptions, Row};
 
-/// Reads CSV or JSON Lines from files, folders and globs, and resumes at the very row where a
-/// checkpoint left off.
+/// The name under which a checkpoint keeps the positions in buckets.
+const OBJECTS: &str = "objects";
+
+/// Reads CSV, JSON Lines or Parquet from files, folders and globs, and resumes at the very row where a
+/// checkpoint left off. An input may also be an `s3://`, `az://` or `gs://` URL.
 ///
 /// All workers share a large file, unless it is compressed or the job's watermarks need its order.
 /// A source fails with an [`InputError`].
@@ -68,10 +76,21 @@ impl<T: 'static> FileSource<T> {
         source
     }
 
-    /// Makes each record from the named `fields` of a row, in either format. This is the fastest
+    /// Deserializes each Parquet row of `input`, as [`csv`](Self::csv) does. Only the columns that a
+    /// struct names are read. A time fills an integer or a `Timestamp` with milliseconds.
+    #[cfg(feature = "parquet")]
+    pub fn parquet(input: impl Into<PathBuf>) -> Self
+    where
+        T: DeserializeOwned,
+    {
+        // Parquet is known by its content, whatever the format.
+        Self::csv(input)
+    }
+
+    /// Makes each record from the named `fields` of a row, in any format. This is the fastest
     /// way to read: other fields are only checked, and nothing is allocated for a row.
     ///
-    /// A field of a JSON row may be a dotted path.
+    /// A field of a JSON or Parquet row may be a dotted path.
     pub fn rows(
         input: impl Into<PathBuf>,
         fields: impl IntoIterator<Item: Into<String>>,
@@ -172,7 +191,15 @@ impl<T: 'static> Source for FileSource<T> {
     ) -> Result<FileReader<T>, BoxError> {
         let (worker, workers) = (context.worker(), context.workers());
         let seat = Seat { worker, workers, in_order: context.in_order() };
-        Files::open(self.plan, seat, saved).map(FileReader).map_err(failure)
+        let mut plan = self.plan;
+        let urls =
+            plan.inputs.patterns.extract_if(.., |input| input.to_str().is_some_and(is_bucket));
+        let urls = urls.map(|url| url.to_string_lossy().into_owned()).collect();
+        let objects =
+            Objects::open(urls, &plan, seat, context.restored_all(OBJECTS)?, context.waker());
+        let (objects, files) =
+            (objects.map_err(failure)?, Files::open(plan, seat, saved).map_err(failure)?);
+        Ok(FileReader { files, objects, files_go_first: true })
     }
 }
 
@@ -197,7 +224,11 @@ impl<T: 'static> DeadLetterSource for FileSource<T> {
 }
 
 /// One worker's share of a [`FileSource`].
-pub struct FileReader<T>(Files<T, InputId>);
+pub struct FileReader<T> {
+    files: Files<T, InputId>,
+    objects: Objects<InputId>,
+    files_go_first: bool,
+}
 
 impl<T> fmt::Debug for FileReader<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -210,10 +241,15 @@ impl<T: 'static> SourceReader for FileReader<T> {
     type Position = FilePosition;
 
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus, BoxError> {
-        let next = self.0.read(out).map_err(failure)?;
+        // They take turns, so that neither starves the other.
+        self.files_go_first = !self.files_go_first;
+        let early =
+            self.files_go_first.then(|| self.files.read(out)).transpose().map_err(failure)?;
+        let next = self.objects.read(&self.files.plan, out).map_err(failure)?;
+        let next = next.min(early.map_or_else(|| self.files.read(out), Ok).map_err(failure)?);
         out.inputs_declared();
-        let (done, total) = self.0.progress();
-        out.set_progress(done, total);
+        let (files, objects) = (self.files.progress(), self.objects.progress());
+        out.set_progress(files.0 + objects.0, files.1 + objects.1);
         Ok(match next {
             Next::Now => ReadStatus::More,
             Next::After(wait) => ReadStatus::Wait(wait),
@@ -223,7 +259,12 @@ impl<T: 'static> SourceReader for FileReader<T> {
     }
 
     fn positions(&mut self) -> Vec<FilePosition> {
-        self.0.positions()
+        self.files.positions()
+    }
+
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
+        let positions = self.objects.positions();
+        if positions.is_empty() { Ok(()) } else { snapshot.save(OBJECTS, positions) }
     }
 }
 

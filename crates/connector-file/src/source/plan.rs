@@ -16,6 +16,27 @@ pub(super) struct Plan<T> {
     pub(super) block_bytes: u64,
 }
 
+impl<T> Plan<T> {
+    /// The record of `row`, whose file and line `place` gives.
+    #[inline(always)]
+    pub(super) fn record(
+        &self,
+        row: &Row<'_>,
+        place: impl FnOnce() -> (String, u64),
+    ) -> Result<T, BadRow> {
+        (self.convert)(row).or_else(|bad| self.reject(bad.with_bytes(row.as_bytes()), place()))
+    }
+
+    #[cold]
+    pub(super) fn reject(&self, bad: BadRow, (file, line): (String, u64)) -> Result<T, BadRow> {
+        let bad = bad.at(file, Some(line));
+        match &self.on_bad_row {
+            Some(convert) => Ok(convert(bad)),
+            None => Err(bad),
+        }
+    }
+}
+
 /// The job's [`SourceOutput`](holdpoint_runtime::SourceOutput), as a trait so that a test can read
 /// without a job.
 pub(super) trait Output<T> {

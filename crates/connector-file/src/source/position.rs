@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 
 use encoding_rs::UTF_8;
+use holdpoint_formats::is_parquet;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
@@ -24,6 +26,9 @@ pub struct FilePosition {
     /// The name of the encoding from which those were converted, unless it is UTF-8.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) encoding: Option<String>,
+    /// How many rows it has, if it is Parquet. `done` then counts rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) rows: Option<u64>,
     /// Whether one reader found no more rows in a file of this size.
     pub(super) drained: bool,
     pub(super) marks: Vec<Mark>,
@@ -42,6 +47,7 @@ impl FilePosition {
             done: Done::default(),
             decoded: false,
             encoding: None,
+            rows: None,
             drained: false,
             marks: Vec::new(),
             gone: false,
@@ -62,6 +68,7 @@ impl FilePosition {
             if all.done != before {
                 (all.decoded, all.encoding) = (position.decoded, position.encoding);
             }
+            all.rows = all.rows.or(position.rows);
             all.drained |= position.drained;
             all.marks.extend(position.marks);
             all.marks.sort_unstable();
@@ -89,7 +96,7 @@ impl FilePosition {
     }
 
     pub(super) fn is_complete(&self) -> bool {
-        self.drained || !self.decoded && self.done.gap(0).start >= self.size
+        self.drained || !self.decoded && self.done.gap(0).start >= self.rows.unwrap_or(self.size)
     }
 
     /// Keeps the marks nearest to the start and to the end. An edit between them that moves any
@@ -159,4 +166,8 @@ pub(super) fn read_at(mut file: &File, start: u64, length: u64) -> io::Result<Ve
     file.take(length).read_to_end(&mut bytes)?;
     file.seek(SeekFrom::Start(before))?;
     Ok(bytes)
+}
+
+pub(super) fn has_parquet(file: &File, path: &Path) -> io::Result<bool> {
+    Ok(is_parquet(path, &read_at(file, 0, 8)?))
 }

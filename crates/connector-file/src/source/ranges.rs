@@ -84,6 +84,22 @@ impl Share {
         self.is_first() || self.start_of(self.first) < size
     }
 
+    /// The rows that are this worker's and not done, of a file of this size with these row `groups`.
+    /// The groups are dealt out in turn among the workers that have any of the file.
+    #[cfg(feature = "parquet")]
+    pub(super) fn rows_left(
+        self,
+        groups: &[Range<u64>],
+        done: &Done,
+        size: u64,
+    ) -> Vec<Range<u64>> {
+        let takers = self.workers.min(self.block_at(size.saturating_sub(1)).saturating_add(1));
+        let own = groups.iter().skip(self.first as usize).step_by(takers as usize);
+        own.map(|group| done.gap(group.start).start..group.end)
+            .filter(|rows| !rows.is_empty())
+            .collect()
+    }
+
     /// The first offsets from `from` on that are this worker's and not done.
     pub(super) fn next(self, done: &Done, mut from: u64) -> Range<u64> {
         loop {

@@ -1,18 +1,30 @@
 //! One file that a worker reads, open or not.
 
 use std::io::Seek;
+use std::time::Duration;
 
 use encoding_rs::Encoding;
-use holdpoint_formats::{Parser, Refusal};
+use holdpoint_formats::{Parser, Refusal, is_parquet};
 
 use super::cursor::{Cursor, Turn};
 use super::identity;
+#[cfg(feature = "parquet")]
+use super::parquet::ParquetCursor;
 use super::plan::{Output, Plan};
-use super::position::FilePosition;
+use super::position::{FilePosition, has_parquet};
 use super::ranges::{Done, Share};
 use crate::error::{Problem, Unplaced};
 use crate::input::{Listed, Window};
 use crate::{InputError, Setting};
+
+/// A file that lacks its end for so long is hardly being written.
+const ABANDONED: Duration = Duration::from_secs(60);
+
+pub(super) enum Open {
+    Text(Box<Cursor>),
+    #[cfg(feature = "parquet")]
+    Parquet(Box<ParquetCursor>),
+}
 
 pub(super) struct Tracked<I> {
     pub(super) position: FilePosition,
@@ -21,7 +33,7 @@ pub(super) struct Tracked<I> {
     pub(super) input: Option<I>,
     /// Whether it has been read as far as it went when it was last listed.
     pub(super) is_drained: bool,
-    pub(super) cursor: Option<Cursor>,
+    pub(super) cursor: Option<Open>,
     share: Share,
     /// How many of its bytes are this worker's, and how many of those are left.
     pub(super) share_bytes: u64,
@@ -31,8 +43,10 @@ pub(super) struct Tracked<I> {
 impl<I> Tracked<I> {
     pub(super) fn new(mut position: FilePosition, file: Listed, share: Share) -> Self {
         position.found_at(&file);
+        // Even Parquet without rows has a footer, so opening this one will say that it is cut.
+        let is_stub = file.size == 0 && is_parquet(&file.path, &[]);
         let mut tracked = Self {
-            is_drained: position.is_complete(),
+            is_drained: position.is_complete() && !is_stub,
             position,
             file,
             input: None,
@@ -69,9 +83,8 @@ impl<I> Tracked<I> {
     /// Whether it is cheap to open again, or has to be: a compressed file is read up to its end,
     /// and a short one has yet to show how it spells its values.
     pub(super) fn is_better_closed(&self) -> bool {
-        self.cursor.as_ref().is_none_or(|cursor| {
-            cursor.window.is_compressed() || cursor.window.offset() < Parser::SAMPLE_BYTES as u64
-        })
+        let Some(Open::Text(cursor)) = &self.cursor else { return true };
+        cursor.window.is_compressed() || cursor.window.offset() < Parser::SAMPLE_BYTES as u64
     }
 
     /// Reads for one turn.
@@ -82,10 +95,17 @@ impl<I> Tracked<I> {
     ) -> Result<(), InputError> {
         let turn = match self.turn(plan, out) {
             // The next listing shows what became of the file.
-            Err(problem @ (Problem::Cut | Problem::Changed)) if plan.inputs.follow => {
+            Err(problem @ (Problem::Cut(_) | Problem::Changed)) if plan.inputs.follow => {
                 self.cursor = None;
-                if matches!(problem, Problem::Changed) {
-                    self.file.forget_time();
+                match problem {
+                    Problem::Cut(cause) if self.file.is_older_than(ABANDONED) => {
+                        tracing::warn!(
+                            "{}: {cause}; the job waits for the rest",
+                            self.file.path.display()
+                        );
+                    }
+                    Problem::Cut(_) => {}
+                    _ => self.file.forget_time(),
                 }
                 Turn::Drained
             }
@@ -101,7 +121,16 @@ impl<I> Tracked<I> {
         if self.cursor.is_none() {
             self.cursor = self.open(plan)?;
         }
-        let Some(cursor) = &mut self.cursor else { return Ok(Turn::Drained) };
+        let cursor = match &mut self.cursor {
+            None => return Ok(Turn::Drained),
+            Some(Open::Text(cursor)) => cursor,
+            #[cfg(feature = "parquet")]
+            Some(Open::Parquet(cursor)) => {
+                let turn = cursor.read(plan, &mut self.position, &self.file.path, out);
+                self.left_bytes = cursor.left_of(self.share_bytes);
+                return turn;
+            }
+        };
         let before = cursor.read_bytes;
         let turn = cursor.read(plan, self.share, &mut self.position, &self.file.path, out);
         let mut file = cursor.window.file();
@@ -123,9 +152,16 @@ impl<I> Tracked<I> {
         turn
     }
 
-    fn open<T>(&mut self, plan: &Plan<T>) -> Result<Option<Cursor>, Problem> {
+    fn open<T>(&mut self, plan: &Plan<T>) -> Result<Option<Open>, Problem> {
         let file = identity::open(&self.file)?.ok_or(Problem::Changed)?;
         let (path, follow) = (&self.file.path, plan.inputs.follow);
+        if has_parquet(&file, path)? {
+            #[cfg(not(feature = "parquet"))]
+            return Err(crate::error::no_parquet());
+            #[cfg(feature = "parquet")]
+            return ParquetCursor::open(file, self.file.size, plan, self.share, &self.position)
+                .map(|cursor| Some(Open::Parquet(Box::new(cursor))));
+        }
         let Some(cursor) = Cursor::open(file, path, &plan.wanted, &plan.options, follow)? else {
             return if self.position.done.is_empty() { Ok(None) } else { Err(Problem::Changed) };
         };
@@ -147,7 +183,7 @@ impl<I> Tracked<I> {
             }
             self.check_new_encoding(encoding, plan)?;
         }
-        Ok(Some(cursor))
+        Ok(Some(Open::Text(Box::new(cursor))))
     }
 
     /// Offsets count converted bytes, so under another encoding only those within ASCII still hold.

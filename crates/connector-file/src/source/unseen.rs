@@ -1,15 +1,18 @@
 //! Looks for each wanted JSON field in the first rows, before any is read.
 
+use std::path::Path;
+
 use holdpoint_formats::{Format, Found, Refusal, Setting, UnseenFields, Wanted};
 
 use super::cursor::Cursor;
 use super::identity;
 use super::plan::Plan;
+use super::position::has_parquet;
 use crate::error::{InputError, Problem, Unplaced};
 use crate::input::{Fill, Listed};
 
-const MAX_BYTES: u64 = 32 << 20;
-const MAX_FILES: usize = 256;
+pub(super) const MAX_BYTES: u64 = 32 << 20;
+pub(super) const MAX_FILES: usize = 256;
 
 pub(super) fn check<T>(plan: &Plan<T>, files: &[Listed]) -> Result<(), InputError> {
     let Wanted::Fields(names) = &plan.wanted else { return Ok(()) };
@@ -18,6 +21,9 @@ pub(super) fn check<T>(plan: &Plan<T>, files: &[Listed]) -> Result<(), InputErro
     for listed in files.iter().take(MAX_FILES) {
         let file = identity::open(listed).map_err(InputError::io(&listed.path))?;
         let Some(file) = file else { continue };
+        if has_parquet(&file, &listed.path).map_err(InputError::io(&listed.path))? {
+            continue;
+        }
         let opened =
             Cursor::open(file, &listed.path, &plan.wanted, &plan.options, plan.inputs.follow);
         let searched = match opened {
@@ -27,7 +33,7 @@ pub(super) fn check<T>(plan: &Plan<T>, files: &[Listed]) -> Result<(), InputErro
             other => other.map(drop),
         };
         match searched {
-            Ok(()) | Err(Problem::Cut) => {}
+            Ok(()) | Err(Problem::Cut(_)) => {}
             Err(problem) => return Err(problem.of(&listed.path)),
         }
         first = first.or(search.has_rows.then_some(&listed.path));
@@ -35,7 +41,12 @@ pub(super) fn check<T>(plan: &Plan<T>, files: &[Listed]) -> Result<(), InputErro
             break;
         }
     }
-    let Some((path, known)) = first.zip(search.unseen.first()) else { return Ok(()) };
+    verdict(first.map(|path| path.as_path()), &search.unseen)
+}
+
+/// `first` is the first file that had rows.
+pub(super) fn verdict(first: Option<&Path>, unseen: &UnseenFields<'_>) -> Result<(), InputError> {
+    let Some((path, known)) = first.zip(unseen.first()) else { return Ok(()) };
     let cause = format!("as far as the first rows show, {known}");
     Err(Refusal::new(cause).without(Setting::AllowUnseenFields).of(path))
 }

@@ -42,3 +42,34 @@ fn the_source_conforms() {
     let expected: Vec<_> = (0..1000).map(|number| Row { number }).collect();
     check_source(|| FileSource::<Row>::csv(folder.path()), &expected).unwrap();
 }
+
+#[test]
+fn the_sink_conforms_with_segments_and_partitions() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Row {
+        number: u64,
+    }
+
+    let folder = tempfile::tempdir().unwrap();
+    let visible = || {
+        let mut numbers = Vec::new();
+        // Each value stays one name, inside the folder.
+        for name in ["kind=__HIVE_DEFAULT_PARTITION__", "kind=..%2F%C3%A9"] {
+            for entry in fs::read_dir(folder.path().join(name)).into_iter().flatten() {
+                let text = fs::read_to_string(entry?.path())?;
+                numbers.extend(
+                    text.strip_prefix("number\n")
+                        .unwrap()
+                        .lines()
+                        .map(|it| it.parse::<u64>().unwrap()),
+                );
+            }
+        }
+        Ok(numbers)
+    };
+    let sink = || {
+        FileSink::csv(folder.path())
+            .partition_by("kind", |row: &Row| ["", "../é"][row.number as usize % 2])
+    };
+    check_sink(sink, |number| Row { number }, visible).unwrap();
+}

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::split::{MAX_COLUMNS, split};
 use crate::cell::Wanted;
 use crate::error::{Refusal, unknown_field};
-use crate::value::{decode_text, fold_name, is_number};
+use crate::value::{decode_text, is_number, places_of};
 use crate::{Format, Setting};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -81,11 +81,7 @@ impl Header {
 
     /// The columns called `name`, or else those whose names differ only in case and spacing.
     pub(super) fn columns_of(&self, name: &str) -> Vec<usize> {
-        let places = |is_it: &dyn Fn(&str) -> bool| -> Vec<usize> {
-            (0..self.names.len()).filter(|&place| is_it(&self.names[place])).collect()
-        };
-        let (exact, folded) = (places(&|column| column == name), fold_name(name));
-        if exact.is_empty() { places(&|column| fold_name(column) == folded) } else { exact }
+        places_of(name, &self.names)
     }
 
     fn filled(&self) -> usize {

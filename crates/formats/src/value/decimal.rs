@@ -117,6 +117,21 @@ impl Decimal {
         Self::from_digits(negative, whole, fraction, exponent, limit)
     }
 
+    /// This times ten to the `places`, if that is a whole number of at most 38 digits.
+    pub(crate) fn to_units(&self, places: u8) -> Option<i128> {
+        let units = match self.parts() {
+            Ok((units, scale)) if scale <= places.into() => {
+                10_i128.checked_pow(u32::from(places) - scale)?.checked_mul(units.into())?
+            }
+            _ => {
+                let (units, scale) = self.to_big().into_bigint_and_exponent();
+                let scaled = BigDecimal::new(units, scale - i64::from(places));
+                scaled.is_integer().then(|| scaled.to_i128())??
+            }
+        };
+        (units.unsigned_abs() < 10_u128.pow(38)).then_some(units)
+    }
+
     /// The greatest whole number not above this times ten to the `power`, if it fits.
     pub(crate) fn floor_scaled(&self, power: i32) -> Option<i64> {
         let (units, scale) = self.to_big().into_bigint_and_exponent();

@@ -55,6 +55,15 @@ pub(crate) fn fold_name(name: &str) -> String {
     name.nfc().filter(|c| !joins(c)).flat_map(char::to_lowercase).collect()
 }
 
+/// Where `name` is among `names`: spelt exactly so, or failing that in another case or spacing.
+pub fn places_of(name: &str, names: &[String]) -> Vec<usize> {
+    let places = |is_it: &dyn Fn(&str) -> bool| -> Vec<usize> {
+        (0..names.len()).filter(|&place| is_it(&names[place])).collect()
+    };
+    let (exact, folded) = (places(&|other| other == name), fold_name(name));
+    if exact.is_empty() { places(&|other| fold_name(other) == folded) } else { exact }
+}
+
 /// The UTF-16 unit that follows a backslash, and how many bytes spell it.
 pub(crate) fn json_escape(bytes: &[u8]) -> Option<(u16, usize)> {
     let unit = match *bytes.first()? {

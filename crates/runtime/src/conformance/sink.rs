@@ -2,12 +2,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_core::CheckpointId;
+use holdpoint_core::{CheckpointId, Timestamp};
 use holdpoint_operator_async_snapshot::{HookContext, HookError};
 use holdpoint_storage::{MemoryStorage, Storage};
 use holdpoint_worker::api::{
     BoxError, Publisher, ReadStatus, Sink, SinkWriter, Source, SourceContext, SourceOutput,
-    SourceReader, StepContext,
+    SourceReader, StepContext, StepSnapshot,
 };
 use parking_lot::{Condvar, Mutex};
 
@@ -37,7 +37,7 @@ enum Moment {
 /// The job writes the records that `record` makes of the numbers from 0 on, a few hundred in all.
 /// `visible` returns the number of each record that a reader of the outside system sees now, in any
 /// order and with any repeats. It must be empty at first. `make` is called for each worker of each
-/// start.
+/// start. A sink that can keep output pending must be set to publish at every checkpoint.
 ///
 /// The job crashes after preparing, before publishing and after publishing. At each start one worker
 /// lags behind the others, first in publishing and then in discarding stale output.
@@ -212,11 +212,27 @@ impl<T, W: SinkWriter<T>> SinkWriter<T> for Scripted<W> {
     type Sealed = W::Sealed;
 
     fn write(&mut self, records: Vec<T>) -> Result<(), BoxError> {
-        self.script.watch(self.inner.write(records))?;
+        self.write_timed(records, &mut std::iter::repeat(None))
+    }
+
+    fn write_timed(
+        &mut self,
+        records: Vec<T>,
+        times: &mut dyn Iterator<Item = Option<Timestamp>>,
+    ) -> Result<(), BoxError> {
+        self.script.watch(self.inner.write_timed(records, times))?;
         self.script.reach("written");
         self.has_written = true;
         self.wants_checkpoint = self.script.count("written") >= self.script.workers;
         Ok(())
+    }
+
+    fn on_watermark(&mut self, watermark: Timestamp) {
+        self.inner.on_watermark(watermark);
+    }
+
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
+        self.script.watch(self.inner.snapshot(snapshot))
     }
 
     fn seal(&mut self, id: CheckpointId) -> Result<Option<W::Sealed>, BoxError> {

@@ -1,8 +1,12 @@
 //! The back ends against one suite, the framing against damage, and the folder against power cuts.
 
+#[cfg(feature = "azure")]
+mod azure;
 mod back_ends;
 mod durability;
 mod framing;
+#[cfg(feature = "gcs")]
+mod gcs;
 mod names;
 #[cfg(feature = "s3")]
 mod s3;

@@ -5,7 +5,7 @@ mod step;
 
 use std::path::Path;
 
-use holdpoint_core::CheckpointId;
+use holdpoint_core::{CheckpointId, Timestamp};
 use holdpoint_operator_async_snapshot::{HookContext, HookError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 pub use step::SinkStep;
 
 use crate::error::BoxError;
-use crate::step::StepContext;
+use crate::step::{StepContext, StepSnapshot};
 
 /// Output that becomes visible when its checkpoint commits, and so appears exactly once.
 ///
@@ -50,6 +50,35 @@ pub trait SinkWriter<T>: 'static {
     /// # Errors
     /// Any error fails the job.
     fn write(&mut self, records: Vec<T>) -> Result<(), BoxError>;
+
+    /// Takes a batch of records in place of [`write`](Self::write), with the event time of each.
+    ///
+    /// # Errors
+    /// Any error fails the job.
+    fn write_timed(
+        &mut self,
+        records: Vec<T>,
+        times: &mut dyn Iterator<Item = Option<Timestamp>>,
+    ) -> Result<(), BoxError> {
+        let _ = times;
+        self.write(records)
+    }
+
+    /// This worker's watermark has risen. At the end of input it is [`Timestamp::MAX`].
+    fn on_watermark(&mut self, watermark: Timestamp) {
+        let _ = watermark;
+    }
+
+    /// The sync phase, right before [`seal`](Self::seal). A sink whose output stays pending over
+    /// several checkpoints saves here what it has staged, and gets that back from
+    /// [`StepContext::restored`]. Such output is not stale.
+    ///
+    /// # Errors
+    /// Any error fails the job.
+    fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
+        let _ = snapshot;
+        Ok(())
+    }
 
     /// The sync phase: gives up all that was written since the last call, or `None` if nothing was.
     ///

@@ -1,7 +1,9 @@
+use std::iter;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::channel::mpsc;
+use holdpoint_core::Timestamp;
 use holdpoint_driver::Ledger;
 use holdpoint_operator_async_snapshot::{HookContext, HookError};
 use parking_lot::Mutex;
@@ -12,7 +14,9 @@ use crate::error::BoxError;
 use crate::node::NodeResult;
 use crate::records::Batch;
 use crate::scope::Receipt;
-use crate::step::{Checkpoints, Emitter, Hook, Records, StepContext, SyncPhase, encode_section};
+use crate::step::{
+    Checkpoints, Emitter, Hook, Progress, Records, StepContext, SyncPhase, encode_section,
+};
 
 /// Takes a sink's output through its four steps. Preparing is an async hook like any other.
 pub struct SinkStep<T, S: Sink<T>> {
@@ -77,7 +81,14 @@ impl<T: 'static, S: Sink<T>> Records<T> for SinkStep<T, S> {
     type Output = ();
 
     fn push(&mut self, batch: Batch<T>, _: &mut Emitter<()>) -> NodeResult<()> {
-        self.writer.write(batch.records)
+        let count = batch.len();
+        let times = batch.stamps.iter().map(|stamp| stamp.time()).chain(iter::repeat(None));
+        self.writer.write_timed(batch.records, &mut times.take(count))
+    }
+
+    fn advance(&mut self, to: Timestamp, _: &mut Emitter<()>) -> NodeResult<Progress> {
+        self.writer.on_watermark(to);
+        Ok(Progress::Done)
     }
 
     fn is_full(&self) -> bool {
@@ -92,6 +103,7 @@ impl<T: 'static, S: Sink<T>> Checkpoints for SinkStep<T, S> {
     }
 
     fn snapshot(&mut self, snapshot: &mut SyncPhase) -> NodeResult<()> {
+        self.writer.snapshot(snapshot)?;
         self.writer
             .seal(snapshot.checkpoint())?
             .map_or(Ok(()), |sealed| self.prepare.hand_over(sealed))

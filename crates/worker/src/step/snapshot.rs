@@ -29,6 +29,11 @@ impl StepSnapshot {
         self.barrier.kind
     }
 
+    /// Whether the job stops or finishes with it.
+    pub fn is_last(&self) -> bool {
+        self.barrier.ending.is_some()
+    }
+
     /// Saves this worker's `items` under `name`, for [`StepContext::restored`] to give back. Each
     /// checkpoint holds only what was saved for it. The items are encoded at once, on the worker.
     ///

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::events;
 use crate::figure::Better::{Higher, Lower};
@@ -45,6 +45,10 @@ impl Input {
     ) -> Result<Report> {
         let input = self.prepare(harness)?;
         let report = engine(harness, &format!("{work} --input {input} --output totals"))?;
+        self.checked(harness, report)
+    }
+
+    fn checked(self, harness: &Harness, report: Report) -> Result<Report> {
         let output = harness.scratch().join("totals");
         events::check_totals(self.rows, self.keys, &output).context("the totals are wrong")?;
         fs::remove_dir_all(output)?;
@@ -65,6 +69,21 @@ pub(super) fn aggregate(harness: &mut Harness) -> Result<()> {
     let floor = ("plain loop", floor.get(SPEED)?);
     harness.against("job_records_per_s_against_floor", Higher, speed, floor);
     harness.both("peak_rss_mib", Lower, [&ours, &flink])
+}
+
+/// The same events, in a Parquet file that DuckDB wrote.
+pub(super) fn parquet(harness: &mut Harness) -> Result<()> {
+    if !harness.scratch().join("events.parquet").exists() {
+        let mut convert = xtask_services::lake_peer()?;
+        convert.args(["convert", &TEN_MILLION.prepare(harness)?, "events.parquet"]);
+        ensure!(convert.current_dir(harness.scratch()).status()?.success(), "DuckDB failed");
+        File::open(harness.scratch().join("events.parquet"))?.sync_all()?;
+    }
+    let speed = |report| TEN_MILLION.speed(&TEN_MILLION.checked(harness, report)?);
+    let ours = speed(harness.holdpoint("aggregate --input events.parquet --output totals")?)?;
+    let duckdb = speed(harness.duckdb("aggregate events.parquet totals")?)?;
+    harness.against(SPEED, Higher, ours, ("DuckDB", duckdb));
+    Ok(())
 }
 
 /// Ten times the rows, keys or files. Keys and files each bring their own rows with them.

@@ -7,6 +7,7 @@ mod kafka;
 mod latency;
 mod nexmark;
 mod parts;
+mod postgres;
 mod state;
 
 use anyhow::Result;
@@ -23,6 +24,8 @@ pub(crate) const ALL: &[(&str, Workload)] = &[
     ("beyond-memory", state::beyond_memory),
     ("aggregate", aggregate::aggregate),
     ("kafka", kafka::kafka),
+    ("parquet", aggregate::parquet),
+    ("postgres", postgres::postgres),
     ("nexmark", nexmark::nexmark),
     ("delta", state::delta),
     ("pause", state::pause),

@@ -134,7 +134,7 @@ pub(in crate::aggregate) fn sink<T: 'static>(
     name: &str,
     topic: Topic<'_>,
     options: &Options,
-    key_of: fn(&T) -> Option<&Key>,
+    key_of: impl Fn(&T) -> Option<&Key> + 'static,
     encode: impl Fn(&T, &mut Vec<u8>) -> Result<(), BoxError> + 'static,
 ) {
     let topic = match name {

@@ -13,8 +13,8 @@ fn resume(input: &Path, saved: &[FilePosition]) -> Result<Vec<String>, InputErro
 
 #[test]
 fn a_url_is_not_taken_for_a_path() {
-    let error = resume(Path::new("s3://user:secret@bucket/in.csv"), &[]).unwrap_err();
-    assert_eq!(error.to_string(), "s3://: a file source reads local paths, not URLs");
+    let error = resume(Path::new("ftp://user:secret@host/in.csv"), &[]).unwrap_err();
+    assert_eq!(error.to_string(), "ftp://: a file source reads paths and buckets, not other URLs");
 }
 
 #[test]

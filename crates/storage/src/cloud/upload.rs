@@ -17,7 +17,7 @@ const PART_LIMIT: usize = 10_000;
 const PARTS_IN_FLIGHT: usize = 2;
 
 /// A multipart upload. It holds the parts in flight and the one being filled, and no more.
-pub(super) struct S3Upload {
+pub(super) struct PartsUpload {
     file: String,
     filling: PutPayloadMut,
     /// Before `multipart`, so that a drop cancels the parts first and aborts then.
@@ -55,7 +55,7 @@ impl Drop for Multipart {
     }
 }
 
-impl S3Upload {
+impl PartsUpload {
     pub(super) fn new(clients: Clients, file: String, multipart: Box<dyn MultipartUpload>) -> Self {
         let multipart = Multipart { clients, open: Some(multipart) };
         let (filling, sending) = Default::default();
@@ -80,7 +80,7 @@ impl S3Upload {
 
     async fn send_part(&mut self) -> Result<(), StorageError> {
         if self.parts == PART_LIMIT {
-            return Err(StorageError::refused(&self.file, "a file on S3 has at most 78 GiB"));
+            return Err(StorageError::refused(&self.file, "a file in a bucket has at most 78 GiB"));
         }
         self.wait_until_sending(PARTS_IN_FLIGHT - 1).await?;
         let part = self.multipart.open().put_part(std::mem::take(&mut self.filling).freeze());
@@ -91,7 +91,7 @@ impl S3Upload {
 }
 
 #[async_trait]
-impl Upload for S3Upload {
+impl Upload for PartsUpload {
     async fn write(&mut self, mut bytes: Bytes) -> Result<(), StorageError> {
         self.begin()?;
         while !bytes.is_empty() {
@@ -117,8 +117,8 @@ impl Upload for S3Upload {
     }
 }
 
-impl fmt::Debug for S3Upload {
+impl fmt::Debug for PartsUpload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("S3Upload").field("file", &self.file).field("parts", &self.parts).finish()
+        f.debug_struct("PartsUpload").field("file", &self.file).field("parts", &self.parts).finish()
     }
 }

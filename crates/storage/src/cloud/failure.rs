@@ -76,14 +76,16 @@ pub(super) fn of_read(file: String, error: &Error) -> StorageError {
     }
     let passes = code.is_some_and(|code| PASSING.contains(&code) || STALE.contains(&code));
     match (error, status(&message)) {
-        _ if code == Some("NoSuchKey") => StorageError::NotFound { file },
-        _ if matches!(code, Some("NoSuchBucket" | "AccessDenied")) => {
+        _ if matches!(code, Some("NoSuchKey" | "BlobNotFound")) => StorageError::NotFound { file },
+        _ if matches!(code, Some("NoSuchBucket" | "ContainerNotFound" | "AccessDenied")) => {
             StorageError::refused(file, cause)
         }
         // A proxy whose server is away says 404 too. Taken for "no such file", that would tell a
         // replaced leader that it still leads.
         (_, Some(404)) => StorageError::unavailable(file, cause),
         (_, Some(416)) => StorageError::too_short(file),
+        // Azurite serves a range that starts at the very end, and the client objects.
+        _ if message.contains("Wanted range starting at") => StorageError::too_short(file),
         (_, Some(400..=407 | 411..=415 | 501)) if !passes => StorageError::refused(file, cause),
         (
             Error::NotSupported { .. } | Error::NotImplemented { .. } | Error::InvalidPath { .. },
@@ -108,13 +110,21 @@ pub(super) fn of_write(file: String, error: &Error) -> StorageError {
 
 /// Amazon's service deletes a missing key without a word, but not every other does.
 pub(super) fn of_delete(file: String, error: &Error) -> Result<(), StorageError> {
-    if code(&error.to_string()) == Some("NoSuchKey") { Ok(()) } else { Err(of_write(file, error)) }
+    let message = error.to_string();
+    // The answer to each part of Azure's batch has a reason, and no code.
+    let is_gone =
+        code(&message) == Some("NoSuchKey") || message.contains("specified blob does not exist");
+    if is_gone { Ok(()) } else { Err(of_write(file, error)) }
 }
 
 /// Whether a conditional write failed because the object is there.
 ///
 /// The client says "already exists" for status 409 too, which only means that another write was on
-/// its way. Status 412 is the one that it wraps in a second error of its own.
+/// its way. For S3, status 412 is the one that it wraps in a second error of its own.
 pub(super) fn proves_existence(error: &Error) -> bool {
-    matches!(error, Error::AlreadyExists { source, .. } if source.is::<Error>())
+    let Error::AlreadyExists { source, .. } = error else { return false };
+    let message = source.to_string();
+    source.is::<Error>()
+        || status(&message) == Some(412)
+        || code(&message) == Some("BlobAlreadyExists")
 }

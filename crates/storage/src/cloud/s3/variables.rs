@@ -11,8 +11,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::{Certificate, ClientConfigKey, ClientOptions};
 use parking_lot::Mutex;
 
-/// For how long a request may go without an answer, unless `AWS_READ_TIMEOUT` says otherwise.
-const SILENCE: Duration = Duration::from_secs(25);
+use crate::cloud::transport::{self, SILENCE};
 
 const CA_BUNDLE: &str = "AWS_CA_BUNDLE";
 const METADATA_DISABLED: &str = "AWS_EC2_METADATA_DISABLED";
@@ -75,8 +74,7 @@ fn key(name: &str) -> Option<Key> {
 }
 
 pub(super) fn settings(variables: Vec<(String, String)>) -> Result<Settings, String> {
-    // The client's own limit is on a whole request, which a large file on a slow link would miss.
-    let options = ClientOptions::new().with_timeout_disabled().with_read_timeout(SILENCE);
+    let options = transport::options();
     let (mut known, mut others) = (Vec::new(), BTreeMap::new());
     for (name, value) in variables {
         // Templates leave variables empty. Empty keys still choose keys over the machine's identity.

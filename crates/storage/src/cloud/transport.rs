@@ -1,4 +1,4 @@
-//! What lies between the S3 client and HTTP, for requests to S3 and for credentials alike.
+//! What lies between the client and HTTP, for requests to the store and for credentials alike.
 //!
 //! It gives every answer a bound, and shows the client the faults that pass in a form that the
 //! client repeats.
@@ -28,6 +28,14 @@ const LEAST_BYTES: usize = 256 << 10;
 /// While S3 joins the parts of a large upload it answers with blanks, so that gets longer.
 const TIMEOUTS_TO_COMPLETE: u32 = 5;
 
+/// For how long a request may go without an answer, unless `AWS_READ_TIMEOUT` says otherwise.
+pub(super) const SILENCE: Duration = Duration::from_secs(25);
+
+/// The client's own limit is on a whole request, which a large file on a slow link would miss.
+pub(super) fn options() -> ClientOptions {
+    ClientOptions::new().with_timeout_disabled().with_read_timeout(SILENCE)
+}
+
 #[derive(Debug)]
 pub(super) struct Connector {
     /// The HTTP client itself holds the head of an answer to this.
@@ -36,6 +44,9 @@ pub(super) struct Connector {
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        // This fails if the program has chosen a provider, which then serves us too.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is quick to build")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let http = ReqwestConnector::default().connect(options)?;
         Ok(HttpClient::new(Transport { http, read_timeout: self.read_timeout }))
     }

@@ -1,0 +1,209 @@
+//! One value, as the text that its column's type reads.
+
+use std::fmt::{self, Write};
+
+use serde::Serialize;
+use serde::ser::{Error as _, Impossible, Serializer};
+use serde_json::Value;
+
+use super::{Error, NULL, escape, refuse};
+
+/// How a column takes its values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Form {
+    /// A scalar as it is, and anything else as JSON.
+    Plain,
+    /// As `Plain`, but an integer counts milliseconds since 1970.
+    Time,
+    Json,
+    Array,
+    Bytes,
+}
+
+impl Form {
+    #[inline]
+    pub(super) fn write(
+        self,
+        value: &(impl Serialize + ?Sized),
+        out: &mut String,
+    ) -> Result<(), Error> {
+        if matches!(self, Self::Plain | Self::Time) {
+            match value.serialize(Scalar { out, is_time: self == Self::Time }) {
+                Ok(()) => return Ok(()),
+                Err(NotWritten::Failed(cause)) => return Err(Error::custom(cause)),
+                Err(NotWritten::NoScalar) => {}
+            }
+        }
+        let text = match self {
+            Self::Array => Some(serde_json::to_value(value)?).filter(|it| !it.is_null()).map(array),
+            Self::Bytes => {
+                let bytes: Option<Vec<u8>> = serde_json::from_value(serde_json::to_value(value)?)?;
+                let hex = |text: String, byte: &u8| text + format!("{byte:02x}").as_str();
+                bytes.map(|bytes| bytes.iter().fold("\\x".to_owned(), hex))
+            }
+            _ => Some(serde_json::to_string(value)?).filter(|json| json != "null"),
+        };
+        match text {
+            Some(text) => escape(&text, out),
+            None => out.push_str(NULL),
+        }
+        Ok(())
+    }
+}
+
+/// A list as an array's literal. A text is taken for such a literal already.
+fn array(value: Value) -> String {
+    let item = |item| match item {
+        Value::Null => "NULL".to_owned(),
+        Value::Array(_) => array(item),
+        _ => format!("\"{}\"", array(item).replace('\\', "\\\\").replace('"', "\\\"")),
+    };
+    match value {
+        Value::Array(items) => {
+            format!("{{{}}}", Vec::from_iter(items.into_iter().map(item)).join(","))
+        }
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum NotWritten {
+    #[error("it is no scalar")]
+    NoScalar,
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl serde::ser::Error for NotWritten {
+    fn custom<T: fmt::Display>(cause: T) -> Self {
+        Self::Failed(cause.to_string())
+    }
+}
+
+/// Unlike JSON, it keeps a float that is infinite or no number.
+struct Scalar<'a> {
+    out: &'a mut String,
+    is_time: bool,
+}
+
+type Written = Result<(), NotWritten>;
+type Never = Impossible<(), NotWritten>;
+type Name = &'static str;
+
+impl Scalar<'_> {
+    #[inline]
+    fn put(self, text: &str) -> Written {
+        self.out.push_str(text);
+        Ok(())
+    }
+
+    fn display(self, value: impl fmt::Display) -> Written {
+        write!(self.out, "{value}").map_err(NotWritten::custom)
+    }
+}
+
+macro_rules! integers {
+    ($($method:ident($integer:ty))+) => {$(
+        #[inline]
+        fn $method(self, value: $integer) -> Written {
+            self.put(itoa::Buffer::new().format(value))
+        }
+    )+};
+}
+
+impl Serializer for Scalar<'_> {
+    type Ok = ();
+    type Error = NotWritten;
+    type SerializeStruct = Never;
+    type SerializeMap = Never;
+    type SerializeSeq = Never;
+    type SerializeTuple = Never;
+    type SerializeTupleStruct = Never;
+    type SerializeTupleVariant = Never;
+    type SerializeStructVariant = Never;
+
+    integers! {
+        serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i128(i128)
+        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64)
+        serialize_u128(u128)
+    }
+
+    #[inline]
+    fn serialize_i64(self, value: i64) -> Written {
+        if !self.is_time {
+            return self.put(itoa::Buffer::new().format(value));
+        }
+        match jiff::Timestamp::from_millisecond(value) {
+            Ok(time) => self.display(time),
+            // The server refuses this, so the row goes the way of all refused rows.
+            Err(_) => self.display(format_args!("out of range: {value} ms")),
+        }
+    }
+
+    fn serialize_bool(self, value: bool) -> Written {
+        self.put(if value { "true" } else { "false" })
+    }
+
+    fn serialize_f32(self, value: f32) -> Written {
+        self.display(format_args!("{value:?}"))
+    }
+
+    fn serialize_f64(self, value: f64) -> Written {
+        self.display(format_args!("{value:?}"))
+    }
+
+    fn serialize_char(self, value: char) -> Written {
+        self.serialize_str(value.encode_utf8(&mut [0; 4]))
+    }
+
+    #[inline]
+    fn serialize_str(self, value: &str) -> Written {
+        escape(value, self.out);
+        Ok(())
+    }
+
+    fn serialize_none(self) -> Written {
+        self.put(NULL)
+    }
+
+    fn serialize_unit(self) -> Written {
+        self.put(NULL)
+    }
+
+    fn serialize_unit_struct(self, _: Name) -> Written {
+        self.put(NULL)
+    }
+
+    fn serialize_unit_variant(self, _: Name, _: u32, variant: Name) -> Written {
+        self.serialize_str(variant)
+    }
+
+    #[inline]
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Written {
+        value.serialize(self)
+    }
+
+    #[inline]
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: Name, value: &T) -> Written {
+        value.serialize(self)
+    }
+
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: Name,
+        _: u32,
+        _: Name,
+        _: &T,
+    ) -> Written {
+        Err(NotWritten::NoScalar)
+    }
+
+    refuse! { NotWritten::NoScalar;
+        serialize_bytes(&[u8]) -> (); serialize_seq(Option<usize>) -> Never;
+        serialize_tuple(usize) -> Never; serialize_tuple_struct(Name, usize) -> Never;
+        serialize_tuple_variant(Name, u32, Name, usize) -> Never;
+        serialize_map(Option<usize>) -> Never; serialize_struct(Name, usize) -> Never;
+        serialize_struct_variant(Name, u32, Name, usize) -> Never;
+    }
+}
