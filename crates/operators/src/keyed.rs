@@ -50,6 +50,16 @@ pub trait KeyedStreamExt<K: Key, T: Data>: Sealed {
     where
         T: Clone;
 
+    /// Like [`top`](Self::top), but emits what `result` makes of the key, the rank and the record. A
+    /// record that enters the top moves all below it, and this spares a copy of each.
+    fn top_with<S: Ord, O: 'static>(
+        self,
+        name: &str,
+        n: usize,
+        score: impl Fn(&T) -> S + 'static,
+        result: impl FnMut(&K, usize, &T) -> O + 'static,
+    ) -> Stream<O>;
+
     /// Passes only the first record of each key to arrive. It remembers every key for ever.
     fn deduplicate(self, name: &str) -> Stream<T>;
 
@@ -101,10 +111,22 @@ impl<K: Key, T: Data> KeyedStreamExt<K, T> for KeyedStream<K, T> {
     where
         T: Clone,
     {
+        let ranked =
+            |key: &K, rank, record: &T| Ranked { key: key.clone(), rank, record: record.clone() };
+        self.top_with(name, n, score, ranked)
+    }
+
+    fn top_with<S: Ord, O: 'static>(
+        self,
+        name: &str,
+        n: usize,
+        score: impl Fn(&T) -> S + 'static,
+        result: impl FnMut(&K, usize, &T) -> O + 'static,
+    ) -> Stream<O> {
         self.operator(name, move |context| {
             context.skip_finish();
             context.setting("shape", format!("a top {n}"))?;
-            Ok(TopByKey { best: context.value("best")?, top: n.into(), score })
+            Ok(TopByKey { best: context.value("best")?, top: n.into(), score, result })
         })
     }
 

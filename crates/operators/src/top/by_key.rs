@@ -15,17 +15,20 @@ pub struct Ranked<K, T> {
     pub record: T,
 }
 
-pub(crate) struct TopByKey<T, F> {
+pub(crate) struct TopByKey<T, F, G> {
     /// Highest first.
     pub(crate) best: ValueState<Vec<T>>,
     pub(crate) top: Top,
     pub(crate) score: F,
+    pub(crate) result: G,
 }
 
-impl<K: Key, T: Data + Clone, S: Ord, F: Fn(&T) -> S + 'static> KeyedOperator<K, T>
-    for TopByKey<T, F>
+impl<K: Key, T: Data, S: Ord, O: 'static, F, G> KeyedOperator<K, T> for TopByKey<T, F, G>
+where
+    F: Fn(&T) -> S + 'static,
+    G: FnMut(&K, usize, &T) -> O + 'static,
 {
-    type Output = Ranked<K, T>;
+    type Output = O;
 
     #[inline]
     fn process(
@@ -43,7 +46,7 @@ impl<K: Key, T: Data + Clone, S: Ord, F: Fn(&T) -> S + 'static> KeyedOperator<K,
         let best = self.best.get_or_default(scope)?;
         self.top.insert(best, &self.score, place, record);
         for (rank, record) in (place + 1..).zip(&best[place..]) {
-            out.emit(Ranked { key: key.clone(), rank, record: record.clone() });
+            out.emit((self.result)(key, rank, record));
         }
         Ok(())
     }

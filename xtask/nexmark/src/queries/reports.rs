@@ -1,6 +1,6 @@
 //! The queries that keep a table up to date. Each emits a row as soon as a bid changes it.
 
-use holdpoint::operators::{KeyedStreamExt, Ranked};
+use holdpoint::operators::KeyedStreamExt;
 use holdpoint::{
     BoxError, Key, KeyScope, KeyedOperator, MapState, Output, StateError, Stream, ValueState,
 };
@@ -73,10 +73,9 @@ pub(super) fn last_bids(events: Stream<Event>) -> Stream<Row> {
 
 /// Query 19: the ten highest bids in each auction.
 pub(super) fn top_bids(events: Stream<Event>) -> Stream<Row> {
-    let top = bids(events, Some).key_by(|bid| bid.auction).top("top", 10, merit);
-    top.map(|Ranked { key, rank, record: bid, .. }| {
+    bids(events, Some).key_by(|bid| bid.auction).top_with("top", 10, merit, |&key, rank, bid| {
         let row = Row::new().numbers([key, rank as u64]).keyed();
-        row.numbers([bid.bidder, bid.price]).details(&bid)
+        row.numbers([bid.bidder, bid.price]).details(bid)
     })
 }
 
