@@ -34,7 +34,7 @@ mod lookup;
 mod secrets;
 
 pub use closing::BackgroundClose;
-pub use ffi::{Event, Fetched, Fetcher, Place, TopicInfo, Trouble};
+pub use ffi::{Event, Fetched, Fetcher, Place, Plain, TopicInfo, Trouble, send_batch};
 pub use listener::{
     CallError, Listener, is_bad_content, is_outage, is_refusal, is_too_large, serve_events,
 };

@@ -66,7 +66,7 @@ impl<T> KafkaSink<T> {
             allows_lost_markers: false,
             topic,
             transaction_prefix: "holdpoint".into(),
-            buffer_bytes: 16 << 20,
+            buffer_bytes: 4 << 20,
         };
         Self { options, encode: Box::new(encode) }
     }
@@ -109,7 +109,7 @@ impl<T> KafkaSink<T> {
     }
 
     /// How much output a worker gathers before it asks for an early checkpoint. Sources pause then,
-    /// and while four times as much is unpublished. The default is 16 MiB.
+    /// and while four times as much is unpublished. The default is 4 MiB.
     #[must_use]
     pub fn buffer_bytes(mut self, bytes: usize) -> Self {
         self.options.buffer_bytes = bytes.max(1);

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use holdpoint_kafka_client::{Listener, is_bad_content, is_refusal};
+use holdpoint_kafka_client::{Listener, Plain, is_bad_content, is_refusal, send_batch};
 use holdpoint_runtime::HistoryId;
 use rdkafka::error::{KafkaError as ClientError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
@@ -100,6 +100,20 @@ impl Producer {
             }
             record = returned;
             self.flush()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn send_plain(&self, topic: &str, mut messages: &[Plain<'_>]) -> KafkaResult<()> {
+        while !messages.is_empty() {
+            let was_empty = self.client.in_flight_count() == 0;
+            let queued = send_batch(&self.client, topic, messages)?;
+            if queued == 0 && was_empty {
+                return Err(ClientError::MessageProduction(Code::QueueFull));
+            } else if queued < messages.len() {
+                self.flush()?;
+            }
+            messages = &messages[queued..];
         }
         Ok(())
     }

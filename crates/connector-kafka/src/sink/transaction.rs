@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+use holdpoint_kafka_client::Plain;
 use rdkafka::error::{KafkaError as ClientError, KafkaResult};
 use rdkafka::producer::BaseRecord;
 
@@ -20,6 +21,7 @@ use crate::cluster::Isolation;
 
 const FIRST_ROUND_BYTES: usize = 64 << 10;
 const MOST_ROUND_BYTES: usize = 2 << 20;
+const MOST_IN_ONE_CALL: usize = 512;
 
 /// What one transaction leaves for the next.
 pub(super) struct Experience {
@@ -61,24 +63,36 @@ impl Transaction<'_> {
     fn send_messages(&mut self) -> Result<(), Failure> {
         let (commit, timeout) = (self.commit, self.producer.transaction_timeout);
         let (began, mut round_began, mut round_bytes) = (Instant::now(), Instant::now(), 0);
-        let mut checked = "";
+        // The plain messages for `checked` that are yet to be handed over.
+        let (mut checked, mut plain) = ("", Vec::new());
         for message in commit.messages.iter().skip(self.first).take(self.refusals.most_messages) {
             let (number, topic) = (self.first + self.sent, message.topic.unwrap_or(&commit.topic));
+            let cause = self.refusals.cause(self.options, number, topic, &message);
+            let is_plain =
+                cause.is_none() && message.time_ms.is_none() && message.headers.is_empty();
+            if !is_plain || topic != checked || plain.len() == MOST_IN_ONE_CALL {
+                self.send_plain(checked, &mut plain)?;
+            }
             if topic != checked {
                 self.require(topic)?;
                 checked = topic;
             }
-            let sent = match self.refusals.cause(self.options, number, topic, &message) {
-                None => self.producer.send(message.to_record(topic, number)),
-                Some(cause) => self.send_dead_letter(&message, number, topic, cause),
-            };
-            sent.map_err(|error| self.failure(&error))?;
+            if is_plain {
+                plain.push(Plain { key: message.key, value: message.value, number });
+            } else {
+                let sent = match cause {
+                    None => self.producer.send(message.to_record(topic, number)),
+                    Some(cause) => self.send_dead_letter(&message, number, topic, cause),
+                };
+                sent.map_err(|error| self.failure(&error))?;
+            }
             self.sent += 1;
             round_bytes += message.framed_bytes();
             if round_bytes >= self.experience.round_bytes {
                 // Halved first, so that it stays so if the round fails by taking too long.
                 let size = self.experience.round_bytes;
                 self.experience.round_bytes = (size / 2).max(1);
+                self.send_plain(checked, &mut plain)?;
                 self.producer.flush().map_err(|error| self.failure(&error))?;
                 match round_began.elapsed() {
                     taken if taken < timeout / 16 => {
@@ -93,7 +107,14 @@ impl Transaction<'_> {
                 }
             }
         }
+        self.send_plain(checked, &mut plain)?;
         self.producer.flush().map_err(|error| self.failure(&error))
+    }
+
+    fn send_plain(&self, topic: &str, messages: &mut Vec<Plain<'_>>) -> Result<(), Failure> {
+        self.producer.send_plain(topic, messages).map_err(|error| self.failure(&error))?;
+        messages.clear();
+        Ok(())
     }
 
     /// librdkafka would wait half a minute for a missing topic, and then not name it.
