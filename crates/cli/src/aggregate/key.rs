@@ -1,3 +1,5 @@
+use std::hash::{Hash, Hasher};
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A row's key, stored and written as text or `null`.
@@ -52,6 +54,17 @@ fn word<const BYTES: usize>(bytes: &[u8], at: usize) -> u64 {
     let mut word = [0; 8];
     word[..BYTES].copy_from_slice(&bytes[at..at + BYTES]);
     u64::from_le_bytes(word)
+}
+
+impl Hash for Key {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        match &self.0 {
+            Form::Null => {}
+            Form::Short(low, high) => (low, high).hash(hasher),
+            Form::Long(text) => text.hash(hasher),
+        }
+    }
 }
 
 impl Serialize for Key {

@@ -30,10 +30,11 @@ fn by_key(flow: &Flow, options: &Options, fields: Vec<String>) {
     let has_sum = options.sum.is_some();
     let convert = move |row: &Row<'_>| key_and_amount(row, has_sum);
     let rows = input::read(flow, options, fields, convert, SourceOptions::new());
-    let rows = without_rejected(rows, options).keyed();
+    let rows = without_rejected(rows, options);
+    let add = |totals: &mut Totals, amount: Option<Amount>| totals.add(amount.as_ref());
     let totals = match options.emit() {
-        Emit::Final => rows.fold(TOTALS, |totals: &mut Totals, amount| totals.add(amount.as_ref())),
-        Emit::Updates => rows.process(TOTALS, |amount, totals: &mut Totals, out| {
+        Emit::Final => rows.fold_merging(TOTALS, add, Totals::merge),
+        Emit::Updates => rows.keyed().process(TOTALS, |amount, totals: &mut Totals, out| {
             totals.add(amount.as_ref());
             out.emit((out.key().clone(), totals.clone()));
         }),

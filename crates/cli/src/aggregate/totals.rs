@@ -15,6 +15,16 @@ impl Totals {
     #[inline]
     pub(super) fn add(&mut self, amount: Option<&Amount>) {
         self.count += 1;
+        self.add_to_sum(amount);
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.add_to_sum(other.sum.as_ref());
+    }
+
+    #[inline]
+    fn add_to_sum(&mut self, amount: Option<&Amount>) {
         if let Some(Amount(amount)) = amount {
             self.sum.get_or_insert_default().0 += amount;
         }

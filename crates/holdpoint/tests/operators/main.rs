@@ -3,6 +3,7 @@
 mod broadcast;
 #[cfg(feature = "file")]
 mod examples;
+mod folds;
 mod joins;
 mod rankings;
 mod rig;

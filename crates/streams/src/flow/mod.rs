@@ -72,6 +72,11 @@ impl Flow {
         self.0.borrow_mut().add_node(name, node);
     }
 
+    /// The index that the next step will have.
+    pub(crate) fn next_step(&self) -> usize {
+        self.0.borrow().outline.steps.len()
+    }
+
     /// Notes a mistake in the graph, for which the job will refuse to start.
     pub(crate) fn refuse(&self, mistake: String) {
         self.0.borrow_mut().outline.refuse(mistake);

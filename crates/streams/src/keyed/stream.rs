@@ -1,4 +1,5 @@
 use std::fmt;
+use std::hash::Hash;
 use std::marker::PhantomData;
 
 use holdpoint_keyed_state::{Data, Key, StateSpec};
@@ -31,6 +32,25 @@ impl<K: Key, V: Data> Stream<(K, V)> {
     /// Like [`key_by`](Self::key_by) for pairs, without a copy of the key.
     pub fn keyed(self) -> KeyedStream<K, V> {
         KeyedStream::exchange(self, |(key, record)| Keyed::new(key, record))
+    }
+}
+
+impl<K: Key + Hash, T: 'static> Stream<(K, T)> {
+    /// Like [`keyed`](Self::keyed) and then [`fold`](KeyedStream::fold), with the same saved state,
+    /// but faster when keys repeat: each worker first folds what it reads, for up to 200,000 keys,
+    /// and `merge` adds those values to their keys' state at each checkpoint.
+    ///
+    /// Values are merged in no set order, and merging the default must change nothing.
+    pub fn fold_merging<S: Data + Default + Clone>(
+        self,
+        name: &str,
+        function: impl FnMut(&mut S, T) + 'static,
+        mut merge: impl FnMut(&mut S, &S) + 'static,
+    ) -> Stream<(K, S)> {
+        let (output, values) = self.flow.stream(false);
+        let node = holdpoint_worker::combine((self.pipe, output), self.flow.next_step(), function);
+        self.flow.add_node(name, node);
+        values.keyed().fold(name, move |value, other| merge(value, &other))
     }
 }
 

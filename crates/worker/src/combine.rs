@@ -1,0 +1,102 @@
+//! Folds records where they were read, so that few cross to the owners of their keys.
+//!
+//! Invariant: what is held here is in no checkpoint, so it all leaves before each barrier.
+
+#![allow(clippy::disallowed_types, reason = "a fixed seed gives the table a fixed order")]
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use foldhash::fast::FixedState;
+
+use crate::node::{Next, Node, NodeResult, Unopened};
+use crate::records::{Batch, Element, Mark, Pipe};
+use crate::run::StepGauges;
+use crate::scope::Scope;
+
+/// How many keys a worker may hold. A barrier waits for as many records to be merged.
+const MAX_KEYS: usize = 200_000;
+/// When most keys came only once, this many records pass one by one before the next try.
+const SKIPPED_RECORDS: usize = 32 * MAX_KEYS;
+const BATCH_RECORDS: usize = 1024;
+
+/// A node that turns records into partial values, for the step with the index `step` to merge.
+pub fn combine<K: Hash + Eq + 'static, T: 'static, S: Default + 'static>(
+    (input, output): (Pipe<(K, T)>, Pipe<(K, S)>),
+    step: usize,
+    add: impl FnMut(&mut S, T) + 'static,
+) -> Unopened {
+    Unopened::new(move |scope, _| {
+        let gauges = scope.run.job.gauges.of(step, scope.local_index());
+        Ok(Combine { input, output, add, gauges, values: HashMap::default(), held: 0, skip: 0 })
+    })
+}
+
+struct Combine<K, T, S, F> {
+    input: Pipe<(K, T)>,
+    output: Pipe<(K, S)>,
+    add: F,
+    gauges: Arc<StepGauges>,
+    values: HashMap<K, S, FixedState>,
+    /// How many records are folded into `values`.
+    held: usize,
+    skip: usize,
+}
+
+impl<K: Hash + Eq, T, S: Default, F: FnMut(&mut S, T)> Combine<K, T, S, F> {
+    fn take(&mut self, records: Vec<(K, T)>) {
+        let (count, keys) = (records.len(), self.values.len());
+        if self.skip > 0 {
+            self.skip = self.skip.saturating_sub(count);
+            let alone = Batch { records, stamps: Vec::new() }.map(|(key, record)| {
+                let mut value = S::default();
+                (self.add)(&mut value, record);
+                (key, value)
+            });
+            return self.output.push(Element::Records(alone));
+        }
+        for (key, record) in records {
+            (self.add)(self.values.entry(key).or_default(), record);
+        }
+        self.held += count;
+        // The step counts each value that reaches it as one record.
+        self.gauges.took(count - (self.values.len() - keys));
+        if self.values.len() >= MAX_KEYS {
+            self.skip = if self.held < 2 * MAX_KEYS { SKIPPED_RECORDS } else { 0 };
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        self.held = 0;
+        let mut values = self.values.drain();
+        while values.len() > 0 {
+            let records = values.by_ref().take(BATCH_RECORDS).collect();
+            self.output.push(Element::Records(Batch { records, stamps: Vec::new() }));
+        }
+    }
+}
+
+impl<K: Hash + Eq, T, S: Default, F: FnMut(&mut S, T)> Node for Combine<K, T, S, F> {
+    fn run(&mut self, _: &mut Scope) -> NodeResult<Next> {
+        let mut next = Next::Idle;
+        while let Some(element) = self.input.pop(self.output.has_room()) {
+            match element {
+                Element::Records(batch) => self.take(batch.records),
+                Element::Mark(mark) => {
+                    if mark == Mark::END {
+                        self.flush();
+                    }
+                    self.output.push(Element::Mark(mark));
+                }
+                Element::Barrier(barrier) => {
+                    self.flush();
+                    self.output.push(Element::Barrier(barrier));
+                }
+            }
+            next = Next::Again;
+        }
+        Ok(next)
+    }
+}
