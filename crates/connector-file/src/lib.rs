@@ -33,16 +33,14 @@
 
 mod error;
 mod input;
-mod sink;
 mod source;
 
 pub use error::InputError;
+#[doc(inline)]
+pub use holdpoint_file_sink::{Compression, FileSink, OutputError, TimeFolders};
 #[doc(inline)]
 pub use holdpoint_formats::{
     BadRow, Decimal, DecimalMark, Format, ParseDecimalError, ParseOptionError, ReadOptions, Row,
     RowReader, Setting, TextEncoding, TimeFormat,
 };
-#[doc(inline)]
-pub use holdpoint_lake::Compression;
-pub use sink::{FileSink, OutputError, TimeFolders};
 pub use source::FileSource;

@@ -1,6 +1,6 @@
 //! What a record's fields are, as far as a column's type has to agree.
 
-use holdpoint_formats::record::{Shape, columns_of};
+use holdpoint_columns::{Shape, columns_of};
 use serde::de::DeserializeOwned;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

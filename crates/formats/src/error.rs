@@ -194,7 +194,7 @@ impl fmt::Display for BadRow {
 impl std::error::Error for BadRow {}
 
 /// Quotes the start of a value for a message, with control characters made visible.
-pub(crate) fn quoted(bytes: &[u8]) -> String {
+pub fn quoted(bytes: &[u8]) -> String {
     const SHOWN_BYTES: usize = 60;
     let shown = String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_BYTES)]);
     format!("{shown:?}{}", if bytes.len() > SHOWN_BYTES { "..." } else { "" })

@@ -1,5 +1,5 @@
-//! Turns bytes into rows and records into rows, for every connector: compression, encodings, CSV,
-//! JSON Lines, numbers and times.
+//! Turns bytes into rows, for every connector: compression, encodings, CSV, JSON Lines, numbers and
+//! times.
 //!
 //! This crate is internal to holdpoint and may change in any release. `holdpoint::file` re-exports
 //! its stable part.
@@ -28,7 +28,6 @@ mod lines;
 mod message;
 mod options;
 mod parser;
-pub mod record;
 mod row;
 mod rows;
 mod typed;
@@ -39,7 +38,7 @@ mod word;
 
 pub use cell::{Found, Wanted};
 pub use decode::{Decoded, decode, is_parquet};
-pub use error::{BadRow, ParseOptionError, Refusal, Setting, unknown_field};
+pub use error::{BadRow, ParseOptionError, Refusal, Setting, quoted, unknown_field};
 pub use lines::{LineCount, without_line_end};
 pub use message::RowReader;
 pub use options::{Format, ReadOptions, TextEncoding};
@@ -48,4 +47,6 @@ pub use row::Row;
 pub use rows::{Rows, Stored};
 pub use typed::Typed;
 pub use unseen::UnseenFields;
-pub use value::{Decimal, DecimalMark, ParseDecimalError, TimeFormat, places_of};
+pub use value::{
+    DECIMAL_NAME, Decimal, DecimalMark, ParseDecimalError, TimeFormat, places_of, units_of,
+};

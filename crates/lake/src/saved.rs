@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use holdpoint_columns::Column;
 use holdpoint_core::{CheckpointId, Epoch, HistoryId, Timestamp};
-use holdpoint_formats::record::Column;
 use serde::{Deserialize, Serialize};
 
 /// Which worker of which run writes.

@@ -7,7 +7,7 @@
 //! knows no job.
 //!
 //! ```
-//! use holdpoint_formats::record::{Packer, columns_of};
+//! use holdpoint_columns::{Packer, columns_of};
 //! use holdpoint_formats::{ReadOptions, Wanted};
 //! use holdpoint_parquet::{Codec, Reader, Writer};
 //!

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
+use holdpoint_columns::{Packer, columns_of};
 use holdpoint_core::Timestamp;
-use holdpoint_formats::record::{Packer, columns_of};
 use holdpoint_formats::{Decimal, ReadOptions, Typed, Wanted};
 use holdpoint_parquet::{Codec, ReadError, Reader, Writer};
 use proptest::collection::{btree_map, vec};

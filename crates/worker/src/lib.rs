@@ -12,13 +12,12 @@
 //! simulation all run the same code.
 //!
 //! Each module uses only those before it: `error`, `channels`, `run`, `scope`, `node`,
-//! `step`, then `source`, `sink`, `stateless`, `combine` and `key_by`, and last `worker`.
+//! `step`, then `source`, `sink`, `stateless` and `key_by`, and last `worker`.
 
 #![allow(missing_debug_implementations, reason = "the plumbing holds users' closures")]
 #![allow(clippy::missing_errors_doc, reason = "any error of the plumbing fails the run")]
 
 mod channels;
-mod combine;
 mod error;
 mod key_by;
 mod node;
@@ -45,7 +44,6 @@ pub mod api {
 }
 
 pub use channels::{Channels, Control, EndpointChannels};
-pub use combine::combine;
 pub use error::{Classify, describe};
 pub use key_by::{Keyed, exchange, key_by};
 pub use node::{Graph, Next, Node, NodeResult, Notice, Unopened};

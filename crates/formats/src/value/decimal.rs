@@ -15,7 +15,7 @@ const MAX_SUM_DIGITS: i64 = MAX_DIGITS + 40;
 const MAX_SMALL_SCALE: u32 = 18;
 const SCALE_BITS: u32 = 5;
 /// By this name a CSV column knows to read its value as a number, with the file's decimal mark.
-pub(crate) const SERDE_NAME: &str = "HoldpointDecimal";
+pub const SERDE_NAME: &str = "HoldpointDecimal";
 
 /// An exact decimal number. Adding never rounds or overflows, so a sum does not depend on the
 /// order of its terms.
@@ -115,21 +115,6 @@ impl Decimal {
         let mut digits = whole.iter().chain(fraction).peekable();
         (digits.peek().is_some() && digits.all(u8::is_ascii_digit)).then_some(())?;
         Self::from_digits(negative, whole, fraction, exponent, limit)
-    }
-
-    /// This times ten to the `places`, if that is a whole number of at most 38 digits.
-    pub(crate) fn to_units(&self, places: u8) -> Option<i128> {
-        let units = match self.parts() {
-            Ok((units, scale)) if scale <= places.into() => {
-                10_i128.checked_pow(u32::from(places) - scale)?.checked_mul(units.into())?
-            }
-            _ => {
-                let (units, scale) = self.to_big().into_bigint_and_exponent();
-                let scaled = BigDecimal::new(units, scale - i64::from(places));
-                scaled.is_integer().then(|| scaled.to_i128())??
-            }
-        };
-        (units.unsigned_abs() < 10_u128.pow(38)).then_some(units)
     }
 
     /// The greatest whole number not above this times ten to the `power`, if it fits.
@@ -347,4 +332,18 @@ impl<'de> Deserialize<'de> for Decimal {
 
         deserializer.deserialize_newtype_struct(SERDE_NAME, Visitor)
     }
+}
+/// `number` times ten to the `places`, if that is a whole number of at most 38 digits.
+pub fn units_of(number: &Decimal, places: u8) -> Option<i128> {
+    let units = match number.parts() {
+        Ok((units, scale)) if scale <= places.into() => {
+            10_i128.checked_pow(u32::from(places) - scale)?.checked_mul(units.into())?
+        }
+        _ => {
+            let (units, scale) = number.to_big().into_bigint_and_exponent();
+            let scaled = BigDecimal::new(units, scale - i64::from(places));
+            scaled.is_integer().then(|| scaled.to_i128())??
+        }
+    };
+    (units.unsigned_abs() < 10_u128.pow(38)).then_some(units)
 }

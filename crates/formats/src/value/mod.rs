@@ -6,8 +6,7 @@ mod spelling;
 mod text;
 mod time;
 
-pub(crate) use decimal::SERDE_NAME as DECIMAL_NAME;
-pub use decimal::{Decimal, ParseDecimalError};
+pub use decimal::{Decimal, ParseDecimalError, SERDE_NAME as DECIMAL_NAME, units_of};
 pub use number::DecimalMark;
 pub(crate) use number::{Marks, NumberEvidence, is_number, parse_integer, parse_number};
 pub use text::places_of;

@@ -40,7 +40,8 @@ fn a_fold_resumes_as_one_that_merges_and_counts_every_record() {
     .unwrap();
 
     log.append(0, [(1, 1), (1, 2), (1, 3), (3, 4)]);
-    let merging = |flow: &Flow| sums(flow.source("pairs", log.clone())).sink("output", output.clone());
+    let merging =
+        |flow: &Flow| sums(flow.source("pairs", log.clone())).sink("output", output.clone());
     run_with(manual_job(&storage, 3), merging, |job| {
         await_read(job, 4);
         job.checkpoint().unwrap();

@@ -7,7 +7,7 @@ use arrow_array::{ArrayRef, BooleanArray, ListArray, MapArray, StructArray, make
 use arrow_buffer::{MutableBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, Field, FieldRef, TimeUnit};
-use holdpoint_formats::record::{Column, Packed, Shape};
+use holdpoint_columns::{Column, Packed, Shape};
 
 pub(super) struct Builder {
     field: FieldRef,

@@ -8,7 +8,7 @@ use std::{fmt, io};
 use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
 use builder::Builder;
-use holdpoint_formats::record::{Column, Packed};
+use holdpoint_columns::{Column, Packed};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;

@@ -1,5 +1,6 @@
 //! Steps that keep state for each key.
 
+mod combine;
 mod context;
 mod functions;
 mod keys;

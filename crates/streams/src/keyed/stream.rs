@@ -6,6 +6,7 @@ use holdpoint_keyed_state::{Data, Key, StateSpec};
 use holdpoint_worker::Keyed;
 use holdpoint_worker::api::{BoxError, StepKind};
 
+use super::combine::combine;
 use super::functions::{Fold, Process};
 use super::step::KeyedStep;
 use super::{KeyedContext, KeyedOperator, KeyedOutput};
@@ -48,7 +49,7 @@ impl<K: Key + Hash, T: 'static> Stream<(K, T)> {
         mut merge: impl FnMut(&mut S, &S) + 'static,
     ) -> Stream<(K, S)> {
         let (output, values) = self.flow.stream(false);
-        let node = holdpoint_worker::combine((self.pipe, output), self.flow.next_step(), function);
+        let node = combine(self.pipe, output, self.flow.next_step(), function);
         self.flow.add_node(name, node);
         values.keyed().fold(name, move |value, other| merge(value, &other))
     }

@@ -66,6 +66,11 @@ impl Scope {
         self.worker - self.run.job.local.start
     }
 
+    /// Counts as the input of the step with this index `records` that a node has handled for it.
+    pub fn count_input(&self, step: usize, records: usize) {
+        self.run.job.gauges.of(step, self.local_index()).took(records);
+    }
+
     pub(crate) fn waker(&self) -> Waker {
         Arc::clone(&self.alarm).into()
     }

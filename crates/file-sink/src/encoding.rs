@@ -1,19 +1,19 @@
 //! How a record becomes a staged row.
 
 #[cfg(feature = "parquet")]
-use holdpoint_formats::record::Packer;
-use holdpoint_formats::record::{Column, CsvWriter, Unfit};
+use holdpoint_columns::Packer;
+use holdpoint_columns::{Column, CsvWriter, Unfit};
 use holdpoint_lake::Content;
 use holdpoint_runtime::BoxError;
 
-use super::folder::OutputError;
+use crate::folder::OutputError;
 
-pub(super) type Encode<T> = Box<dyn FnMut(&T, &mut Vec<u8>) -> Result<(), BoxError>>;
+pub(crate) type Encode<T> = Box<dyn FnMut(&T, &mut Vec<u8>) -> Result<(), BoxError>>;
 
 /// A typed format's function is kept here, so that a sink's other methods need no bounds on `T`.
 type Write<W, T> = fn(&mut W, &T, &mut Vec<u8>) -> Result<(), Unfit>;
 
-pub(super) enum Encoding<T> {
+pub(crate) enum Encoding<T> {
     Bytes(Encode<T>),
     Csv(Option<Vec<Column>>, Write<CsvWriter, T>),
     #[cfg(feature = "parquet")]
@@ -23,7 +23,7 @@ pub(super) enum Encoding<T> {
 impl<T: 'static> Encoding<T> {
     /// Checks the record's type against the format.
     #[cfg_attr(not(feature = "parquet"), expect(unused_variables))]
-    pub(super) fn start(self, decimal_places: u8) -> Result<(Encode<T>, Content), OutputError> {
+    pub(crate) fn start(self, decimal_places: u8) -> Result<(Encode<T>, Content), OutputError> {
         Ok(match self {
             Self::Bytes(encode) => (encode, Content::Bytes { header: Vec::new() }),
             Self::Csv(columns, write) => {

@@ -3,20 +3,32 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
 
+use holdpoint_core::{Epoch, HistoryId};
 use holdpoint_lake::Seat;
 use serde::{Deserialize, Serialize};
 
-use super::folder::{Names, OutputError, OutputFolder, is_name, staged};
-use super::marker;
-use super::writer::SealedFile;
+use crate::folder::{Names, OutputError, OutputFolder, is_name, staged};
+use crate::marker;
+use crate::writer::{SealedFile, StagingWriter};
 
 const READ_AT_ONCE_BYTES: u64 = 1 << 20;
+
+/// The two halves of plain output to a folder, for one worker in one epoch.
+pub(crate) fn open(
+    folder: OutputFolder,
+    history: HistoryId,
+    epoch: Epoch,
+    worker: usize,
+) -> Result<(StagingWriter, FilePublisher), OutputError> {
+    let (folder, names) = folder.make(history, epoch, worker)?;
+    Ok((StagingWriter::new(folder.clone(), names.clone()), FilePublisher::new(folder, names)))
+}
 
 /// A durable staged file, as a checkpoint records it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileCommit {
     folder: String,
-    pub(super) name: String,
+    pub(crate) name: String,
     size_bytes: u64,
     crc32: u32,
     /// The name of the [marker] in that folder. Release 1 had none.
@@ -26,7 +38,7 @@ pub struct FileCommit {
 
 impl FileCommit {
     /// One for the folder that it names, for a sink that has since moved to a bucket.
-    pub(super) fn publisher(&self, seat: Seat) -> FilePublisher {
+    pub(crate) fn publisher(&self, seat: Seat) -> FilePublisher {
         let folder = OutputFolder::new(&self.folder);
         FilePublisher::new(folder.clone(), folder.names(seat.history, seat.epoch, seat.worker))
     }
@@ -34,14 +46,14 @@ impl FileCommit {
 
 /// Makes one worker's sealed files durable, and later visible. Its methods block.
 #[derive(Debug)]
-pub(super) struct FilePublisher {
+pub(crate) struct FilePublisher {
     folder: OutputFolder,
     names: Names,
     marker: Option<String>,
 }
 
 impl FilePublisher {
-    pub(super) fn new(folder: OutputFolder, names: Names) -> Self {
+    pub(crate) fn new(folder: OutputFolder, names: Names) -> Self {
         Self { folder, names, marker: None }
     }
 
@@ -50,7 +62,7 @@ impl FilePublisher {
     /// # Errors
     /// The disk fails. Trying again does not help if it was the file's own sync that failed: the
     /// system may have dropped the bytes and would then report success.
-    pub(super) fn prepare(&mut self, sealed: &mut SealedFile) -> Result<FileCommit, OutputError> {
+    pub(crate) fn prepare(&mut self, sealed: &mut SealedFile) -> Result<FileCommit, OutputError> {
         let OutputFolder { file_system: disk, path: folder, .. } = &self.folder;
         let path = staged(folder, &sealed.name);
         let file = sealed.file.take().ok_or_else(|| io::Error::other("an earlier sync failed"));
@@ -83,7 +95,7 @@ impl FilePublisher {
     ///
     /// # Errors
     /// The staged file is damaged, this is not the folder that it was staged in, or the disk fails.
-    pub(super) fn publish(&self, commit: &FileCommit) -> Result<(), OutputError> {
+    pub(crate) fn publish(&self, commit: &FileCommit) -> Result<(), OutputError> {
         if !is_name(&commit.name) {
             return Err(OutputError::Name { text: commit.name.clone() });
         }
@@ -115,7 +127,7 @@ impl FilePublisher {
     }
 
     /// Copies the staged file into `to`, as it is. One that cannot be found is not given up.
-    pub(super) fn set_aside(&self, commit: &FileCommit, to: &Path) -> Result<(), OutputError> {
+    pub(crate) fn set_aside(&self, commit: &FileCommit, to: &Path) -> Result<(), OutputError> {
         if !is_name(&commit.name) {
             return Err(OutputError::Name { text: commit.name.clone() });
         }
@@ -180,7 +192,7 @@ impl FilePublisher {
     ///
     /// # Errors
     /// The disk fails.
-    pub(super) fn discard_stale(&self, is_mine: impl Fn(usize) -> bool) -> Result<(), OutputError> {
+    pub(crate) fn discard_stale(&self, is_mine: impl Fn(usize) -> bool) -> Result<(), OutputError> {
         let OutputFolder { file_system: disk, path: folder, .. } = &self.folder;
         for entry in disk.list(folder).map_err(OutputError::io("list", folder))? {
             let writer = entry.name.strip_prefix('.').and_then(|name| self.names.writer_of(name));

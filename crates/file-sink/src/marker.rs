@@ -10,12 +10,12 @@ use std::path::Path;
 
 use holdpoint_storage::FileSystem;
 
-use super::folder::Names;
+use crate::folder::Names;
 
 const PREFIX: &str = ".holdpoint-";
 
 /// Whether `folder` has the marker `name`.
-pub(super) fn is_in(disk: &dyn FileSystem, folder: &Path, name: &str) -> io::Result<bool> {
+pub(crate) fn is_in(disk: &dyn FileSystem, folder: &Path, name: &str) -> io::Result<bool> {
     use io::ErrorKind::{NotADirectory, NotFound};
     match disk.size(&folder.join(name)) {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(false),
@@ -25,7 +25,7 @@ pub(super) fn is_in(disk: &dyn FileSystem, folder: &Path, name: &str) -> io::Res
 
 /// The name of a marker in `folder`, which is made if it has none. All jobs that write to a folder
 /// share one. The caller syncs the folder.
-pub(super) fn find_or_make(
+pub(crate) fn find_or_make(
     disk: &dyn FileSystem,
     folder: &Path,
     run: &Names,

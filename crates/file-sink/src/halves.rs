@@ -12,24 +12,24 @@ use holdpoint_runtime::{
 use holdpoint_storage::StorageError;
 use serde::{Deserialize, Serialize};
 
-use super::encoding::Encode;
-use super::folder::OutputError;
-use super::partition::Partitions;
-use super::publisher::{FileCommit, FilePublisher};
-use super::writer::{SealedFile, StagingWriter};
+use crate::encoding::Encode;
+use crate::folder::OutputError;
+use crate::partition::Partitions;
+use crate::publisher::{FileCommit, FilePublisher};
+use crate::writer::{SealedFile, StagingWriter};
 
 /// The name under which a checkpoint keeps the open files.
-pub(super) const OPEN: &str = "open_files";
+pub(crate) const OPEN: &str = "open_files";
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// The half of a [`FileSink`](crate::FileSink) that runs on the worker.
 pub struct FileSinkWriter<T> {
     /// Takes the records if there is one, and `stager` does otherwise.
-    pub(super) direct: Option<StagingWriter>,
-    pub(super) stager: Stager,
-    pub(super) partitions: Partitions<T>,
-    pub(super) encode: Encode<T>,
-    pub(super) buffer: Vec<u8>,
+    pub(crate) direct: Option<StagingWriter>,
+    pub(crate) stager: Stager,
+    pub(crate) partitions: Partitions<T>,
+    pub(crate) encode: Encode<T>,
+    pub(crate) buffer: Vec<u8>,
 }
 
 impl<T> fmt::Debug for FileSinkWriter<T> {
@@ -120,9 +120,9 @@ impl<T: 'static> SinkWriter<T> for FileSinkWriter<T> {
 #[derive(Debug)]
 pub struct FileSinkPublisher {
     /// Only a folder has one.
-    pub(super) renamer: Option<FilePublisher>,
-    pub(super) joiner: holdpoint_lake::Publisher,
-    pub(super) seat: Seat,
+    pub(crate) renamer: Option<FilePublisher>,
+    pub(crate) joiner: holdpoint_lake::Publisher,
+    pub(crate) seat: Seat,
 }
 
 impl FileSinkPublisher {
@@ -182,7 +182,7 @@ impl Publisher for FileSinkPublisher {
     }
 }
 
-pub(super) fn failure(error: impl Into<OutputError>) -> BoxError {
+pub(crate) fn failure(error: impl Into<OutputError>) -> BoxError {
     let error = error.into();
     match &error {
         OutputError::Storage(StorageError::Damaged { .. } | StorageError::NewerVersion { .. }) => {

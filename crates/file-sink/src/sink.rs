@@ -1,34 +1,21 @@
-//! The sink. Plain output to a folder is staged under a hidden name, and renamed once its checkpoint has
-//! committed. All other output is staged as segments and joined, by [`holdpoint_lake`].
-
-mod encoding;
-mod folder;
-mod halves;
-mod marker;
-mod partition;
-mod publisher;
-#[cfg(test)]
-mod tests;
-mod writer;
-
 use std::fmt::{self, Display, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use encoding::Encoding;
-pub use folder::OutputError;
-use folder::OutputFolder;
-use halves::{FileSinkPublisher, FileSinkWriter, failure};
+use holdpoint_columns::columns_of;
 use holdpoint_core::{HistoryId, Timestamp};
-use holdpoint_formats::record::columns_of;
 use holdpoint_lake::{Backlog, Compression, Content, Layout, Policy, Seat};
 use holdpoint_runtime::{BoxError, Sink, StepContext};
 use holdpoint_storage::FileSystem;
-pub use partition::TimeFolders;
-use partition::{Level, Partitions};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::encoding::Encoding;
+use crate::folder::OutputFolder;
+use crate::halves::{self, FileSinkPublisher, FileSinkWriter, failure};
+use crate::partition::{Level, Partitions, TimeFolders};
+use crate::publisher;
 
 /// The other limit, when only one of them is given.
 const ROLL_BYTES: u64 = 128 << 20;
@@ -39,7 +26,7 @@ const ROLL_TIME: Duration = Duration::from_secs(15 * 60);
 /// `folder` is a path, or an `s3://`, `az://` or `gs://` URL. By default each worker makes one file for
 /// each checkpoint in which it had output: see [`roll_time`](Self::roll_time) for fewer. A visible file
 /// is complete and never changes. The hidden `.holdpoint*` must stay: by it a restart knows the folder.
-/// A sink fails with an [`OutputError`].
+/// A sink fails with an [`OutputError`](crate::OutputError).
 pub struct FileSink<T> {
     folder: OutputFolder,
     encoding: Encoding<T>,
@@ -126,7 +113,7 @@ impl<T> FileSink<T> {
     }
 
     /// How many of the 38 digits of Parquet's decimal columns follow the point: 18 by default. A
-    /// [`Decimal`](crate::Decimal) that does not fit fails the job, and is never rounded.
+    /// `Decimal` that does not fit fails the job, and is never rounded.
     #[cfg(feature = "parquet")]
     #[must_use]
     pub fn decimal_places(self, places: u8) -> Self {
@@ -238,7 +225,8 @@ impl<T: 'static> Sink<T> for FileSink<T> {
             compression,
         };
         let place = folder.place().map_err(failure)?;
-        let opened = folder.is_local().then(|| folder.open(history, seat.epoch, seat.worker));
+        let opened =
+            folder.is_local().then(|| publisher::open(folder, history, seat.epoch, seat.worker));
         let (direct, renamer) = opened.transpose().map_err(failure)?.unzip();
         let (own, all) =
             (context.restored(halves::OPEN)?, context.restored_all::<Backlog>(halves::OPEN)?);

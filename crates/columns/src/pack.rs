@@ -2,12 +2,11 @@
 
 use std::fmt::Display;
 
+use holdpoint_formats::{Decimal, quoted, units_of};
 use serde::Serialize;
 use serde::ser::{self, Impossible, SerializeMap, SerializeSeq, SerializeStruct, Serializer};
 
-use super::shape::{Column, Shape};
-use crate::Decimal;
-use crate::error::quoted;
+use crate::shape::{Column, Shape};
 
 /// A value, or its type, does not fit a column.
 #[derive(Debug, thiserror::Error)]
@@ -18,11 +17,11 @@ pub struct Unfit {
 }
 
 impl Unfit {
-    pub(super) fn new(cause: impl Display) -> Self {
+    pub(crate) fn new(cause: impl Display) -> Self {
         Self { field: String::new(), cause: cause.to_string() }
     }
 
-    pub(super) fn within(mut self, column: &Column) -> Self {
+    pub(crate) fn within(mut self, column: &Column) -> Self {
         let dot = if self.field.is_empty() { "" } else { "." };
         self.field = format!("{}{dot}{}", column.name, self.field);
         self
@@ -227,7 +226,8 @@ impl<'a> Serializer for Slot<'a> {
                 self.put_sized(text.as_bytes())
             }
             (Shape::Decimal, Some(places)) => {
-                let units = text.parse::<Decimal>().ok().and_then(|number| number.to_units(places));
+                let units =
+                    text.parse::<Decimal>().ok().and_then(|number| units_of(&number, places));
                 let too_long = || {
                     let (number, before) = (quoted(text.as_bytes()), 38 - places);
                     Unfit::new(format_args!(

@@ -7,7 +7,7 @@ use holdpoint_core::Timestamp;
 use jiff::SignedDuration;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::folder::{OutputError, is_name};
+use crate::folder::{OutputError, is_name};
 
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// What Hive, Spark, DuckDB and Arrow read as null.
@@ -53,15 +53,15 @@ impl TimeFolders {
 type WriteValue<T> = Box<dyn Fn(&T, &mut String) -> fmt::Result>;
 type TimeOf<T> = Box<dyn Fn(&T) -> Timestamp>;
 
-pub(super) enum Level<T> {
+pub(crate) enum Level<T> {
     Value(String, WriteValue<T>),
     Time(TimeFolders),
 }
 
-pub(super) struct Partitions<T> {
-    pub(super) levels: Vec<Level<T>>,
-    pub(super) time_of: Option<TimeOf<T>>,
-    pub(super) success_delay: Option<Duration>,
+pub(crate) struct Partitions<T> {
+    pub(crate) levels: Vec<Level<T>>,
+    pub(crate) time_of: Option<TimeOf<T>>,
+    pub(crate) success_delay: Option<Duration>,
     folder: String,
     value: String,
     /// The start of the last time's partition, and its folders.
@@ -86,7 +86,7 @@ impl<T> Partitions<T> {
         })
     }
 
-    pub(super) fn check(&self) -> Result<(), OutputError> {
+    pub(crate) fn check(&self) -> Result<(), OutputError> {
         for level in &self.levels {
             // Readers pass over a folder that starts with `_`.
             if let Level::Value(name, _) = level
@@ -105,7 +105,7 @@ impl<T> Partitions<T> {
     }
 
     /// The folder of a record with this event `time`, and the watermark at which it is to be marked.
-    pub(super) fn of(
+    pub(crate) fn of(
         &mut self,
         record: &T,
         time: Option<Timestamp>,
@@ -152,12 +152,41 @@ impl<T> Partitions<T> {
 
     /// The last time up to `watermark` at which partitions became complete. It moves seldom, and each
     /// move costs a receipt.
-    pub(super) fn last_completion(&self, watermark: Timestamp) -> Timestamp {
+    pub(crate) fn last_completion(&self, watermark: Timestamp) -> Timestamp {
         match self.by_time().next().zip(self.success_delay) {
             Some((folders, delay)) if watermark != Timestamp::MAX => {
                 watermark.min(folders.start(watermark - delay) + delay)
             }
             _ => watermark,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use percent_encoding::percent_decode_str;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_record_lies_under_its_own_value_and_hour(
+            records in prop::collection::vec(("[a/=%. \\\\é]{1,12}", -9..9_i64, 0..3_600_000_i64), 1..20),
+        ) {
+            let value = Level::Value("name".into(), Box::new(|text: &String, out| out.write_str(text)));
+            let levels = vec![value, Level::Time(TimeFolders::Hour)];
+            let mut partitions = Partitions { levels, ..Partitions::default() };
+            for (text, hour, millis) in records {
+                let time = Timestamp::from_millis(hour * 3_600_000 + millis);
+                let (name, rest) = partitions.of(&text, Some(time)).unwrap().0.split_once('/').unwrap();
+                prop_assert_eq!(percent_decode_str(name).decode_utf8().unwrap(), format!("name={text}"));
+                let date = if hour < 0 { "1969-12-31" } else { "1970-01-01" };
+                prop_assert_eq!(rest, format!("date={date}/hour={:02}/", hour.rem_euclid(24)));
+            }
         }
     }
 }

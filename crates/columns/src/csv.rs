@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use holdpoint_formats::Decimal;
 use jiff::SignedDuration;
 use jiff::civil::date;
 use serde::Serialize;
 
-use super::pack::{Packer, Unfit};
-use super::packed::Packed;
-use super::shape::{Column, Shape};
-use crate::Decimal;
+use crate::pack::{Packer, Unfit};
+use crate::packed::Packed;
+use crate::shape::{Column, Shape};
 
 /// Writes the records of one type.
 #[derive(Debug)]
@@ -130,7 +130,7 @@ mod tests {
     use serde::Deserialize;
 
     use super::*;
-    use crate::record::columns_of;
+    use crate::columns_of;
 
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
     struct Note {

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use holdpoint_core::{Epoch, HistoryId};
 use holdpoint_storage::testing::SimFileSystem;
 
-use super::publisher::{FileCommit, FilePublisher};
-use super::writer::StagingWriter;
-use super::{OutputError, OutputFolder};
+use crate::folder::{OutputError, OutputFolder};
+use crate::publisher::{self, FileCommit, FilePublisher};
+use crate::writer::StagingWriter;
 
 const HISTORY: HistoryId = HistoryId::new(7);
 
 fn open(folder: &Path, epoch: u64, worker: usize) -> (StagingWriter, FilePublisher) {
-    OutputFolder::new(folder).open(HISTORY, Epoch::new(epoch), worker).unwrap()
+    publisher::open(OutputFolder::new(folder), HISTORY, Epoch::new(epoch), worker).unwrap()
 }
 
 fn stage((writer, publisher): &mut (StagingWriter, FilePublisher), text: &str) -> FileCommit {
@@ -43,7 +43,7 @@ struct Checkpoint {
 /// Recovers, then writes the numbers up to 3, a checkpoint each.
 fn run(disk: &SimFileSystem, epoch: u64, saved: &mut Checkpoint) -> Result<(), OutputError> {
     let folder = OutputFolder::new("/deep/out").file_system(Arc::new(disk.clone()));
-    let (mut writer, mut publisher) = folder.open(HISTORY, Epoch::new(epoch), 0)?;
+    let (mut writer, mut publisher) = publisher::open(folder, HISTORY, Epoch::new(epoch), 0)?;
     saved.unpublished.iter().try_for_each(|commit| publisher.publish(commit))?;
     saved.unpublished = None;
     publisher.discard_stale(|_| true)?;
@@ -93,7 +93,7 @@ fn f3_output_survives_a_power_cut_after_any_operation() {
 fn a_failed_sync_is_never_retried_into_a_success() {
     let disk = SimFileSystem::default();
     let folder = OutputFolder::new("/out").file_system(Arc::new(disk.clone()));
-    let (mut writer, mut publisher) = folder.open(HISTORY, Epoch::new(1), 0).unwrap();
+    let (mut writer, mut publisher) = publisher::open(folder, HISTORY, Epoch::new(1), 0).unwrap();
     writer.write(b"a").unwrap();
     let mut sealed = writer.seal().unwrap();
     disk.fail_at(disk.operations(), ErrorKind::StorageFull);
@@ -145,7 +145,8 @@ fn recovery_discards_only_its_own_stale_output() {
     stage(&mut open(folder.path(), 1, 0), "stale");
     stage(&mut open(folder.path(), 1, 1), "another worker's");
     stage(&mut open(folder.path(), 3, 0), "a successor's");
-    let other = OutputFolder::new(folder.path()).open(HistoryId::new(8), Epoch::new(1), 0);
+    let other =
+        publisher::open(OutputFolder::new(folder.path()), HistoryId::new(8), Epoch::new(1), 0);
     stage(&mut other.unwrap(), "another history's");
     open(folder.path(), 2, 0).1.discard_stale(|worker| worker == 0).unwrap();
     assert_eq!(
@@ -158,8 +159,12 @@ fn recovery_discards_only_its_own_stale_output() {
 fn f21_a_new_history_overwrites_nothing() {
     let folder = tempfile::tempdir().unwrap();
     for (history, text) in [(1, "old"), (2, "new")] {
-        let opened =
-            OutputFolder::new(folder.path()).open(HistoryId::new(history), Epoch::new(1), 0);
+        let opened = publisher::open(
+            OutputFolder::new(folder.path()),
+            HistoryId::new(history),
+            Epoch::new(1),
+            0,
+        );
         let mut halves = opened.unwrap();
         let commit = stage(&mut halves, text);
         halves.1.publish(&commit).unwrap();
@@ -177,7 +182,8 @@ fn a_commit_is_published_in_the_folder_that_holds_it() {
     assert_eq!((contents(&old), contents(&new)), (vec![".b".to_owned(), "a".to_owned()], vec![]));
     fs::rename(&old, &moved).unwrap();
     assert!(open(&new, 2, 0).1.publish(&commits[0]).is_err());
-    let another_job = OutputFolder::new(&new).open(HistoryId::new(8), Epoch::new(1), 0).unwrap();
+    let another_job =
+        publisher::open(OutputFolder::new(&new), HistoryId::new(8), Epoch::new(1), 0).unwrap();
     another_job.1.publish(&commits[0]).unwrap();
     open(&moved, 2, 0).1.publish(&commits[1]).unwrap();
     assert_eq!(contents(&moved), ["a", "b"]);

@@ -6,9 +6,6 @@ use holdpoint_core::{Epoch, HistoryId};
 use holdpoint_lake::Place;
 use holdpoint_storage::{FileSystem, OsFileSystem, StorageError, is_bucket, split_url};
 
-use super::publisher::FilePublisher;
-use super::writer::StagingWriter;
-
 /// Why output cannot be written or published.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -78,7 +75,7 @@ pub enum OutputError {
 }
 
 impl OutputError {
-    pub(super) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::Io { action, path: path.to_owned(), source }
     }
 }
@@ -88,41 +85,41 @@ impl OutputError {
 /// A file is called `PREFIX-HISTORY-EPOCH-WORKER-SERIAL.EXTENSION`, with a dot in front until it
 /// is published. Within one history, a worker's files sort in the order in which it wrote them.
 #[derive(Clone, Debug)]
-pub(super) struct OutputFolder {
-    pub(super) file_system: Arc<dyn FileSystem>,
-    pub(super) path: PathBuf,
-    pub(super) prefix: String,
-    pub(super) extension: String,
+pub(crate) struct OutputFolder {
+    pub(crate) file_system: Arc<dyn FileSystem>,
+    pub(crate) path: PathBuf,
+    pub(crate) prefix: String,
+    pub(crate) extension: String,
 }
 
 impl OutputFolder {
     /// Files called `part-*.jsonl` in the folder `path`, which is made if need be.
-    pub(super) fn new(path: impl Into<PathBuf>) -> Self {
+    pub(crate) fn new(path: impl Into<PathBuf>) -> Self {
         let (prefix, extension) = ("part".to_owned(), "jsonl".to_owned());
         Self { file_system: Arc::new(OsFileSystem), path: path.into(), prefix, extension }
     }
 
     /// What names start with.
-    pub(super) fn prefix(self, prefix: impl Into<String>) -> Self {
+    pub(crate) fn prefix(self, prefix: impl Into<String>) -> Self {
         Self { prefix: prefix.into(), ..self }
     }
 
     /// What names end with, after a dot.
-    pub(super) fn extension(self, extension: impl Into<String>) -> Self {
+    pub(crate) fn extension(self, extension: impl Into<String>) -> Self {
         Self { extension: extension.into(), ..self }
     }
 
     /// Writes through this file system, such as one that injects faults.
-    pub(super) fn file_system(self, file_system: Arc<dyn FileSystem>) -> Self {
+    pub(crate) fn file_system(self, file_system: Arc<dyn FileSystem>) -> Self {
         Self { file_system, ..self }
     }
 
-    pub(super) fn is_local(&self) -> bool {
+    pub(crate) fn is_local(&self) -> bool {
         self.path.to_str().and_then(split_url).is_none()
     }
 
     /// Checks the names and the location.
-    pub(super) fn place(&self) -> Result<Place, OutputError> {
+    pub(crate) fn place(&self) -> Result<Place, OutputError> {
         if let Some(part) = [&self.prefix, &self.extension].into_iter().find(|it| !is_name(it)) {
             return Err(OutputError::Name { text: part.clone() });
         }
@@ -138,21 +135,19 @@ impl OutputFolder {
         }
     }
 
-    pub(super) fn names(&self, history: HistoryId, epoch: Epoch, worker: usize) -> Names {
+    pub(crate) fn names(&self, history: HistoryId, epoch: Epoch, worker: usize) -> Names {
         let (stem, extension) = (format!("{}-{history}-", self.prefix), self.extension.clone());
         Names { stem, extension, history, epoch, worker }
     }
 
-    /// The direct way's two halves, of one worker in one epoch.
-    ///
-    /// # Errors
-    /// The folder cannot be made or written to, which a job learns here and not at its end.
-    pub(super) fn open(
+    /// Makes the folder, for one worker in one epoch. A job learns here that it cannot write to it,
+    /// and not at its end.
+    pub(crate) fn make(
         mut self,
         history: HistoryId,
         epoch: Epoch,
         worker: usize,
-    ) -> Result<(StagingWriter, FilePublisher), OutputError> {
+    ) -> Result<(Self, Names), OutputError> {
         let make = "make the output folder";
         self.path = std::path::absolute(&self.path).map_err(OutputError::io(make, &self.path))?;
         let (disk, path) = (&self.file_system, &self.path);
@@ -166,39 +161,39 @@ impl OutputFolder {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             other => other.map_err(OutputError::io("write to the output folder", path))?,
         }
-        Ok((StagingWriter::new(self.clone(), names.clone()), FilePublisher::new(self, names)))
+        Ok((self, names))
     }
 }
 
 /// The names of one worker's files in one epoch.
 #[derive(Clone, Debug)]
-pub(super) struct Names {
+pub(crate) struct Names {
     stem: String,
     extension: String,
-    pub(super) history: HistoryId,
-    pub(super) epoch: Epoch,
+    pub(crate) history: HistoryId,
+    pub(crate) epoch: Epoch,
     worker: usize,
 }
 
 impl Names {
-    pub(super) fn name(&self, serial: u64) -> String {
+    pub(crate) fn name(&self, serial: u64) -> String {
         let Self { stem, extension, epoch, worker, .. } = self;
         format!("{stem}{:06}-{worker:03}-{serial:09}.{extension}", epoch.get())
     }
 
     /// The epoch and worker of a published name of this history.
-    pub(super) fn writer_of(&self, name: &str) -> Option<(Epoch, usize)> {
+    pub(crate) fn writer_of(&self, name: &str) -> Option<(Epoch, usize)> {
         let mut numbers = name.strip_prefix(&self.stem)?.split('-');
         Some((Epoch::new(numbers.next()?.parse().ok()?), numbers.next()?.parse().ok()?))
     }
 }
 
-pub(super) fn staged(folder: &Path, name: &str) -> PathBuf {
+pub(crate) fn staged(folder: &Path, name: &str) -> PathBuf {
     folder.join(format!(".{name}"))
 }
 
 /// Whether `text` is, or can start, a visible name that stays inside its folder.
-pub(super) fn is_name(text: &str) -> bool {
+pub(crate) fn is_name(text: &str) -> bool {
     let is_allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
     !text.is_empty() && !text.starts_with('.') && text.chars().all(is_allowed)
 }

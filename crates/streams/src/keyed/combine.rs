@@ -6,14 +6,9 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::Arc;
 
 use foldhash::fast::FixedState;
-
-use crate::node::{Next, Node, NodeResult, Unopened};
-use crate::records::{Batch, Element, Mark, Pipe};
-use crate::run::StepGauges;
-use crate::scope::Scope;
+use holdpoint_worker::{Batch, Element, Mark, Next, Node, NodeResult, Pipe, Scope, Unopened};
 
 /// How many keys a worker may hold. A barrier waits for as many records to be merged.
 const MAX_KEYS: usize = 200_000;
@@ -22,14 +17,14 @@ const SKIPPED_RECORDS: usize = 32 * MAX_KEYS;
 const BATCH_RECORDS: usize = 1024;
 
 /// A node that turns records into partial values, for the step with the index `step` to merge.
-pub fn combine<K: Hash + Eq + 'static, T: 'static, S: Default + 'static>(
-    (input, output): (Pipe<(K, T)>, Pipe<(K, S)>),
+pub(super) fn combine<K: Hash + Eq + 'static, T: 'static, S: Default + 'static>(
+    input: Pipe<(K, T)>,
+    output: Pipe<(K, S)>,
     step: usize,
     add: impl FnMut(&mut S, T) + 'static,
 ) -> Unopened {
-    Unopened::new(move |scope, _| {
-        let gauges = scope.run.job.gauges.of(step, scope.local_index());
-        Ok(Combine { input, output, add, gauges, values: HashMap::default(), held: 0, skip: 0 })
+    Unopened::new(move |_, _| {
+        Ok(Combine { input, output, add, step, values: HashMap::default(), held: 0, skip: 0 })
     })
 }
 
@@ -37,7 +32,7 @@ struct Combine<K, T, S, F> {
     input: Pipe<(K, T)>,
     output: Pipe<(K, S)>,
     add: F,
-    gauges: Arc<StepGauges>,
+    step: usize,
     values: HashMap<K, S, FixedState>,
     /// How many records are folded into `values`.
     held: usize,
@@ -45,7 +40,7 @@ struct Combine<K, T, S, F> {
 }
 
 impl<K: Hash + Eq, T, S: Default, F: FnMut(&mut S, T)> Combine<K, T, S, F> {
-    fn take(&mut self, records: Vec<(K, T)>) {
+    fn take(&mut self, records: Vec<(K, T)>, scope: &Scope) {
         let (count, keys) = (records.len(), self.values.len());
         if self.skip > 0 {
             self.skip = self.skip.saturating_sub(count);
@@ -61,7 +56,7 @@ impl<K: Hash + Eq, T, S: Default, F: FnMut(&mut S, T)> Combine<K, T, S, F> {
         }
         self.held += count;
         // The step counts each value that reaches it as one record.
-        self.gauges.took(count - (self.values.len() - keys));
+        scope.count_input(self.step, count - (self.values.len() - keys));
         if self.values.len() >= MAX_KEYS {
             self.skip = if self.held < 2 * MAX_KEYS { SKIPPED_RECORDS } else { 0 };
             self.flush();
@@ -79,11 +74,11 @@ impl<K: Hash + Eq, T, S: Default, F: FnMut(&mut S, T)> Combine<K, T, S, F> {
 }
 
 impl<K: Hash + Eq, T, S: Default, F: FnMut(&mut S, T)> Node for Combine<K, T, S, F> {
-    fn run(&mut self, _: &mut Scope) -> NodeResult<Next> {
+    fn run(&mut self, scope: &mut Scope) -> NodeResult<Next> {
         let mut next = Next::Idle;
         while let Some(element) = self.input.pop(self.output.has_room()) {
             match element {
-                Element::Records(batch) => self.take(batch.records),
+                Element::Records(batch) => self.take(batch.records, scope),
                 Element::Mark(mark) => {
                     if mark == Mark::END {
                         self.flush();

@@ -7,13 +7,12 @@ use std::any::type_name;
 use std::cell::RefCell;
 
 use holdpoint_core::Timestamp;
+use holdpoint_formats::DECIMAL_NAME;
 use serde::de::value::{BorrowedStrDeserializer, Error, U8Deserializer};
 use serde::de::{
     DeserializeOwned, DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor,
 };
 use serde::{Deserialize, Serialize};
-
-use crate::value::DECIMAL_NAME;
 
 /// A type that holds itself would go on for ever.
 const MAX_DEPTH: usize = 16;
@@ -306,7 +305,7 @@ mod tests {
             #[serde(skip)]
             hidden: bool,
             items: Vec<f32>,
-            prices: BTreeMap<String, crate::Decimal>,
+            prices: BTreeMap<String, holdpoint_formats::Decimal>,
         }
         let expected = [
             of("placedAt", Shape::Instant),

@@ -2,13 +2,13 @@ use std::io::Write;
 
 use holdpoint_storage::WritableFile;
 
-use super::folder::{Names, OutputError, OutputFolder, staged};
+use crate::folder::{Names, OutputError, OutputFolder, staged};
 
 /// Writes one worker's output into a hidden file. It never waits for the disk to sync.
 ///
 /// After an error, drop it: the output since the last seal is incomplete.
 #[derive(Debug)]
-pub(super) struct StagingWriter {
+pub(crate) struct StagingWriter {
     folder: OutputFolder,
     names: Names,
     serial: u64,
@@ -18,15 +18,15 @@ pub(super) struct StagingWriter {
 /// The output between two barriers, whole but not yet durable.
 #[derive(Debug)]
 pub(crate) struct SealedFile {
-    pub(super) name: String,
-    pub(super) size_bytes: u64,
-    pub(super) crc32: crc32fast::Hasher,
+    pub(crate) name: String,
+    pub(crate) size_bytes: u64,
+    pub(crate) crc32: crc32fast::Hasher,
     /// `None` once a sync has failed, after which the bytes cannot be trusted.
-    pub(super) file: Option<Box<dyn WritableFile>>,
+    pub(crate) file: Option<Box<dyn WritableFile>>,
 }
 
 impl StagingWriter {
-    pub(super) fn new(folder: OutputFolder, names: Names) -> Self {
+    pub(crate) fn new(folder: OutputFolder, names: Names) -> Self {
         Self { folder, names, serial: 0, open: None }
     }
 
@@ -34,7 +34,7 @@ impl StagingWriter {
     ///
     /// # Errors
     /// The disk is full or fails.
-    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<(), OutputError> {
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<(), OutputError> {
         if bytes.is_empty() {
             return Ok(());
         }
@@ -64,7 +64,7 @@ impl StagingWriter {
     }
 
     /// Gives up what was written since the last call, or `None` if nothing was.
-    pub(super) fn seal(&mut self) -> Option<SealedFile> {
+    pub(crate) fn seal(&mut self) -> Option<SealedFile> {
         self.open.take()
     }
 }
