@@ -121,7 +121,8 @@ impl<K: Hash + Eq + 'static, Q: 'static, A: 'static> Controller<K, Q, A> {
 
     /// What it has done so far.
     pub fn stats(&self) -> ControllerStats {
-        self.scheduler.stats
+        let mail = self.mailbox.stats();
+        ControllerStats { mails: mail.batches, callbacks: mail.callbacks, ..self.scheduler.stats }
     }
 
     /// Callbacks come first, since they free room and fill the batch. Each turn runs something,

@@ -10,4 +10,8 @@ pub struct ControllerStats {
     pub batches: u64,
     /// Times that it parked its thread.
     pub parks: u64,
+    /// Mails that its mailbox has run.
+    pub mails: u64,
+    /// Callbacks in those mails.
+    pub callbacks: u64,
 }

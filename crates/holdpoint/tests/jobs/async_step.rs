@@ -470,3 +470,21 @@ fn a_client_that_needs_tokio_can_be_made_while_the_steps_are_added() {
     ended.unwrap();
     assert_eq!(output.sorted(), [0, 2, 4, 6]);
 }
+
+#[test]
+fn the_status_counts_the_callbacks_of_an_async_step() {
+    let (folder, input, output) = (tempfile::tempdir().unwrap(), Log::new(1), Published::default());
+    let service = Service::always_answering();
+    let build = |flow: &Flow| {
+        slow_counts(flow.source("numbers", input.clone()), 500, &service)
+            .sink("counts", output.clone());
+    };
+    input.deal(0..500);
+    run_with(job(folder.path(), 1).manual_checkpoints(), build, |job| {
+        // Each call yields once, and comes back as a callback.
+        let status = await_status(job, |now| now.mailbox_callbacks >= 500);
+        assert!(status.mailbox_mails < status.mailbox_callbacks / 2, "{status:?}");
+        job.cancel();
+    })
+    .unwrap();
+}

@@ -182,7 +182,11 @@ impl<C> Mailbox<C> {
     #[inline]
     fn next_callback(&self) -> Option<Callback<C>> {
         self.budget.set(self.budget.get().checked_sub(1)?);
-        self.taken.borrow_mut().pop_front()
+        let mut taken = self.taken.borrow_mut();
+        if taken.len() == 1 {
+            self.queue.started_all_taken();
+        }
+        taken.pop_front()
     }
 
     /// The callbacks that are left get a new mail, behind the mail that has come meanwhile.

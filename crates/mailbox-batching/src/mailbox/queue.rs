@@ -38,14 +38,19 @@ pub(crate) enum Mail<C> {
 pub(crate) struct Queue<C> {
     state: Mutex<State<C>>,
     arrived: Condvar,
-    mails: MailCount,
+    waiting: Waiting,
     capacity: usize,
     wake: Option<WakeHook>,
 }
 
-/// Mirrors `state.mails.len()`. The task polls it, so it has a cache line apart from the lock's.
+/// The task polls this, so it has a cache line apart from the lock's.
 #[repr(align(128))]
-struct MailCount(AtomicUsize);
+struct Waiting {
+    /// Mirrors `state.mails.len()`.
+    mails: AtomicUsize,
+    /// 1 while the task has taken callbacks that it has not started, and otherwise 0.
+    taken: AtomicUsize,
+}
 
 struct State<C> {
     mails: VecDeque<Mail<C>>,
@@ -67,8 +72,8 @@ impl<C> Queue<C> {
             parked: false,
             closed: false,
         });
-        let mails = MailCount(AtomicUsize::new(0));
-        Self { state, arrived: Condvar::new(), mails, capacity, wake }
+        let waiting = Waiting { mails: AtomicUsize::new(0), taken: AtomicUsize::new(0) };
+        Self { state, arrived: Condvar::new(), waiting, capacity, wake }
     }
 
     #[inline]
@@ -81,9 +86,21 @@ impl<C> Queue<C> {
         self.mails() > 0
     }
 
+    /// Also counts the rest of the batch that runs. A batch is noted as taken before its mail leaves
+    /// the count, so reading in this order misses neither.
+    #[inline]
+    pub(crate) fn has_unstarted(&self) -> bool {
+        self.has_mail() || self.waiting.taken.load(Ordering::Acquire) > 0
+    }
+
+    /// Says that the task has started the last callback that it took.
+    pub(crate) fn started_all_taken(&self) {
+        self.waiting.taken.store(0, Ordering::Release);
+    }
+
     #[inline]
     pub(crate) fn mails(&self) -> usize {
-        self.mails.0.load(Ordering::Acquire)
+        self.waiting.mails.load(Ordering::Acquire)
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -141,7 +158,7 @@ impl<C> Queue<C> {
 
     fn push(&self, mut state: MutexGuard<'_, State<C>>, mail: Mail<C>) {
         state.mails.push_back(mail);
-        self.mails.0.store(state.mails.len(), Ordering::Release);
+        self.waiting.mails.store(state.mails.len(), Ordering::Release);
         if state.mails.len() == 1 {
             self.notify(state);
         }
@@ -170,7 +187,6 @@ impl<C> Queue<C> {
     ) -> Option<Mail<C>> {
         let mut state = self.lock();
         let mail = state.mails.pop_front()?;
-        self.mails.0.store(state.mails.len(), Ordering::Release);
         if matches!(mail, Mail::Batch) {
             state.batch_queued = false;
             if taken.is_empty() {
@@ -179,7 +195,9 @@ impl<C> Queue<C> {
                 taken.append(&mut state.callbacks);
             }
             state.held_back = taken.len().saturating_sub(batch_size);
+            self.waiting.taken.store(taken.len().min(1), Ordering::Release);
         }
+        self.waiting.mails.store(state.mails.len(), Ordering::Release);
         Some(mail)
     }
 
@@ -218,7 +236,8 @@ impl<C> Queue<C> {
     pub(crate) fn abandon(&self) {
         let mut state = self.lock();
         state.closed = true;
-        self.mails.0.store(0, Ordering::Release);
+        self.waiting.mails.store(0, Ordering::Release);
+        self.waiting.taken.store(0, Ordering::Release);
         let _unrun = (std::mem::take(&mut state.mails), std::mem::take(&mut state.callbacks));
         drop(state);
     }

@@ -79,10 +79,11 @@ impl<C> BatchRunner<C> {
         self.0.submit(closure, callback)
     }
 
-    /// Whether any mail is queued and has not started. It costs one atomic load.
+    /// Whether any mail or callback has not started, the rest of a running batch included. It takes
+    /// no lock.
     #[inline]
     pub fn has_mail(&self) -> bool {
-        self.0.has_mail()
+        self.0.has_unstarted()
     }
 }
 

@@ -51,6 +51,7 @@ impl Model {
                 Deed::Yield => {
                     let waiting = model.callbacks.len() + model.mails.len() > 0;
                     model.out_of_order |= mailbox.has_mail() != waiting;
+                    model.out_of_order |= mailbox.runner().has_mail() != waiting;
                     let ran = mailbox.try_yield(model)?;
                     model.out_of_order |= ran != waiting;
                 }

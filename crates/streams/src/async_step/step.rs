@@ -220,6 +220,11 @@ impl<K: Key, T: 'static, O: AsyncKeyedOperator<K, T>> Records<Keyed<K, T>> for A
         self.passed.take()
     }
 
+    fn mail(&self) -> [u64; 2] {
+        let stats = self.controller.stats();
+        [stats.mails, stats.callbacks]
+    }
+
     fn drain(&mut self, _: &mut Emitter<O::Output>) -> NodeResult<Progress> {
         self.when_drained(|_| Ok(false))
     }

@@ -36,9 +36,11 @@ impl Gauges {
         self.mail[local_worker][1].store(callbacks, Relaxed);
     }
 
-    /// How many mails all workers have run, and how many callbacks those held.
+    /// How many mails the mailboxes of all workers and steps have run, and how many callbacks those held.
     pub fn mail(&self) -> [u64; 2] {
-        [0, 1].map(|which| self.mail.iter().map(|mail| mail[which].load(Relaxed)).sum())
+        let of_steps = self.steps.iter().flat_map(|(_, workers)| workers).map(|step| &step.mail);
+        let all = self.mail.iter().chain(of_steps);
+        [0, 1].map(|which| all.clone().map(|mail| mail[which].load(Relaxed)).sum())
     }
 
     /// Each step over all workers.
@@ -74,6 +76,7 @@ pub(crate) struct StepGauges {
     total: AtomicU64,
     pause_nanos: AtomicU64,
     last_pause_nanos: AtomicU64,
+    mail: [AtomicU64; 2],
 }
 
 fn nanos(duration: Duration) -> u64 {
@@ -100,6 +103,7 @@ impl StepGauges {
             total: zero(),
             pause_nanos: zero(),
             last_pause_nanos: zero(),
+            mail: [zero(), zero()],
         }
     }
 
@@ -113,6 +117,11 @@ impl StepGauges {
 
     pub(crate) fn late(&self, records: u64) {
         add(&self.late_records, records);
+    }
+
+    pub(crate) fn set_mail(&self, [mails, callbacks]: [u64; 2]) {
+        self.mail[0].store(mails, Relaxed);
+        self.mail[1].store(callbacks, Relaxed);
     }
 
     pub(crate) fn reached(&self, watermark: Timestamp) {

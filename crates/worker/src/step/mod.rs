@@ -85,6 +85,11 @@ pub trait Records<T> {
         None
     }
 
+    /// How many mails a mailbox of the step's own has run, and how many callbacks they held.
+    fn mail(&self) -> [u64; 2] {
+        [0; 2]
+    }
+
     /// Emits all that must come before a barrier.
     fn drain(&mut self, _out: &mut Emitter<Self::Output>) -> NodeResult<Progress> {
         Ok(Progress::Done)
