@@ -74,7 +74,7 @@ const SAFEGUARDS: [(&str, &[Edit]); 10] = [
     (
         "idempotent publishing",
         &[Edit {
-            file: "crates/connector-file/src/sink/publisher.rs",
+            file: "crates/file-sink/src/publisher.rs",
             old: "if is_staged { found(disk.rename(&from, &to)) } else { Ok(None) }",
             new: "disk.rename(&from, &to).map(Some)",
         }],
@@ -101,7 +101,7 @@ const SAFEGUARDS: [(&str, &[Edit]); 10] = [
     (
         "the output folder's marker",
         &[Edit {
-            file: "crates/connector-file/src/sink/publisher.rs",
+            file: "crates/file-sink/src/publisher.rs",
             old: "marker: self.marker.clone(),",
             new: "marker: None,",
         }],
