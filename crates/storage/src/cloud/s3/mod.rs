@@ -37,7 +37,9 @@ const SERVICE: Service = Service {
 ///
 /// Unless the program has installed a default `rustls` provider, opening one installs `ring`.
 #[derive(Clone)]
-pub struct S3Storage(Bucket);
+pub struct S3Storage {
+    bucket: Bucket,
+}
 
 impl S3Storage {
     /// Opens `s3://BUCKET/PREFIX` with the process's `AWS_*` variables. It sends nothing yet.
@@ -49,7 +51,7 @@ impl S3Storage {
     /// [`StorageError::Refused`] if the location or a variable is malformed, or if the variables ask
     /// for an identity that cannot be had, as `AWS_PROFILE` without keys does.
     pub fn from_env(location: &str) -> Result<Self, StorageError> {
-        open(location, None).map(Self)
+        open(location, None).map(|bucket| Self { bucket })
     }
 
     /// Like [`from_env`](Self::from_env), with these variables in place of the process's.
@@ -62,7 +64,7 @@ impl S3Storage {
     ) -> Result<Self, StorageError> {
         let variables =
             variables.into_iter().map(|(name, it)| (name.as_ref().to_owned(), it.into()));
-        open(location, Some(variables.collect())).map(Self)
+        open(location, Some(variables.collect())).map(|bucket| Self { bucket })
     }
 }
 
@@ -98,43 +100,43 @@ impl fmt::Debug for S3Storage {
 #[async_trait]
 impl Storage for S3Storage {
     fn location(&self) -> String {
-        self.0.location()
+        self.bucket.location()
     }
 
     async fn put(&self, path: &str, bytes: Bytes) -> Result<(), StorageError> {
-        self.0.put(path, bytes).await
+        self.bucket.put(path, bytes).await
     }
 
     async fn create(&self, path: &str, bytes: Bytes) -> Result<Created, StorageError> {
-        self.0.create(path, bytes).await
+        self.bucket.create(path, bytes).await
     }
 
     async fn upload(&self, path: &str) -> Result<Box<dyn Upload>, StorageError> {
-        self.0.upload(path).await
+        self.bucket.upload(path).await
     }
 
     async fn get(&self, path: &str) -> Result<Bytes, StorageError> {
-        self.0.get(path).await
+        self.bucket.get(path).await
     }
 
     async fn get_range(&self, path: &str, range: Range<u64>) -> Result<Bytes, StorageError> {
-        self.0.get_range(path, range).await
+        self.bucket.get_range(path, range).await
     }
 
     async fn size(&self, path: &str) -> Result<u64, StorageError> {
-        self.0.size(path).await
+        self.bucket.size(path).await
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<FileHandle>, StorageError> {
-        self.0.list(folder).await
+        self.bucket.list(folder).await
     }
 
     async fn delete(&self, paths: &[String]) -> Vec<Result<(), StorageError>> {
-        self.0.delete(paths).await
+        self.bucket.delete(paths).await
     }
 
     fn delete_batch_size(&self) -> usize {
-        self.0.delete_batch_size()
+        self.bucket.delete_batch_size()
     }
 }
 
