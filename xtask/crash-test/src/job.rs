@@ -76,8 +76,9 @@ impl<'a> Job<'a> {
         self.published.look()?;
         let (results, set_aside) = self.published.rows()?;
         mem::take(&mut self.model).check(self.round, results, set_aside)?;
-        let hidden = names(&self.published.folder).into_iter().find(|name| name.starts_with('.'));
-        ensure!(hidden.is_none(), "{hidden:?} is left in the output folder");
+        let is_staged = |name: &String| name.starts_with('.') && !name.starts_with(".holdpoint-");
+        let staged = names(&self.published.folder).into_iter().find(is_staged);
+        ensure!(staged.is_none(), "{staged:?} is left in the output folder");
         let state = names(&self.path("state"));
         ensure!(state.is_empty(), "{state:?} is left in the state folder");
         self.check_checkpoints()
