@@ -2,14 +2,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use holdpoint_core::{Checkpoint, FileHandle};
-use holdpoint_storage::Storage;
+use holdpoint_storage::{Storage, StorageError};
 use parking_lot::Mutex;
 
 use crate::fence::{self, Retries, Term};
 use crate::layout::{ManifestName, Written};
 use crate::list::{Change, Journal, State};
 use crate::manifest::Mounts;
-use crate::metadata::{Metadata, Record};
+use crate::metadata::{Metadata, Record, if_there};
 use crate::{StoreError, StoreOptions};
 
 /// Records the list in a new manifest at each commit.
@@ -57,12 +57,41 @@ impl Manifests {
                 Err(StoreError::Storage(error)) => retries.after(error).await?,
                 Err(error) => {
                     if is_ours {
-                        // Left among another run's manifests, it would pass for their newest.
-                        storage.delete(&[path]).await;
+                        self.withdraw(path).await;
                     }
                     return Err(error);
                 }
             }
+        }
+    }
+
+    /// Deletes a manifest that landed in another run's location, where it would pass for the newest.
+    ///
+    /// One that landed in our own must stay, even if that is away now. Once the location is back,
+    /// a reader may delete the manifest before it, and a slow delete would then take the only one.
+    async fn withdraw(&self, path: String) {
+        let mut retries = Retries::new(&self.options);
+        loop {
+            match self.is_astray(&path).await {
+                Ok(true) => return drop(self.storage.delete(&[path]).await),
+                Ok(false) => return,
+                Err(error) => {
+                    if retries.after(error).await.is_err() {
+                        return;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether the file is in a location that lacks our marker.
+    async fn is_astray(&self, path: &str) -> Result<bool, StorageError> {
+        if if_there(self.storage.size(path).await)?.is_none() {
+            return Ok(false);
+        }
+        match self.term.check_marker(&*self.storage).await {
+            Err(StoreError::Storage(error)) => Err(error),
+            marker => Ok(marker.is_err()),
         }
     }
 }

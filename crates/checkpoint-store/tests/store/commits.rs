@@ -1,7 +1,7 @@
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use holdpoint_checkpoint_store::{CheckpointStore, DurableStore, Retention, StoreError};
+use holdpoint_checkpoint_store::{Catalog, CheckpointStore, DurableStore, Retention, StoreError};
 use holdpoint_core::JobStatus;
 use holdpoint_storage::testing::{Fault, FaultyStorage, Gate, Operation, SimFileSystem};
 use holdpoint_storage::{FileStorage, Storage};
@@ -242,6 +242,34 @@ fn a_leader_whose_location_was_deleted_commits_nothing() {
     assert!(matches!(error, StoreError::Gone { .. }) && error.is_stop(), "{error}");
     assert!(matches!(run(leader.store.check_fence()), Err(StoreError::Gone { .. })));
     assert_eq!(paths(&storage), [""; 0]);
+}
+
+#[test]
+fn a_manifest_stays_in_a_location_that_was_away_for_a_moment() {
+    let (storage, gate) = (memory("job"), Gate::default());
+    let mut leader = Leader::start(&storage, options(1));
+    leader.commit([1]);
+    let mut hold = Some(gate.hold());
+    leader.faults.inject(move |operation, path| match (operation, path) {
+        (Operation::Get, "epochs/2") => hold.take().unwrap_or(Fault::None),
+        (Operation::Delete, _) => Fault::LandLate,
+        _ => Fault::None,
+    });
+    let mut adding = leader.adding(checkpoint(2, &[], &[]));
+    assert!(advance(&mut adding).is_none());
+    let read = |path: String| (run(storage.get(&path)).unwrap(), path);
+    let away: Vec<_> = paths(&storage).into_iter().map(read).collect();
+    assert!(paths(&storage).contains(&"manifests/1-2".to_owned()));
+    wipe(&storage);
+    gate.open();
+    assert!(matches!(run(adding), Err(StoreError::Gone { .. })));
+
+    away.into_iter().for_each(|(bytes, path)| run(storage.put(&path, bytes)).unwrap());
+    let catalog = run(Catalog::read(storage.clone())).unwrap().unwrap();
+    run(catalog.delete_orphans()).unwrap();
+    run(leader.faults.land_late_requests());
+    let catalog = run(Catalog::read(storage)).unwrap().unwrap();
+    assert_eq!(catalog.entries().last().unwrap().id, id(2));
 }
 
 #[test]
