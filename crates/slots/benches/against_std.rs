@@ -7,7 +7,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::time::{Duration, Instant};
 
 use holdpoint_codec::{WorkerRange, key_hash, mix};
-use holdpoint_slots::{Entry, Extra, Place, Slots};
+use holdpoint_slots::Slots;
 
 const KEYS: u64 = 4_000_000;
 const BATCH: u64 = 4096;
@@ -23,23 +23,6 @@ impl Hasher for SameHash {
     fn finish(&self) -> u64 {
         self.0
     }
-}
-
-#[inline(always)]
-fn find_or_insert(slots: &mut Slots<u64, u64>, hash: u64, key: u64) -> Place {
-    if let Some(place) = slots.find(hash, &key) {
-        return place;
-    }
-    let mut shard = slots.shard_of(hash);
-    if slots[shard].is_full() {
-        if slots.is_due_to_split(shard) {
-            slots.split(shard)
-        } else {
-            slots.resize(shard)
-        }
-        shard = slots.shard_of(hash);
-    }
-    slots.insert(shard, Entry::new(hash, 0, key, 0), Extra::NONE)
 }
 
 /// Prints the longest batch while the table fills, and then the time for one update.
@@ -59,11 +42,11 @@ fn time(name: &str, mut add: impl FnMut(&[u64])) {
 }
 
 fn main() {
-    let mut slots = Slots::new(WorkerRange { worker: 0, workers: 1 }, 1, false);
+    let mut slots = Slots::<u64, u64>::new(WorkerRange { worker: 0, workers: 1 }, 1, false);
     time("Slots", |keys| {
         for (at, &key) in keys.iter().enumerate() {
             keys.get(at + 12).into_iter().for_each(|ahead| slots.prefetch(key_hash(ahead)));
-            let (shard, slot) = find_or_insert(&mut slots, key_hash(&key), key);
+            let (shard, slot) = slots.find_or_insert(key_hash(&key), key, || 0);
             slots[shard].entry_mut(slot).cell += 1;
         }
     });

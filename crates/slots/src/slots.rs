@@ -109,6 +109,29 @@ impl<K: Eq, C> Slots<K, C> {
         (shard, self.shards[shard].place(entry, extra))
     }
 
+    /// Where the key is, after adding it if need be. It is for slots that no snapshot waits on.
+    #[inline(always)]
+    pub fn find_or_insert(&mut self, hash: u64, key: K, make: impl FnOnce() -> C) -> Place {
+        if let Some(place) = self.find(hash, &key) {
+            return place;
+        }
+        let mut shard = self.shard_of(hash);
+        if self.shards[shard].is_full() {
+            if self.is_due_to_split(shard) {
+                self.split(shard)
+            } else {
+                self.resize(shard)
+            }
+            shard = self.shard_of(hash);
+        }
+        self.insert(shard, Entry::new(hash, 0, key, make()), Extra::NONE)
+    }
+
+    /// All its entries.
+    pub fn into_entries(self) -> impl Iterator<Item = Entry<K, C>> {
+        self.shards.into_iter().flat_map(|shard| shard.slots).flatten()
+    }
+
     /// Takes out an entry that is not pending.
     pub fn take(&mut self, (shard, slot): Place) -> Entry<K, C> {
         self.len -= 1;

@@ -3,24 +3,8 @@
 use std::collections::BTreeMap;
 
 use holdpoint_codec::{WorkerRange, key_hash};
-use holdpoint_slots::{Entry, Extra, Place, Slots};
+use holdpoint_slots::Slots;
 use proptest::prelude::*;
-
-fn find_or_insert(slots: &mut Slots<u64, u64>, hash: u64, key: u64) -> Place {
-    if let Some(place) = slots.find(hash, &key) {
-        return place;
-    }
-    let mut shard = slots.shard_of(hash);
-    if slots[shard].is_full() {
-        if slots.is_due_to_split(shard) {
-            slots.split(shard)
-        } else {
-            slots.resize(shard)
-        }
-        shard = slots.shard_of(hash);
-    }
-    slots.insert(shard, Entry::new(hash, 0, key, 0), Extra::NONE)
-}
 
 #[test]
 fn entries_and_their_marks_survive_growth_splits_and_removals() {
@@ -39,7 +23,7 @@ fn entries_and_their_marks_survive_growth_splits_and_removals() {
                     let taken = slots.find(hash(key), &key).map(|place| slots.take(place).cell);
                     prop_assert_eq!(taken, model.remove(&key).map(|(cell, _)| cell));
                 } else {
-                    let (shard, slot) = find_or_insert(&mut slots, hash(key), key);
+                    let (shard, slot) = slots.find_or_insert(hash(key), key, || 0);
                     slots[shard].entry_mut(slot).cell = first;
                     slots[shard].changed.put(slot, action == 1);
                     model.insert(key, (first, action == 1));
