@@ -7,7 +7,7 @@ use holdpoint::{
 use serde::{Deserialize, Serialize};
 
 use super::{bids, merit, minutes};
-use crate::event::{Bid, Event};
+use crate::event::{Bid, Event, Label};
 use crate::row::Row;
 
 const DAY_MINUTES: u64 = 24 * 60;
@@ -24,9 +24,25 @@ fn day(bid: &Bid) -> u64 {
 }
 
 /// Query 15: each day's bids, bidders and auctions, by band of price.
+///
+/// A day is one key, and so one worker's work. Steps before it therefore find the new ids on all workers.
 pub(super) fn days(events: Stream<Event>) -> Stream<Row> {
-    let by_day = bids(events, |bid| Some((day(&bid), Sighting::of(&bid))));
-    bidding(by_day, |day, _| Row::new().number(*day).keyed())
+    let note = |seen: &mut u8, band| {
+        let known = std::mem::replace(seen, *seen | bits(band));
+        bits(band) & !known
+    };
+    let by_bidder =
+        bids(events, |bid| Some(((day(&bid), bid.bidder), (bid.auction, band(bid.price) as u8))));
+    let by_auction = by_bidder.keyed().process("bidders", move |(auction, band), seen, out| {
+        out.emit(((out.key().0, auction), (band, note(seen, band))));
+    });
+    let by_day = by_auction.keyed().process("auctions", move |(band, bidder), seen, out| {
+        out.emit((out.key().0, (band, [bidder, note(seen, band)])));
+    });
+    by_day.keyed().process("days", |(band, new), report: &mut Report, out| {
+        let row = Row::new().number(*out.key()).keyed();
+        out.emit(row.numbers(report.add(band, new)));
+    })
 }
 
 /// Query 16: the same for each channel, with the minute of its last bid.
@@ -35,8 +51,10 @@ pub(super) fn channels(events: Stream<Event>) -> Stream<Row> {
         let (day, sighting) = (day(&bid), Sighting::of(&bid));
         Some(((bid.channel, day), sighting))
     });
-    bidding(by_channel, |(channel, day), minute| {
-        Row::new().text(channel).number(*day).keyed().number(minute)
+    by_channel.keyed().operator("bidding", |context| {
+        context.skip_finish();
+        let (bidders, auctions) = (context.map("bidders")?, context.map("auctions")?);
+        Ok(Bidding { report: context.value("report")?, bidders, auctions })
     })
 }
 
@@ -94,18 +112,6 @@ impl Sighting {
     }
 }
 
-/// Eight distinct counts in one step. `start` makes a row's first columns of its key and last minute.
-fn bidding<K: Key>(
-    sightings: Stream<(K, Sighting)>,
-    start: impl Fn(&K, u64) -> Row + 'static,
-) -> Stream<Row> {
-    sightings.keyed().operator("bidding", |context| {
-        context.skip_finish();
-        let (bidders, auctions) = (context.map("bidders")?, context.map("auctions")?);
-        Ok(Bidding { report: context.value("report")?, bidders, auctions, start })
-    })
-}
-
 #[derive(Default, Serialize, Deserialize)]
 struct Report {
     minute: u16,
@@ -113,14 +119,30 @@ struct Report {
     counts: [Counts; 3],
 }
 
-/// For each id, a bit for each of the [`Counts`] that has it.
+impl Report {
+    /// Counts a bid, given the [`bits`] that are new for its bidder and its auction.
+    fn add(&mut self, band: u8, [bidder, auction]: [u8; 2]) -> impl Iterator<Item = u64> {
+        for (counts, new) in self.counts.iter_mut().zip([bits(band), bidder, auction]) {
+            counts[0] += u64::from(new & 1);
+            counts[usize::from(band)] += u64::from(new >> band);
+        }
+        self.counts.as_flattened().iter().copied()
+    }
+}
+
+/// A bit for each of the [`Counts`] that a bid in this band belongs to.
+fn bits(band: u8) -> u8 {
+    1 | 1 << band
+}
+
+/// For each id, the [`bits`] of its bids.
 type Seen = MapState<u64, u8>;
 
-struct Bidding<F> {
+/// Eight distinct counts in one step.
+struct Bidding {
     report: ValueState<Report>,
     bidders: Seen,
     auctions: Seen,
-    start: F,
 }
 
 /// Sets an id's `bits`, and returns those that are new.
@@ -137,26 +159,22 @@ fn note<K: Key>(
     Ok(bits & !known)
 }
 
-impl<K: Key, F: Fn(&K, u64) -> Row + 'static> KeyedOperator<K, Sighting> for Bidding<F> {
+impl KeyedOperator<(Label, u64), Sighting> for Bidding {
     type Output = Row;
 
     fn process(
         &mut self,
         Sighting { auction, bidder, band, minute }: Sighting,
-        scope: &mut KeyScope<'_, K>,
+        scope: &mut KeyScope<'_, (Label, u64)>,
         out: &mut Output<Row>,
     ) -> Result<(), BoxError> {
-        let (key, bits) = (scope.key(), 1 | 1 << band);
-        let bidder = note(self.bidders, scope, bidder, bits)?;
-        let auction = note(self.auctions, scope, auction, bits)?;
+        let (channel, day) = scope.key();
+        let bidder = note(self.bidders, scope, bidder, bits(band))?;
+        let auction = note(self.auctions, scope, auction, bits(band))?;
         let report = self.report.get_or_default(scope)?;
         report.minute = report.minute.max(minute);
-        for (counts, new) in report.counts.iter_mut().zip([bits, bidder, auction]) {
-            counts[0] += u64::from(new & 1);
-            counts[usize::from(band)] += u64::from(new >> band);
-        }
-        let counts = report.counts.as_flattened().iter().copied();
-        out.emit((self.start)(key, report.minute.into()).numbers(counts));
+        let row = Row::new().text(channel).number(*day).keyed().number(report.minute.into());
+        out.emit(row.numbers(report.add(band, [bidder, auction])));
         Ok(())
     }
 }
