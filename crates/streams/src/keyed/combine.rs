@@ -26,14 +26,12 @@ pub(super) fn combine<K: Hash + Eq + 'static, T: 'static, S: Default + 'static>(
     add: impl FnMut(&mut S, T) + 'static,
 ) -> Unopened {
     Unopened::new(move |_, _| {
-        Ok(Combine { input, output, add, step, values: room_for(0), held: 0, skip: 0 })
+        Ok(Combine { input, output, add, step, values: no_values(), held: 0, skip: 0 })
     })
 }
 
-fn room_for<K: Eq, S>(keys: usize) -> Slots<K, S> {
-    let mut slots = Slots::new(WorkerRange { worker: 0, workers: 1 }, 1, false);
-    slots.reserve(keys, 1);
-    slots
+fn no_values<K: Eq, S>() -> Slots<K, S> {
+    Slots::new(WorkerRange { worker: 0, workers: 1 }, 1, false)
 }
 
 struct Combine<K, T, S, F> {
@@ -84,8 +82,7 @@ impl<K: Hash + Eq, T, S: Default, F: FnMut(&mut S, T)> Combine<K, T, S, F> {
 
     fn flush(&mut self) {
         self.held = 0;
-        let empty = room_for(self.keys());
-        let entries = mem::replace(&mut self.values, empty).into_entries();
+        let entries = mem::replace(&mut self.values, no_values()).into_entries();
         let mut values = entries.map(|entry| (entry.key, entry.cell)).peekable();
         while values.peek().is_some() {
             let records = values.by_ref().take(BATCH_RECORDS).collect();
