@@ -107,12 +107,20 @@ const SAFEGUARDS: [(&str, &[Edit]); 10] = [
         }],
     ),
     (
-        "the check of the run's own epoch marker",
-        &[Edit {
-            file: "crates/checkpoint-store/src/fence.rs",
-            old: "None => Err(StoreError::gone(storage.location(), epoch)),",
-            new: "None => Ok(()),",
-        }],
+        // Either of the two stops a run whose folder was moved.
+        "the checks that the checkpoint folder is still there",
+        &[
+            Edit {
+                file: "crates/checkpoint-store/src/fence.rs",
+                old: "None => Err(StoreError::gone(storage.location(), epoch)),",
+                new: "None => Ok(()),",
+            },
+            Edit {
+                file: "crates/storage/src/filesystem/folder.rs",
+                old: "self.has_seen_root.store(true, Ordering::SeqCst);",
+                new: "",
+            },
+        ],
     ),
 ];
 
