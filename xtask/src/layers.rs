@@ -12,7 +12,7 @@ use crate::cargo::{self, cargo};
 
 /// The packages of each layer, lowest first, without their `holdpoint-` prefix.
 const LAYERS: &[&[&str]] = &[
-    &["core", "mailbox-batching", "codec", "kafka-client", "disk-rows"],
+    &["core", "mailbox-batching", "codec", "kafka-client"],
     &[
         "storage",
         "shared-state-registry",
@@ -20,10 +20,11 @@ const LAYERS: &[&[&str]] = &[
         "operator-async-snapshot",
         "async-state",
         "slots",
+        "calendar",
     ],
     &["checkpoint-store", "state-files", "formats"],
-    &["keyed-state", "coordinator", "inspect", "columns"],
-    &["driver", "mesh", "exchange", "records", "parquet"],
+    &["state-store", "coordinator", "inspect", "columns"],
+    &["keyed-state", "driver", "mesh", "exchange", "records", "parquet"],
     &["watermarks", "lake"],
     &["worker"],
     &["streams", "supervisor"],

@@ -49,7 +49,7 @@ fn whole_workspace() -> Vec<Command> {
 }
 
 /// `HOLDPOINT_TEST_MINIO_PROGRAM`, or else conda-forge's MinIO, installed on first use.
-fn minio_program() -> Result<PathBuf> {
+pub(crate) fn minio_program() -> Result<PathBuf> {
     if let Some(program) = env::var_os("HOLDPOINT_TEST_MINIO_PROGRAM") {
         return Ok(program.into());
     }

@@ -32,15 +32,23 @@ impl Tool {
     pub(crate) fn run(&self, arguments: &[String]) -> Result<ExitCode> {
         let mut build = cargo(&format!("build --package xtask-{}", self.name));
         build.args(self.beside.iter().flat_map(|package| ["--package", package]));
-        // Only the workload `kafka` is worth compiling librdkafka for. No name means all workloads.
-        let mut names =
-            arguments.iter().filter(|word| word.starts_with(char::is_alphabetic)).peekable();
-        if self.name == "bench" && (names.peek().is_none() || names.any(|name| name == "kafka")) {
+        // No name means all workloads.
+        let names =
+            Vec::from_iter(arguments.iter().filter(|word| word.starts_with(char::is_alphabetic)));
+        let benches = |workload| {
+            self.name == "bench" && (names.is_empty() || names.iter().any(|name| *name == workload))
+        };
+        // Only this one is worth compiling librdkafka for.
+        if benches("kafka") {
             build.args(["--features", "holdpoint-cli/kafka"]);
         }
         cargo::run(build.args(self.release.then_some("--release")))?;
         let profile = if self.release { "release" } else { "debug" };
-        let status = cargo::status(self.binary(profile)?.args(arguments).current_dir("."))?;
+        let mut tool = self.binary(profile)?;
+        if benches("restore") {
+            tool.env("HOLDPOINT_TEST_MINIO_PROGRAM", crate::services::minio_program()?);
+        }
+        let status = cargo::status(tool.args(arguments).current_dir("."))?;
         let code = status.code().and_then(|code| u8::try_from(code).ok());
         Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
     }

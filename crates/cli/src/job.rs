@@ -123,6 +123,10 @@ enum State {
 }
 
 impl JobOptions {
+    pub(crate) fn has_disk_state(&self) -> bool {
+        self.state == State::Disk
+    }
+
     /// The folders that the user named for the job's own files.
     pub(crate) fn folders(&self) -> impl Iterator<Item = &Path> {
         self.checkpoints
@@ -155,7 +159,7 @@ impl JobOptions {
         if let Some(workers) = self.workers {
             builder = builder.workers(workers.get());
         }
-        if self.state == State::Disk {
+        if self.has_disk_state() {
             let folder = self.state_dir.as_deref().unwrap_or(state_dir);
             let cache_bytes = self.state_cache_bytes.map(NonZeroUsize::get);
             let disk =

@@ -2,6 +2,7 @@
 //! a user's program can do too.
 
 mod aggregate;
+mod allocator;
 mod duration;
 mod failure;
 mod job;
@@ -15,9 +16,6 @@ mod tools;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXAMPLES: &str = "\
 Examples:

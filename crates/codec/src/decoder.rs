@@ -37,7 +37,8 @@ pub(crate) enum Token<'a> {
 pub struct Decoder<'a> {
     /// What is left.
     pub input: Input<'a>,
-    pub(crate) dictionary: &'a Dictionary,
+    /// The names in it.
+    pub dictionary: &'a Dictionary,
     depth: u32,
     /// For each value that the type had no place for, how many bytes were left at its start.
     pub(crate) skipped: Vec<usize>,

@@ -11,7 +11,7 @@ type Done = Result<(), CodecError>;
 const ALLOCATION_BYTES: usize = 24;
 
 #[inline]
-fn put_struct_head(out: &mut Vec<u8>, shape: usize) {
+pub(crate) fn put_struct_head(out: &mut Vec<u8>, shape: usize) {
     if shape < tag::SHORT_STRUCTS {
         out.push(tag::SHORT_STRUCT + shape as u8);
     } else {

@@ -41,6 +41,11 @@ impl CodecError {
     }
 
     #[cold]
+    pub(crate) fn unknown_shape(shape: u64) -> Self {
+        Self::new(format_args!("shape {shape} is not in the dictionary"))
+    }
+
+    #[cold]
     fn long_name() -> Self {
         Self::new(format_args!("a field's or variant's name has more than {MAX_NAME_BYTES} bytes"))
     }

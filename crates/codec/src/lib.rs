@@ -33,6 +33,7 @@ mod standalone;
 pub mod tag;
 mod unread;
 mod value;
+mod verbatim;
 
 pub use decoder::Decoder;
 pub use encoder::Encoder;
@@ -44,3 +45,4 @@ pub use span::{Span, WorkerRange};
 pub use standalone::{decode, encode};
 pub use unread::UnreadFields;
 pub use value::Value;
+pub use verbatim::{EncodedKey, Renumbering};

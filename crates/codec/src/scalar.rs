@@ -51,6 +51,12 @@ impl<'a> Input<'a> {
         self.0.is_empty()
     }
 
+    /// The bytes that are left.
+    #[inline]
+    pub fn rest(&self) -> &'a [u8] {
+        self.0
+    }
+
     /// Takes the next byte if it is `tag`.
     #[inline]
     pub fn eat(&mut self, tag: u8) -> bool {

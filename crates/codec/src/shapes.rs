@@ -35,11 +35,36 @@ impl Dictionary {
         &self.encoded
     }
 
+    /// Whether the shapes that both have bear the same numbers in both.
+    #[inline]
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let common = self.encoded.len().min(other.encoded.len());
+        std::ptr::eq(self, other) || self.encoded[..common] == other.encoded[..common]
+    }
+
+    /// Adds the shapes of `other` that it lacks, and returns the numbers that they all have here.
+    pub(crate) fn add_all(&mut self, other: &Self) -> Vec<usize> {
+        let shapes = |it: &Self| -> Vec<Vec<Arc<str>>> {
+            it.spans.iter().map(|&(start, end)| it.names[start..end].to_vec()).collect()
+        };
+        let mut numbers: BTreeMap<_, _> = shapes(self).into_iter().zip(0..).collect();
+        let number = |names| *numbers.entry(names).or_insert_with_key(|names| self.push(names));
+        shapes(other).into_iter().map(number).collect()
+    }
+
+    fn push(&mut self, names: &[Arc<str>]) -> usize {
+        self.spans.push((self.names.len(), self.names.len() + names.len()));
+        put_unsigned(&mut self.encoded, names.len() as u64);
+        names.iter().for_each(|name| put_text(&mut self.encoded, name));
+        self.names.extend_from_slice(names);
+        self.spans.len() - 1
+    }
+
     #[inline]
     pub(crate) fn shape(&self, shape: u64) -> Result<&[Arc<str>], CodecError> {
         match usize::try_from(shape).ok().and_then(|shape| self.spans.get(shape)) {
             Some(&(start, end)) => Ok(&self.names[start..end]),
-            None => Err(CodecError::new(format_args!("shape {shape} is not in the dictionary"))),
+            None => Err(CodecError::unknown_shape(shape)),
         }
     }
 }
@@ -49,7 +74,7 @@ const GUESSES: usize = 64;
 /// The writer's side of a [`Dictionary`]. It only grows, so a later one reads all earlier bytes.
 #[derive(Debug)]
 pub struct Shapes {
-    dictionary: Dictionary,
+    dictionary: Arc<Dictionary>,
     /// The dictionary's names, as the addresses that serde passes.
     names: Vec<&'static str>,
     numbers: BTreeMap<Vec<&'static str>, usize>,
@@ -60,7 +85,7 @@ pub struct Shapes {
 impl Default for Shapes {
     fn default() -> Self {
         Self {
-            dictionary: Dictionary::default(),
+            dictionary: Arc::default(),
             names: Vec::new(),
             numbers: BTreeMap::new(),
             guesses: [u32::MAX; GUESSES],
@@ -75,7 +100,7 @@ fn guess_index(name: &'static str) -> usize {
 
 impl Shapes {
     /// What a reader needs for all that was written so far.
-    pub fn dictionary(&self) -> &Dictionary {
+    pub fn dictionary(&self) -> &Arc<Dictionary> {
         &self.dictionary
     }
 
@@ -118,14 +143,8 @@ impl Shapes {
     }
 
     fn add(&mut self, fields: &[&'static str]) -> usize {
-        let Dictionary { names, spans, encoded } = &mut self.dictionary;
-        let shape = spans.len();
-        spans.push((names.len(), names.len() + fields.len()));
-        put_unsigned(encoded, fields.len() as u64);
-        for &field in fields {
-            put_text(encoded, field);
-            names.push(field.into());
-        }
+        let names: Vec<_> = fields.iter().map(|&field| field.into()).collect();
+        let shape = Arc::make_mut(&mut self.dictionary).push(&names);
         self.names.extend_from_slice(fields);
         self.numbers.insert(fields.to_vec(), shape);
         shape

@@ -32,6 +32,7 @@ pub const VARIANT: u8 = 0xA1;
 pub const REMOVED: u8 = 0xA8;
 pub const EXPIRES: u8 = 0xA9;
 pub const PATCH: u8 = 0xAA;
+pub const LENGTH: u8 = 0xAB;
 
 /// `SHORT_TEXT + n`, then `n` bytes, for `n` below `SHORT_TEXTS`.
 pub const SHORT_TEXT: u8 = 0xB0;

@@ -95,6 +95,11 @@ pub struct StatePart {
 }
 
 impl StatePart {
+    /// A worker adds an empty section of this name while it is still checking the files that it
+    /// restored. The section is not stored.
+    #[doc(hidden)]
+    pub const UNCHECKED: &str = "unchecked";
+
     /// An empty part.
     pub fn new(step: impl Into<String>, worker: u32) -> Self {
         Self {

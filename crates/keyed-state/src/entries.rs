@@ -1,11 +1,10 @@
 use std::sync::Arc;
 
 use holdpoint_core::StatePart;
-use holdpoint_state_files::{EntryReader, SavedEntry};
+use holdpoint_state_files::{EntryReader, SavedEntry, Sizes};
 use holdpoint_storage::Storage;
 
 use crate::error::Result;
-use crate::upload::FILE_SIZES;
 
 /// Reads the entries of one worker's part without the job's code, in bounded memory.
 ///
@@ -18,7 +17,7 @@ pub struct SavedEntries {
 impl SavedEntries {
     /// Prepares to read `part`, which has the kind `keyed`. Nothing is read yet.
     pub fn new(storage: Arc<dyn Storage>, part: &StatePart) -> Self {
-        Self { reader: EntryReader::new(storage, part, FILE_SIZES) }
+        Self { reader: EntryReader::new(storage, part, Sizes::REAL) }
     }
 
     /// The next entry, if there is one.

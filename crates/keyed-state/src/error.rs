@@ -78,6 +78,14 @@ impl StateError {
     }
 }
 
+/// Not `From`, which would put an internal type in the API.
+pub(crate) fn from_files(error: holdpoint_state_files::Error) -> StateError {
+    match error {
+        holdpoint_state_files::Error::Storage(error) => StateError::Storage(error),
+        holdpoint_state_files::Error::Disk { folder, cause } => StateError::Disk { folder, cause },
+    }
+}
+
 pub(crate) type Result<T, E = StateError> = std::result::Result<T, E>;
 
 /// Names one state in errors.
@@ -95,6 +103,12 @@ impl StateName {
             state: self.state.to_string(),
             cause: cause.to_string(),
         }
+    }
+
+    #[cold]
+    pub(crate) fn damaged(&self, cause: impl Display) -> StateError {
+        let name = format!("the saved state `{}` of step `{}`", self.state, self.step);
+        StorageError::damaged(name, cause).into()
     }
 
     #[cold]

@@ -1,12 +1,12 @@
 //! Values, lists, maps and timers by key, with checkpoints that cost what changed.
 //!
 //! A [`KeyedState`] holds one step's state on one worker, in memory or, with the feature `disk`, in
-//! a cache over a local disk. A barrier copies nothing: the worker captures the changes in short
+//! a cache over files. A barrier copies nothing: the worker captures the changes in short
 //! slices between records, and an [`Upload`] writes them out elsewhere. A checkpoint restores on
 //! any number of workers and either back end, and [`SavedEntries`] reads it without its types.
 //!
-//! Invariant: this crate knows no engine. It reads no clock, deletes nothing from storage, and in
-//! memory starts no thread, so the same calls always give the same files.
+//! Invariant: this crate knows no engine. It reads no clock, deletes nothing from storage, and
+//! starts no thread, so the same calls always give the same files.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -36,14 +36,14 @@
 
 mod backend;
 mod barriers;
+mod budget;
 mod cells;
 mod checkpoint;
-mod disk;
 mod entries;
 mod error;
 mod kinds;
 mod load;
-#[cfg(test)]
+#[cfg(all(test, feature = "disk"))]
 mod model;
 mod restore;
 mod spec;
@@ -51,15 +51,18 @@ mod state;
 mod table;
 mod timer_queue;
 mod upload;
-mod upload_queue;
 
 pub use backend::Backend;
 #[cfg(feature = "disk")]
 pub use backend::DiskOptions;
+#[doc(hidden)]
+pub use backend::Host;
 pub use entries::SavedEntries;
 pub use error::StateError;
 #[doc(inline)]
 pub use holdpoint_codec::{CodecError, Value, decode, encode, key_hash, owner};
+#[doc(hidden)]
+pub use holdpoint_state_files::Sizes;
 #[doc(inline)]
 pub use holdpoint_state_files::{SavedEntry, StateKind};
 pub use kinds::{ListState, MapState, Timer, ValueState};

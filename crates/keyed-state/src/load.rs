@@ -1,21 +1,24 @@
-//! Reads from the disk back end that run off the worker's thread.
+//! Reads of state that is not in memory, which run off the worker's thread.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use crate::disk::Disk;
+use holdpoint_state_store::Store;
+
 use crate::error::{Result, StateError};
 use crate::spec::Key;
 use crate::state::KeyedState;
-use crate::table::RowRequest;
+use crate::table::{Answers, Wanted};
+
+/// A load stops at this much. The keys that it leaves out are read when they are used.
+const MOST_BYTES: usize = 2 << 20;
 
 /// A batch of reads, from [`KeyedState::load`], that can run on any thread.
 #[derive(Debug)]
 #[must_use = "nothing is read until the load runs"]
 pub struct Load<K> {
-    disk: Option<Arc<Disk>>,
+    store: Store,
     /// Each with the index of its table.
-    requests: Vec<(usize, RowRequest)>,
+    wanted: Vec<(usize, Wanted)>,
     key: PhantomData<fn() -> K>,
 }
 
@@ -23,16 +26,40 @@ pub struct Load<K> {
 #[derive(Debug)]
 #[must_use = "nothing is cached until it is installed"]
 pub struct Loaded<K> {
-    load: Load<K>,
-    rows: Result<Vec<Option<Vec<u8>>>>,
+    store: Store,
+    answers: Result<Vec<(usize, Answers)>>,
+    key: PhantomData<fn() -> K>,
 }
 
 impl<K> Load<K> {
     /// Reads the batch, blocking on the disk. An error comes out when the result is installed.
-    pub fn run(mut self) -> Loaded<K> {
-        self.requests.sort_unstable_by(|a, b| a.1.key.cmp(&b.1.key));
-        let read = |disk: &Disk| self.requests.iter().map(|(_, row)| disk.get(&row.key)).collect();
-        Loaded { rows: self.disk.as_deref().map_or(Ok(Vec::new()), read), load: self }
+    pub fn run(self) -> Loaded<K> {
+        pollster::block_on(self.read())
+    }
+
+    /// As [`run`](Self::run). It blocks only on this machine's files.
+    #[doc(hidden)]
+    pub async fn read(self) -> Loaded<K> {
+        let answers = async {
+            let (mut all, most_bytes) = (Vec::new(), MOST_BYTES / self.wanted.len().max(1));
+            for (table, wanted) in self.wanted {
+                all.push((table, wanted.read(&self.store, most_bytes).await?));
+            }
+            Ok(all)
+        };
+        Loaded { answers: answers.await, store: self.store, key: PhantomData }
+    }
+
+    /// Whether it may go to a bucket.
+    #[doc(hidden)]
+    pub fn is_remote(&self) -> bool {
+        self.wanted.iter().any(|(_, wanted)| self.store.is_remote(wanted.tree))
+    }
+
+    /// How many keys it asks for, in the state that lacks the most.
+    #[doc(hidden)]
+    pub fn keys(&self) -> usize {
+        self.wanted.iter().map(|(_, wanted)| wanted.keys).max().unwrap_or(0)
     }
 }
 
@@ -40,7 +67,13 @@ impl<K: Key> KeyedState<K> {
     /// Whether using this key surely needs no disk. It is only a hint: any access works regardless.
     #[inline]
     pub fn is_resident(&self, hash: u64, key: &K) -> bool {
-        self.context.disk.is_none() || self.tables.iter().all(|table| table.is_resident(hash, key))
+        self.tables.iter().all(|table| table.is_resident(hash, key))
+    }
+
+    /// Whether all keys are [resident](Self::is_resident).
+    #[doc(hidden)]
+    pub fn is_complete(&self) -> bool {
+        self.tables.iter().all(|table| table.is_complete())
     }
 
     /// Prepares to read whatever these keys have on the disk, in every state.
@@ -48,34 +81,34 @@ impl<K: Key> KeyedState<K> {
     /// # Errors
     /// Those of an access.
     pub fn load(&mut self, keys: impl IntoIterator<Item = (u64, K)>) -> Result<Load<K>> {
-        let mut requests = Vec::new();
-        for (hash, key) in keys {
-            for (index, table) in self.tables.iter_mut().enumerate() {
-                requests.extend(table.request_row(hash, &key)?.map(|request| (index, request)));
-            }
+        let keys = Vec::from_iter(keys);
+        self.load_borrowed(&Vec::from_iter(keys.iter().map(|(hash, key)| (*hash, key))))
+    }
+
+    #[doc(hidden)]
+    pub fn load_borrowed(&mut self, keys: &[(u64, &K)]) -> Result<Load<K>> {
+        let mut wanted = Vec::new();
+        for (index, table) in self.tables.iter_mut().enumerate() {
+            wanted.extend(table.want(keys)?.map(|keys| (index, keys)));
         }
-        Ok(Load { disk: self.context.disk.clone(), requests, key: PhantomData })
+        Ok(Load { store: self.context.store.clone(), wanted, key: PhantomData })
     }
 
     /// Puts what was read into the cache, except what has changed since.
     ///
-    /// A key that has nothing on the disk does not become resident, so do not wait for that.
+    /// A key may have left the cache again by the time that it is used, so do not wait for it to be
+    /// resident.
     ///
     /// # Errors
     /// Those of an access, the load's own included.
-    pub fn install(&mut self, Loaded { load, rows }: Loaded<K>) -> Result<()> {
-        if load.disk.as_ref().map(Arc::as_ptr) != self.context.disk.as_ref().map(Arc::as_ptr) {
+    pub fn install(&mut self, Loaded { store, answers, .. }: Loaded<K>) -> Result<()> {
+        if !store.is(&self.context.store) {
             return Err(StateError::invalid(
                 &self.context.step,
                 "it was given another state's load",
             ));
         }
-        for ((table, request), row) in load.requests.iter().zip(rows?) {
-            if let Some(row) = row {
-                self.evict(usize::MAX)?;
-                self.tables[*table].install_row(request, &row)?;
-            }
-        }
-        Ok(())
+        answers?.iter().try_for_each(|(table, answers)| self.tables[*table].install(answers))?;
+        self.evict()
     }
 }

@@ -3,7 +3,7 @@ use std::fmt;
 use std::time::Duration;
 
 use holdpoint_codec::{CodecError, Decoder};
-use holdpoint_state_files::{StateKind, StateSection};
+use holdpoint_state_files::{SavedState, StateKind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -111,7 +111,7 @@ pub(crate) struct Declaration<V> {
 
 impl<V> Declaration<V> {
     /// The error says why `saved` does not fit.
-    pub(crate) fn accepts(&self, saved: &StateSection) -> Result<(), String> {
+    pub(crate) fn accepts(&self, saved: SavedState<'_>) -> Result<(), String> {
         let (kind, version) = (saved.kind, saved.version);
         if kind != self.kind {
             return Err(format!("it was saved as {kind} state, not as {} state", self.kind));

@@ -1,21 +1,22 @@
 use std::fmt;
-use std::sync::Arc;
+use std::task::Waker;
 
 use holdpoint_codec::{Span, WorkerRange};
 use holdpoint_core::Timestamp;
 use holdpoint_state_files::StateKind;
+use holdpoint_state_store::Store;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Host};
 use crate::barriers::Barriers;
-use crate::cells::{Cell, TimersCell};
+use crate::cells::TimersCell;
 use crate::error::{Result, StateError};
 use crate::spec::{Key, StateSpec};
-use crate::table::{DynTable, Table, TableContext};
+use crate::table::{DynTable, Kind, Table, TableContext};
 use crate::timer_queue::{TimeDomain, TimerQueue};
 
 const MAX_STATES: usize = 4096;
-/// One access evicts at most this many entries, which is far more than it adds.
-const EVICTIONS_PER_ACCESS: usize = 64;
+/// One access evicts from at most this many shards, which frees far more than it adds.
+const EVICTIONS_AT_ONCE: usize = 4;
 
 /// The state of one step on one worker: values, lists, maps and timers, by key.
 ///
@@ -25,6 +26,7 @@ const EVICTIONS_PER_ACCESS: usize = 64;
 /// # Errors of an access
 /// - [`StateError::Unsavable`]: a key or value failed to serialize, or to read back from the disk.
 /// - [`StateError::Disk`]: the disk back end's folder is full or failing.
+/// - [`StateError::Storage`]: a checkpoint's file that is still in use is missing or damaged.
 /// - [`StateError::Invalid`]: another worker owns the key, or the handle is of another state.
 ///
 /// After any of them, drop the state and restore it from a checkpoint.
@@ -35,6 +37,7 @@ pub struct KeyedState<K> {
     pub(crate) context: TableContext,
     pub(crate) now: Timestamp,
     pub(crate) barriers: Barriers,
+    pub(crate) waker: Waker,
     pub(crate) may_drop_state: bool,
     pub(crate) is_strict: bool,
 }
@@ -52,27 +55,28 @@ impl<K: Key> KeyedState<K> {
     /// [`StateError::Invalid`] unless `worker` is below `workers`. [`StateError::Disk`] if the back
     /// end's folder cannot be used.
     pub fn new(step: &str, worker: u32, workers: u32, backend: &Backend) -> Result<Self> {
+        Self::hosted(step, WorkerRange { worker, workers }, backend, Host::default())
+    }
+
+    #[doc(hidden)]
+    pub fn hosted(step: &str, range: WorkerRange, backend: &Backend, host: Host) -> Result<Self> {
+        let (WorkerRange { worker, workers }, program) = (range, host.program);
         if worker >= workers {
             return Err(StateError::invalid(
                 step,
                 format_args!("there is no worker {worker} among {workers}"),
             ));
         }
-        Self::with_context(TableContext {
-            step: step.into(),
-            range: WorkerRange { worker, workers },
-            disk: backend.open()?.map(Arc::new),
-        })
-    }
-
-    pub(crate) fn with_context(context: TableContext) -> Result<Self> {
+        let (settings, budget) = backend.open(host)?;
+        let context =
+            TableContext { step: step.into(), range, store: Store::new(settings), budget, program };
         let mut state = Self {
             tables: Vec::new(),
-            timers: TimeDomain::ALL
-                .map(|domain| TimerQueue::new(&context.step, domain, context.disk.as_ref())),
-            context,
+            timers: TimeDomain::ALL.map(|domain| TimerQueue::new(&context, domain)),
             now: Timestamp::default(),
-            barriers: Barriers::new(),
+            barriers: Barriers::new(context.clone()),
+            context,
+            waker: Waker::noop().clone(),
             may_drop_state: false,
             is_strict: false,
         };
@@ -82,7 +86,7 @@ impl<K: Key> KeyedState<K> {
         Ok(state)
     }
 
-    pub(crate) fn declare<C: Cell>(
+    pub(crate) fn declare<C: Kind<K>>(
         &mut self,
         kind: StateKind,
         spec: StateSpec<C::Item>,
@@ -107,26 +111,23 @@ impl<K: Key> KeyedState<K> {
             ));
         }
         let generation = self.barriers.generation;
-        self.tables.push(DynTable::new(Table::<K, C>::new(
-            &self.context,
-            index as u16,
-            generation,
-            kind,
-            spec,
-        )));
+        self.tables.push(DynTable::new(Table::<K, C>::new(&self.context, generation, kind, spec)));
         Ok(index)
     }
 
     #[inline]
-    pub(crate) fn peek_table<C: Cell>(&self, index: usize) -> Option<&Table<K, C>> {
+    pub(crate) fn peek_table<C: Kind<K>>(&self, index: usize) -> Option<&Table<K, C>> {
         self.tables.get(index)?.typed()
     }
 
     /// Every access starts here.
     #[inline(always)]
-    pub(crate) fn table<C: Cell>(&mut self, index: usize) -> Result<(&mut Table<K, C>, Timestamp)> {
+    pub(crate) fn table<C: Kind<K>>(
+        &mut self,
+        index: usize,
+    ) -> Result<(&mut Table<K, C>, Timestamp)> {
         if self.is_over_budget() {
-            self.evict(EVICTIONS_PER_ACCESS)?;
+            self.evict()?;
         }
         match self.tables.get_mut(index).and_then(DynTable::typed_mut) {
             Some(table) => Ok((table, self.now)),
@@ -136,13 +137,13 @@ impl<K: Key> KeyedState<K> {
 
     #[inline]
     fn is_over_budget(&self) -> bool {
-        self.context.disk.as_ref().is_some_and(|disk| disk.is_over_budget())
+        self.context.budget.as_ref().is_some_and(|budget| budget.is_exceeded())
     }
 
-    /// Evicts from the largest table until the cache is within its size, at most `limit` times.
+    /// Evicts from the largest table until the cache is within its size, or for a short while.
     #[inline(never)]
-    pub(crate) fn evict(&mut self, limit: usize) -> Result<()> {
-        for _ in 0..limit {
+    pub(crate) fn evict(&mut self) -> Result<()> {
+        for _ in 0..EVICTIONS_AT_ONCE {
             if !self.is_over_budget() {
                 break;
             }
@@ -172,6 +173,8 @@ impl<K: Key> KeyedState<K> {
     }
 
     /// How many entries there are. A key counts once for each state and kind of timer that has it.
+    ///
+    /// On the disk back end it is an estimate once a job has changed its number of workers.
     pub fn entries(&self) -> u64 {
         self.tables.iter().map(|table| table.keys()).sum()
     }
@@ -189,12 +192,12 @@ impl<K: Key> KeyedState<K> {
         if span.is_empty() {
             return Ok(false);
         }
-        let tables = &self.tables[TimeDomain::ALL.len()..];
-        for table in tables {
-            span.end = span.end.min(table.end_of_slice(span.start)?);
+        let tables = &mut self.tables[TimeDomain::ALL.len()..];
+        for table in tables.iter_mut() {
+            span.end = table.read_slice(span)?;
         }
         let mut keys = Vec::new();
-        tables.iter().try_for_each(|table| table.collect_keys(span, self.now, &mut keys))?;
+        tables.iter().for_each(|table| table.collect_keys(span, self.now, &mut keys));
         keys.sort_unstable_by_key(|&(hash, _)| hash);
         let first = out.len();
         for (hash, key) in keys {

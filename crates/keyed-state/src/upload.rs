@@ -1,16 +1,11 @@
-use std::future::poll_fn;
 use std::sync::Arc;
 
-use futures::lock::Mutex;
 use holdpoint_codec::WorkerRange;
 use holdpoint_core::{CheckpointId, StatePart};
-use holdpoint_state_files::{FileChain, Folded, Sizes};
-use holdpoint_storage::{FileNames, Storage, StorageError};
+use holdpoint_state_store::UploadError;
+use holdpoint_storage::{FileNames, Storage};
 
-use crate::error::{Result, StateError};
-use crate::upload_queue::{Captured, UploadQueue};
-
-pub(crate) const FILE_SIZES: Sizes = if cfg!(test) { Sizes::TINY } else { Sizes::REAL };
+use crate::error::{Result, StateError, from_files};
 
 /// Saves the state at one barrier. It shares no table with the worker, and runs on any executor.
 ///
@@ -22,79 +17,36 @@ pub(crate) const FILE_SIZES: Sizes = if cfg!(test) { Sizes::TINY } else { Sizes:
 #[must_use = "nothing is saved until the upload runs"]
 pub struct Upload {
     id: CheckpointId,
-    sequence: u64,
     step: Arc<str>,
     range: WorkerRange,
-    queue: Arc<UploadQueue>,
-    chain: Arc<Mutex<FileChain>>,
+    upload: holdpoint_state_store::Upload,
 }
 
 impl Upload {
     pub(crate) fn new(
         id: CheckpointId,
-        sequence: u64,
         step: Arc<str>,
         range: WorkerRange,
-        queue: Arc<UploadQueue>,
-        chain: Arc<Mutex<FileChain>>,
+        upload: holdpoint_state_store::Upload,
     ) -> Self {
-        queue.register(sequence);
-        Self { id, sequence, step, range, queue, chain }
+        Self { id, step, range, upload }
     }
 
-    /// Writes what [`work`](crate::KeyedState::work) captures, as it comes, and describes the
-    /// result. The part has the kind `keyed` and one section of that name, and its files are shared.
+    /// Writes what [`work`](crate::KeyedState::work) captures, merges older files as is due, and
+    /// describes the result. The part has the kind `keyed` and one section of that name, and its files
+    /// are shared.
     ///
     /// # Errors
-    /// [`StateError::Storage`] if a write fails. [`StateError::Invalid`] if the state was dropped
-    /// before it had captured the barrier.
+    /// [`StateError::Storage`] if a write or a read fails. [`StateError::Disk`] if the disk back end's
+    /// folder does. [`StateError::Invalid`] if the state was dropped before it had captured the barrier.
     pub async fn run(self, storage: Arc<dyn Storage>, names: FileNames) -> Result<StatePart> {
-        poll_fn(|context| self.queue.poll_turn(self.sequence, context)).await;
-        let mut chain = self.chain.lock().await;
-        let states = loop {
-            if chain.has_full_file() {
-                chain.write(&*storage, names.next(self.id), Folded::default()).await?;
-            }
-            match poll_fn(|context| self.queue.poll_next(self.sequence, context)).await {
-                Some(Captured::Block(block)) => chain.add(block),
-                Some(Captured::End(sequence, states)) => {
-                    chain.end_barrier(sequence, &states);
-                    if sequence == self.sequence {
-                        break states;
-                    }
-                }
-                None => {
-                    return Err(StateError::invalid(
-                        &self.step,
-                        "it was dropped during a checkpoint",
-                    ));
-                }
-            }
-        };
-        if chain.unwritten_bytes() > 0 {
-            let folded = match chain.read_foldable(&*storage).await {
-                Ok(folded) => folded,
-                Err(error) if error.is_retriable() => Folded::default(),
-                Err(error) => {
-                    // This checkpoint could not be restored. The worker still has everything.
-                    self.queue.ask_for_rewrite();
-                    return Err(StorageError::unavailable(
-                        error.file(),
-                        format_args!("{error}; the next checkpoint replaces it"),
-                    )
-                    .into());
-                }
-            };
-            chain.write(&*storage, names.next(self.id), folded).await?;
-        }
         let mut part = StatePart::new(&*self.step, self.range.worker);
-        chain.describe(&mut part, self.range.span(), self.sequence, states);
-        Ok(part)
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        self.queue.unregister(self.sequence);
+        match self.upload.run((storage, names), self.id, &mut part, self.range.span()).await {
+            Ok(()) => Ok(part),
+            Err(UploadError::Files(error)) => Err(from_files(error)),
+            Err(UploadError::Closed) => {
+                Err(StateError::invalid(&self.step, "it was dropped during a checkpoint"))
+            }
+        }
     }
 }

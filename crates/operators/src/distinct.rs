@@ -52,7 +52,7 @@ impl<K: Key, T: 'static> KeyedOperator<K, T> for FirstWithin {
         if time < scope.watermark() {
             out.count_late();
             out.emit(Either::Right((scope.key().clone(), record)));
-        } else if self.passed.range(scope, near)?.next().is_none() {
+        } else if self.passed.first_in(scope, near)?.is_none() {
             self.passed.insert(scope, time, ())?;
             out.set_timer(Timer::EventTime(time + self.span));
             out.emit(Either::Left(record));

@@ -20,9 +20,13 @@
 //! ```
 
 mod bits;
+mod elsewhere;
+mod log;
 mod shard;
 mod slots;
 
 pub use bits::Bits;
+pub use elsewhere::Elsewhere;
+pub use log::{Log, Logged};
 pub use shard::{Entry, Extra, Pending, Shard, flag};
 pub use slots::{Place, Slots};

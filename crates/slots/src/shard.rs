@@ -5,6 +5,8 @@ use std::num::NonZeroU64;
 use holdpoint_codec::{Span, mix};
 
 use crate::bits::Bits;
+use crate::elsewhere::Elsewhere;
+use crate::log::Log;
 
 /// The low byte of an entry's hash gives way to these.
 pub mod flag {
@@ -14,10 +16,6 @@ pub mod flag {
     pub const CAPTURED: u64 = 2;
     /// It was used since eviction last considered it.
     pub const USED: u64 = 4;
-    /// The disk has a copy.
-    pub const ON_DISK: u64 = 8;
-    /// It was written since it came from the disk.
-    pub const WRITTEN: u64 = 16;
 }
 
 /// A key and what a state holds for it.
@@ -33,13 +31,6 @@ pub struct Entry<K, C> {
 impl<K, C> Entry<K, C> {
     /// Whether an entry can be larger than its slot.
     pub const OWNS_HEAP: bool = needs_drop::<K>() || needs_drop::<C>();
-
-    /// The memory that an entry is taken to use. Shards are a quarter to three quarters full.
-    #[inline]
-    pub fn cached_bytes(extra: Extra) -> usize {
-        let extra_bytes = if Self::OWNS_HEAP { size_of::<Extra>() } else { 0 };
-        2 * (size_of::<Option<Self>>() + extra_bytes) + extra.heap_bytes
-    }
 
     /// An entry with these [flags](flag).
     #[inline]
@@ -92,10 +83,8 @@ pub struct Pending {
     pub generation: u64,
     /// The entries that have yet to be encoded. Each is still as it was at the barrier.
     pub slots: Bits,
-    /// The records so far, in order.
-    pub records: Vec<u8>,
-    /// Whether the sweep has begun on the shard.
-    pub is_begun: bool,
+    /// The records so far.
+    pub records: Log,
 }
 
 /// A hash table with linear probing, small enough to be rebuilt in one go.
@@ -125,10 +114,16 @@ pub struct Shard<K, C> {
     pub(crate) depth: u32,
     /// One for each slot, or none at all.
     pub extras: Box<[Extra]>,
-    /// The records of entries that were removed or evicted in `generation`.
-    pub log: Vec<u8>,
+    /// The sum of the extras' heap memory.
+    pub heap_bytes: usize,
+    /// What its table has last counted of its [memory](Self::memory_bytes).
+    pub counted_bytes: usize,
+    /// The records of entries that were removed in `generation`.
+    pub log: Log,
     /// Oldest first.
     pub pending: Vec<Pending>,
+    /// What it knows of its keys that are not here.
+    pub elsewhere: Elsewhere<K>,
 }
 
 /// Where a shard lies among a table's.
@@ -162,14 +157,26 @@ impl<K: Eq, C> Shard<K, C> {
             first_offset,
             depth,
             extras: vec![Extra::NONE; if extras { slots } else { 0 }].into(),
-            log: Vec::new(),
+            heap_bytes: 0,
+            counted_bytes: 0,
+            log: Log::default(),
             pending: Vec::new(),
+            elsewhere: Elsewhere::default(),
         }
     }
 
     /// Whether it must grow before the next entry.
     pub fn is_full(&self) -> bool {
         self.len * 4 >= self.slots.len() * 3
+    }
+
+    /// About how much memory would be freed if it had no entries and no records.
+    pub fn memory_bytes(&self) -> usize {
+        let slots = if self.len == 0 { 0 } else { size_of_val(&*self.slots) };
+        let extras = if self.len == 0 { 0 } else { size_of_val(&*self.extras) };
+        let logs = self.pending.iter().map(|pending| &pending.records).chain([&self.log]);
+        let logs: usize = logs.map(Log::memory_bytes).sum();
+        slots + extras + self.heap_bytes + logs + self.elsewhere.memory_bytes()
     }
 
     pub(crate) fn is_sparse(&self) -> bool {
@@ -258,6 +265,7 @@ impl<K: Eq, C> Shard<K, C> {
         self.len += 1;
         if let Some(place) = self.extras.get_mut(slot) {
             *place = extra;
+            self.heap_bytes += extra.heap_bytes;
         }
         self.pending.iter_mut().for_each(|pending| pending.slots.put(slot, false));
         slot
@@ -267,6 +275,7 @@ impl<K: Eq, C> Shard<K, C> {
     pub(crate) fn take(&mut self, mut gap: usize) -> Entry<K, C> {
         let taken = self.slots[gap].take().expect("the slot was found to be in use");
         self.len -= 1;
+        self.heap_bytes -= self.extra(gap).heap_bytes;
         let mut slot = self.after(gap);
         while let Some(entry) = &self.slots[slot] {
             let behind =
@@ -293,22 +302,20 @@ impl<K: Eq, C> Shard<K, C> {
             .chain(self.pending.iter_mut().map(|pending| &mut pending.slots))
     }
 
-    /// Moves every entry, with its marks, to the one of the empty `successors` that spans it. The
-    /// first gets the log and the records.
+    /// Moves every entry, mark and record to the one of the empty `successors` that spans it.
     pub(crate) fn move_into(&mut self, successors: &mut [Self]) {
-        for successor in successors.iter_mut() {
-            successor.log = std::mem::take(&mut self.log);
-            for pending in &mut self.pending {
-                let (slots, records) =
-                    (Bits::new(successor.slots.len()), std::mem::take(&mut pending.records));
-                successor.pending.push(Pending {
-                    generation: pending.generation,
-                    slots,
-                    records,
-                    is_begun: false,
-                });
-            }
+        for successor in successors.iter_mut().rev() {
+            let (start, count) = (successor.span.start, successor.slots.len());
+            let from = (start > self.span.start).then_some(start);
+            successor.log = self.log.split_off(from);
+            successor.elsewhere = self.elsewhere.split_off(from);
+            successor.pending.extend(self.pending.iter_mut().map(|pending| Pending {
+                generation: pending.generation,
+                slots: Bits::new(count),
+                records: pending.records.split_off(from),
+            }));
         }
+        successors[0].counted_bytes = self.counted_bytes;
         let first_span = successors[0].span;
         for from in 0..self.slots.len() {
             let Some(entry) = self.slots[from].take() else { continue };

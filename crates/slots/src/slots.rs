@@ -32,25 +32,29 @@ impl<K: Eq, C> Slots<K, C> {
         let (shards, directory) = Default::default();
         let mut slots =
             Self { shards, directory, depth: 0, range, len: 0, has_extras, shard_entries };
-        slots.reserve(0, generation);
+        slots.lay_out(0, generation);
         slots
     }
 
-    /// Splits shards at a few entries, so that small tests do what large tables do.
+    /// Splits shards at so many entries, if that is fewer than it would.
     #[must_use]
-    pub fn with_tiny_shards(self) -> Self {
-        Self { shard_entries: 16, ..self }
+    pub fn with_shard_entries(self, most: usize) -> Self {
+        Self { shard_entries: self.shard_entries.min(most), ..self }
     }
 
-    /// Lays empty slots out for `keys`, so that filling them rebuilds nothing.
-    pub fn reserve(&mut self, keys: usize, generation: u64) {
-        assert_eq!(self.len, 0, "only an empty table is laid out again");
+    /// How many entries a shard has before it is split.
+    pub fn shard_entries(&self) -> usize {
+        self.shard_entries
+    }
+
+    /// Drops all entries, and makes as many shards as `keys` will need. Each is small until it is
+    /// [given room](Self::make_room), so this is quick for any number.
+    pub fn lay_out(&mut self, keys: usize, generation: u64) {
         let shards = keys.div_ceil(self.shard_entries).next_power_of_two();
         self.depth = shards.ilog2().min(MAX_DEPTH).min(self.span().len().ilog2());
-        self.directory = (0..1 << self.depth).collect();
+        (self.directory, self.len) = ((0..1 << self.depth).collect(), 0);
         let shard = |&index: &u32| {
-            let first_offset = u64::from(index) << (32 - self.depth);
-            self.empty_shard(first_offset, self.depth, keys >> self.depth, generation)
+            self.empty_shard(u64::from(index) << (32 - self.depth), self.depth, 0, generation)
         };
         self.shards = self.directory.iter().map(shard).collect();
     }
@@ -142,11 +146,29 @@ impl<K: Eq, C> Slots<K, C> {
         entry
     }
 
+    /// Drops the entries of a shard, none of them pending, that are not to be kept.
+    pub fn retain(&mut self, index: usize, mut keep: impl FnMut(&mut Entry<K, C>) -> bool) {
+        let shard = &mut self.shards[index];
+        let dropped =
+            shard.slots.iter_mut().filter_map(|slot| slot.take_if(|it| !keep(it))).count();
+        shard.len -= dropped;
+        self.len -= dropped as u64;
+        if dropped > 0 {
+            self.resize(index);
+        }
+    }
+
     /// Rebuilds a shard at the size that suits its entries.
     #[cold]
     pub fn resize(&mut self, shard: usize) {
+        self.make_room(shard, 0);
+    }
+
+    /// Rebuilds a shard at the size that suits its entries, or so many if that is more.
+    pub fn make_room(&mut self, shard: usize, entries: usize) {
         let old = &self.shards[shard];
-        let mut new = [self.empty_shard(old.first_offset, old.depth, old.len, old.generation)];
+        let entries = entries.max(old.len);
+        let mut new = [self.empty_shard(old.first_offset, old.depth, entries, old.generation)];
         self.shards[shard].move_into(&mut new);
         [self.shards[shard]] = new;
     }
@@ -162,7 +184,7 @@ impl<K: Eq, C> Slots<K, C> {
         self.shards[shard].len > self.shard_entries && self.can_split(shard)
     }
 
-    /// Halves the span of a shard that holds no encoded records.
+    /// Halves the span of a shard. The upper half becomes the last shard.
     pub fn split(&mut self, shard: usize) {
         let old = &self.shards[shard];
         let (first_offset, depth) = (old.first_offset, old.depth);

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use holdpoint_codec::{WorkerRange, key_hash};
-use holdpoint_slots::Slots;
+use holdpoint_codec::{Span, WorkerRange, key_hash};
+use holdpoint_slots::{Log, Logged, Slots};
 use proptest::prelude::*;
 
 #[test]
@@ -16,7 +16,7 @@ fn entries_and_their_marks_survive_growth_splits_and_removals() {
     let steps = proptest::collection::vec((0..300_u64, 1..80_u64, 0..3), 0..30);
     proptest!(config, |(steps in steps)| {
         let range = WorkerRange { worker: 0, workers: 1 };
-        let (mut slots, mut model) = (Slots::new(range, 1, false).with_tiny_shards(), BTreeMap::new());
+        let (mut slots, mut model) = (Slots::new(range, 1, false).with_shard_entries(16), BTreeMap::new());
         for (first, count, action) in steps {
             for key in first..first + count {
                 if action == 0 {
@@ -36,5 +36,26 @@ fn entries_and_their_marks_survive_growth_splits_and_removals() {
                 prop_assert_eq!(found, model.get(&key).copied());
             }
         }
+    });
+}
+
+#[test]
+fn a_log_sorts_as_a_stable_sort_does() {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    let config = ProptestConfig { rng_seed, failure_persistence: None, ..Default::default() };
+    let records = proptest::collection::vec(any::<(u32, u32)>(), 0..200);
+    proptest!(config, |(records in records, start: u32, width in 0..33_u32, withins in 1..3_u32)| {
+        let span = Span { start: start.into(), end: (u64::from(start) + (1 << width)).min(1 << 32) };
+        let (mut log, mut model) = (Log::default(), Vec::new());
+        for (index, (position, within)) in (0_u8..).zip(records) {
+            let (position, within) = ((span.start + u64::from(position) % span.len()) as u32, within % withins);
+            log.note(Logged { position, within, start: log.bytes.len(), key_bytes: 0, bytes: 1 });
+            log.bytes.push(index);
+            model.push((position, within, index));
+        }
+        model.sort_unstable();
+        let mut order = Vec::new();
+        let sorted = log.sorted(span, &mut order).map(|(it, bytes)| (it.position, it.within, bytes[0]));
+        prop_assert_eq!(Vec::from_iter(sorted), model);
     });
 }

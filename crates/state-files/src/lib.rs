@@ -1,77 +1,83 @@
-//! The stored form of keyed state: blocks of records in files that checkpoints share, and the
-//! section that says which blocks count. `docs/format.md` specifies it.
+//! The stored form of keyed state: sorted runs in files that checkpoints share, and the section that
+//! lists them. `docs/format.md` specifies it.
 //!
 //! This crate is internal to holdpoint and may change in any release.
 //!
-//! A key's *position* is the upper half of its hash, and a *span* is a range of positions. Each
-//! barrier has a *sequence number*. Its blocks hold the keys that changed, and all the keys of one
-//! span, which is *rewritten*. That raises the span's *floor* to the barrier's number, and the
-//! records of earlier barriers no longer count there. A file goes when none of its records counts.
+//! A state is stored as one or two *trees*, and a tree is a stack of [runs](Run). Where several runs
+//! have a record for one key, the newest counts. From the smallest part up:
 //!
-//! A [`FileChain`] writes one worker's blocks, a [`SavedPart`] reads them, and an [`EntryReader`]
-//! merges their records without knowing the job's types.
+//! | Part | Is |
+//! |---|---|
+//! | [`Record`] | a key and what it has, in the place that its [`Rank`] gives it |
+//! | page | some records under one checksum; the least that is read |
+//! | [`Group`] | some pages with an index and a filter |
+//! | [`Segment`] | some groups in a [file](StateFile), with a root that lists them |
+//! | [`Piece`] | the part of a segment, or of a group in memory, that still counts |
+//! | [`Run`] | pieces that do not overlap |
+//!
+//! [`find`] looks one key up, a [`Scan`] merges runs, and a [`FileWriter`] stores the result. A
+//! [`SavedPart`] opens a checkpoint of any version, and an [`EntryReader`] shows what it holds.
 //!
 //! Invariant: this crate knows no table and no user's type. It deletes nothing, reads no clock and
-//! draws no random number, so the same blocks always give the same files.
+//! draws no random number, so the same records always give the same files.
 //!
 //! ```
-//! use std::sync::Arc;
-//!
-//! use holdpoint_codec::{Encoder, Shapes, Span, Value};
-//! use holdpoint_core::StatePart;
-//! use holdpoint_state_files::{
-//!     CapturedState, EntryReader, FileChain, RawBlock, Sizes, StateKind, record,
-//! };
-//! use holdpoint_storage::{MemoryStorage, Storage};
+//! use holdpoint_codec::{EncodedKey, Encoder, Shapes, key_hash};
+//! use holdpoint_state_files::{GroupBuilder, Piece, Probe, Record, Run, Sizes, find, rank};
 //!
 //! # futures::executor::block_on(async {
-//! let storage: Arc<dyn Storage> = Arc::new(MemoryStorage::default());
-//! let (mut records, mut shapes) = (Vec::new(), Shapes::default());
-//! let encoder = &mut Encoder::new(&mut records, &mut shapes);
-//! record::write_head(encoder, "ada", None)?;
-//! encoder.put(&3)?;
+//! let (mut bytes, mut shapes) = (Vec::new(), Shapes::default());
+//! Encoder::new(&mut bytes, &mut shapes).put("ada")?;
+//! let (key_bytes, rank) = (bytes.len(), rank(0, key_hash("ada")));
+//! Encoder::new(&mut bytes, &mut shapes).put(&3)?;
 //!
-//! let (mut chain, span) = (FileChain::new(Sizes::REAL), Span::ALL);
-//! chain.add(RawBlock { state: "count".into(), sequence: 1, span, dictionary: Vec::new(), records });
-//! let states = vec![CapturedState {
-//!     name: "count".into(),
-//!     kind: StateKind::Value,
-//!     version: 1,
-//!     keys: 1,
-//!     rewritten: span,
-//!     rewrite_due: 0.0,
-//!     live_bytes: 5,
-//! }];
-//! chain.end_barrier(1, &states);
-//! chain.write(&*storage, "first".to_owned(), Default::default()).await?;
-//! let mut part = StatePart::new("visits", 0);
-//! chain.describe(&mut part, span, 1, states);
+//! let (mut builder, mut run) = (GroupBuilder::new(Sizes::REAL, true), Run::default());
+//! builder.push(Record { rank, bytes: &bytes, key_bytes });
+//! run.insert(Piece::held(builder.finish(shapes.dictionary()).unwrap()));
 //!
-//! let entry = EntryReader::new(storage, &part, Sizes::REAL).next().await?.unwrap();
-//! assert_eq!((entry.key, entry.value), (Value::Text("ada".into()), Value::Unsigned(3)));
+//! let key = EncodedKey(&bytes[..key_bytes], shapes.dictionary());
+//! let found = find(&[run], Probe { rank, key, is_shallow: false }).await?;
+//! assert_eq!(*found.unwrap().body, [3]);
 //! # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
 //! ```
 
 #![allow(
     clippy::missing_errors_doc,
-    reason = "every error is that storage failed, or that a file is missing or damaged"
+    reason = "every error is that storage or the disk failed, or that a file is missing or damaged"
 )]
 
-mod block;
-mod chain;
 mod entries;
+mod error;
 mod file;
-mod floors;
+mod group;
 mod kind;
-mod layout;
-mod reader;
+mod lookup;
+mod page;
+mod part;
+mod rank;
 pub mod record;
+mod run;
+mod scan;
+mod scratch;
+mod section;
+mod segment;
 mod sizes;
+mod version_1;
+mod writer;
 
-pub use block::RawBlock;
-pub use chain::{CapturedState, FileChain, Folded, ResumedState};
 pub use entries::{EntryReader, SavedEntry};
+pub use error::Error;
+pub use file::{Mirror, StateFile};
+pub use group::{Group, GroupBuilder};
 pub use kind::StateKind;
-pub use layout::StateSection;
-pub use reader::{Fetched, OpenBlock, SavedPart};
+pub use lookup::{Found, Probe, READS_AT_ONCE, find, read_indexes};
+pub use page::Record;
+pub use part::{ChunkKey, SavedPart, SavedState, chunk_rank};
+pub use rank::{Rank, Ranks, rank, timer_rank, timer_time};
+pub use run::{Piece, Run, Source};
+pub use scan::{Purpose, Scan};
+pub use scratch::Scratch;
+pub use section::{Opener, Role, SavedTree, TreeSummary, Turn, describe};
+pub use segment::{IndexBudget, Segment};
 pub use sizes::Sizes;
+pub use writer::{FileWriter, Written};

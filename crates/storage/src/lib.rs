@@ -41,6 +41,8 @@ pub use bytes::Bytes;
 pub use cloud::S3Storage;
 pub use error::StorageError;
 pub use filesystem::{DirEntry, FileStorage, FileSystem, OsFileSystem, WritableFile};
+#[doc(hidden)]
+pub use frame::verify_in_pieces;
 pub use frame::{Block, BlockEncoder, BlockReader, BlockWriter, Decoded, Format, copy, verify};
 pub use holdpoint_core::{CheckpointId, Epoch, FileHandle};
 pub use location::{is_bucket, open, open_bucket, open_with, split_url};

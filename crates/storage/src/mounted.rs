@@ -1,4 +1,5 @@
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -102,6 +103,11 @@ impl Storage for Mounted {
 
     fn delete_batch_size(&self) -> usize {
         self.own.delete_batch_size()
+    }
+
+    fn local_path(&self, path: &str) -> Option<PathBuf> {
+        let (storage, path) = self.route(path);
+        storage.local_path(path)
     }
 
     async fn remove_if_empty(&self) -> Result<(), StorageError> {

@@ -1,5 +1,6 @@
 use std::fmt::Debug;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -88,6 +89,13 @@ pub trait Storage: Debug + Send + Sync + 'static {
     /// How many paths are best given to one call of [`delete`](Self::delete). More do work.
     fn delete_batch_size(&self) -> usize {
         1
+    }
+
+    /// The path at which this machine's file system shows a file, if it does. Whoever reads a few
+    /// pages at a time can then do so in place.
+    fn local_path(&self, path: &str) -> Option<PathBuf> {
+        let _ = path;
+        None
     }
 
     /// Removes the location's folders if no file is left in any, where storage has folders.

@@ -57,6 +57,10 @@ impl Storage for Deadlines {
         self.storage.describe(path)
     }
 
+    fn local_path(&self, path: &str) -> Option<std::path::PathBuf> {
+        self.storage.local_path(path)
+    }
+
     async fn put(&self, path: &str, bytes: Bytes) -> Result<(), StorageError> {
         self.write(path, self.storage.put(path, bytes)).await
     }

@@ -49,7 +49,7 @@ pub use key_by::{Keyed, exchange, key_by};
 pub use node::{Graph, Next, Node, NodeResult, Notice, Unopened};
 pub use records::{Batch, Element, Mark, Pipe, Stamp};
 pub use run::{
-    Assignment, Commander, Executor, Gauges, LocalTask, Outline, Run, RunEvent, SetAside,
+    Assignment, Commander, Counts, Executor, Gauges, LocalTask, Outline, Run, RunEvent, SetAside,
     StepOptions,
 };
 pub use scope::{Receipt, Scope};

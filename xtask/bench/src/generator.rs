@@ -21,6 +21,13 @@ pub(crate) fn key(index: u64, keys: u64, distinct: bool) -> u64 {
     }
 }
 
+/// A key by Zipf's law: the first ten are as likely as the next ninety, and so on.
+#[inline]
+pub(crate) fn skewed_key(index: u64, keys: u64) -> u64 {
+    let share = (mix(index) >> 11) as f64 / (1_u64 << 53) as f64;
+    (((keys + 1) as f64).powf(share) as u64).min(keys) - 1
+}
+
 #[inline]
 pub(crate) fn value(index: u64) -> u64 {
     mix(index) & 0xFFFF

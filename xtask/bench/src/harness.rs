@@ -29,6 +29,8 @@ pub(crate) struct Harness {
     /// Which of Nexmark's queries to run, unless it is all of them.
     pub(crate) queries: Vec<u64>,
     scratch: TempDir,
+    /// What children get beside this process's environment.
+    pub(crate) variables: Vec<(&'static str, String)>,
     samples: Vec<Sample>,
     /// The setup that was fastest for each command of the peer.
     pub(crate) fastest: HashMap<String, &'static str>,
@@ -37,7 +39,14 @@ pub(crate) struct Harness {
 impl Harness {
     pub(crate) fn new(quick: bool, queries: Vec<u64>) -> Result<Self> {
         let scratch = TempDir::with_prefix("holdpoint-bench.")?;
-        Ok(Self { quick, queries, scratch, samples: Vec::new(), fastest: HashMap::new() })
+        Ok(Self {
+            quick,
+            queries,
+            scratch,
+            variables: Vec::new(),
+            samples: Vec::new(),
+            fastest: HashMap::new(),
+        })
     }
 
     /// The children's working folder, so that their arguments need no absolute paths.
@@ -55,6 +64,12 @@ impl Harness {
 
     pub(crate) fn holdpoint(&self, arguments: &str) -> Result<Report> {
         self.report("holdpoint", Command::new(env::current_exe()?).arg("side"), arguments)
+    }
+
+    /// A side whose state is on disk, with the allocator set as the guide says for that.
+    pub(crate) fn holdpoint_on_disk(&self, arguments: &str) -> Result<Report> {
+        let mut command = Command::new(env::current_exe()?);
+        self.report("holdpoint", command.arg("side").env("MIMALLOC_PURGE_DELAY", "0"), arguments)
     }
 
     pub(crate) fn flink(&self, arguments: &str) -> Result<Report> {
@@ -94,6 +109,7 @@ impl Harness {
         let description = format!("{who} {arguments}");
         eprintln!("  {description}");
         command.args(arguments.split_whitespace()).current_dir(self.scratch());
+        command.envs(self.variables.iter().cloned());
         let output = command.stderr(Stdio::inherit()).output();
         let output = output.with_context(|| format!("cannot run `{description}`"))?;
         ensure!(output.status.success(), "`{description}` failed ({})", output.status);

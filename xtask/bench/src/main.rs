@@ -4,6 +4,7 @@
 //! prints its figures; `xtask/peers/flink` does the same for Flink. A *workload* runs sides in
 //! turn and pairs their figures. The harness repeats that and reports medians.
 
+mod distance;
 mod events;
 mod figure;
 mod generator;

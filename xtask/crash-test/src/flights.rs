@@ -24,6 +24,26 @@ impl Flights {
         place.with_context(|| format!("the input has no column {name}"))
     }
 
+    /// Writes a copy to `folder` in which `column` has 8 MB of keys that do not compress. Each comes
+    /// twice, half the file apart.
+    pub(crate) fn lengthen(&self, folder: &Path, column: usize) -> Result<Self> {
+        let keys = self.rows.len().div_ceil(2);
+        let lengthen = |(place, row): (usize, &String)| {
+            let mut random = fastrand::Rng::with_seed((place % keys) as u64);
+            let key = String::from_iter((0..8_000_000 / keys).map(|_| random.alphabetic()));
+            let mut cells: Vec<&str> = row.split(',').collect();
+            cells[column] = &key;
+            cells.join(",")
+        };
+        self.write(folder, "long-keys.csv", self.rows.iter().enumerate().map(lengthen).collect())
+    }
+
+    fn write(&self, folder: &Path, name: &str, rows: Vec<String>) -> Result<Self> {
+        let path = folder.canonicalize()?.join(name);
+        fs::write(&path, format!("{}\n{}\n", self.header, rows.join("\n")))?;
+        Ok(Self { path, header: self.header.clone(), rows })
+    }
+
     /// Deals the rows out to three files in `folder`, and spoils `column` in a few.
     pub(crate) fn scatter(&self, folder: &Path, column: usize) -> Result<Vec<Self>> {
         let spoil = |(place, row): (usize, &String)| {
@@ -36,9 +56,7 @@ impl Flights {
         let file = |first: usize| {
             let rows: Vec<_> =
                 self.rows.iter().enumerate().skip(first).step_by(3).map(spoil).collect();
-            let path = folder.canonicalize()?.join(format!("flights-{first}.csv"));
-            fs::write(&path, format!("{}\n{}\n", self.header, rows.join("\n")))?;
-            Ok(Self { path, header: self.header.clone(), rows })
+            self.write(folder, &format!("flights-{first}.csv"), rows)
         };
         (0..3).map(file).collect()
     }

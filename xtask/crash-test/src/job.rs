@@ -27,11 +27,14 @@ impl<'a> Job<'a> {
     pub(crate) fn new(setup: &'a Setup, round: &'a Round) -> Result<Self> {
         let scratch = tempfile::Builder::new().prefix("holdpoint-crash-test-").tempdir()?;
         let flights = &setup.flights;
-        let scattered = match round.lateness_hours {
+        let rewritten = match round.lateness_hours {
             Some(_) => Some(flights.scatter(scratch.path(), flights.column(round.sum)?)?),
+            None if round.long_keys => {
+                Some(vec![flights.lengthen(scratch.path(), flights.column(round.key)?)?])
+            }
             None => None,
         };
-        let files = scattered.as_deref().unwrap_or(std::slice::from_ref(flights));
+        let files = rewritten.as_deref().unwrap_or(std::slice::from_ref(flights));
         let mut model = Model::default();
         files.iter().try_for_each(|file| model.add(round, file))?;
         let checkpoints = match &setup.s3 {
@@ -67,6 +70,7 @@ impl<'a> Job<'a> {
         }
         if round.disk {
             command.args(["--state", "disk", "--state-dir"]).arg(self.path("state"));
+            command.args(round.long_keys.then_some("--state-cache-bytes=500000"));
         }
         command.envs(setup.s3.iter().flat_map(|s3| s3.aws_variables()));
         command

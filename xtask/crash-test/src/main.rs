@@ -10,6 +10,7 @@ mod process;
 mod published;
 mod round;
 mod single;
+mod upgrade;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
+use fastrand::Rng;
 
 use crate::bucket::Bucket;
 use crate::flights::Flights;
@@ -35,7 +37,7 @@ struct Options {
     kills: u32,
 
     /// Run only this round; may be repeated
-    #[arg(long, value_parser = PossibleValuesParser::new(ROUNDS.iter().map(|round| round.name)))]
+    #[arg(long, value_parser = PossibleValuesParser::new(ROUNDS.iter().map(|round| round.name).chain([upgrade::NAME])))]
     round: Vec<String>,
 
     /// How long one job would take undisturbed, which sets its --rate
@@ -70,30 +72,29 @@ fn main() -> Result<()> {
     };
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1 << 32));
     println!("{} rows, --seed {seed}", setup.flights.rows.len());
-    let is_chosen = |round: &&Round| {
-        options.round.is_empty() || options.round.iter().any(|name| name == round.name)
+    let report = |name: &str, run: &dyn Fn(&mut Rng) -> Result<Tally>| -> Result<()> {
+        if options.round.is_empty() || options.round.iter().any(|chosen| chosen == name) {
+            let seed = name.bytes().fold(seed, |sum, byte| sum ^ sum << 8 ^ u64::from(byte));
+            let started = Instant::now();
+            let tally =
+                run(&mut Rng::with_seed(seed)).with_context(|| format!("round {name} failed"))?;
+            println!("{name:<8} exact: {tally}, in {:.1} s", started.elapsed().as_secs_f64());
+        }
+        Ok(())
     };
-    for round in ROUNDS.iter().filter(is_chosen) {
-        let started = Instant::now();
-        let tally = run(&setup, round, options.kills, seed)
-            .with_context(|| format!("round {} failed", round.name))?;
-        println!("{:<8} exact: {tally}, in {:.1} s", round.name, started.elapsed().as_secs_f64());
+    for round in ROUNDS {
+        report(round.name, &|random| run(&setup, round, options.kills, random))?;
     }
-    Ok(())
+    report(upgrade::NAME, &|random| upgrade::run(&setup.program, options.kills, random))
 }
 
 /// Runs one job after another until the round's faults are spent.
-fn run(setup: &Setup, round: &Round, kills: u32, seed: u64) -> Result<Tally> {
-    let mut random = fastrand::Rng::with_seed(
-        round.name.bytes().fold(seed, |sum, byte| sum ^ sum << 8 ^ u64::from(byte)),
-    );
+fn run(setup: &Setup, round: &Round, kills: u32, random: &mut Rng) -> Result<Tally> {
     let mut tally = Tally::new(if round.processes > 1 { kills.div_ceil(2) } else { kills });
     loop {
         let mut job = Job::new(setup, round)?;
         let disturb = if round.processes > 1 { cluster::run } else { single::run };
-        if let Err(error) =
-            disturb(&mut job, &mut random, &mut tally).and_then(|()| job.check_end())
-        {
+        if let Err(error) = disturb(&mut job, random, &mut tally).and_then(|()| job.check_end()) {
             return Err(error.context(format!("its files are kept in {}", job.keep().display())));
         }
         tally.jobs += 1;

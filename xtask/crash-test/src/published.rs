@@ -52,6 +52,10 @@ impl Published {
         Ok(())
     }
 
+    pub(crate) fn all_lines(&self) -> impl Iterator<Item = &str> {
+        self.files.values().flat_map(|text| text.lines())
+    }
+
     pub(crate) fn rows(&self) -> Result<(BTreeMap<Group, Vec<Totals>>, SetAside)> {
         let (mut results, mut set_aside) = (BTreeMap::<_, Vec<_>>::new(), SetAside::default());
         for (name, line) in

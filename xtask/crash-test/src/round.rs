@@ -12,6 +12,8 @@ pub(crate) struct Round {
     pub(crate) lateness_hours: Option<i64>,
     pub(crate) updates: bool,
     pub(crate) disk: bool,
+    /// Whether the keys are so long that state is restored on demand, and outgrows a small cache.
+    pub(crate) long_keys: bool,
     /// Whether each start has another number of workers than the last.
     pub(crate) rescale: bool,
     pub(crate) processes: usize,
@@ -25,6 +27,7 @@ const CARRIER: Round = Round {
     lateness_hours: None,
     updates: false,
     disk: false,
+    long_keys: false,
     rescale: false,
     processes: 1,
 };
@@ -40,6 +43,8 @@ pub(crate) const ROUNDS: &[Round] = &[
     UPDATES,
     Round { name: "disk", disk: true, ..UPDATES },
     Round { name: "rescale", rescale: true, ..UPDATES },
+    Round { name: "large", long_keys: true, rescale: true, ..UPDATES },
+    Round { name: "evict", long_keys: true, rescale: true, disk: true, ..UPDATES },
     Round { name: "late", window_hours: Some(1), lateness_hours: Some(3), rescale: true, ..DAILY },
     Round { name: "cluster", processes: 3, ..UPDATES },
 ];

@@ -12,6 +12,7 @@ use futures::future::join_all;
 use holdpoint_coordinator::{AbortCause, CheckpointStats, CheckpointStatus, Policy};
 use holdpoint_core::{Clock, Epoch};
 use holdpoint_driver::{Host, Options, Plan};
+use holdpoint_keyed_state::{Backend, DiskOptions, Sizes};
 use holdpoint_storage::Storage;
 use holdpoint_supervisor::{
     Ending, Message, News, Opener, Process, Requests, RestartPolicy, Settings, supervise,
@@ -63,9 +64,15 @@ pub(crate) async fn run(
         storage_timeout: dice.millis(700..2000),
         first_nonce: dice.number(..),
     };
+    // With tiny sizes, these few keys are evicted, merged and restored lazily as millions are.
+    let sizes = if dice.chance(0.8) { Sizes::TINY } else { Sizes::REAL };
+    let host =
+        holdpoint_keyed_state::Host { spawn: None, program: Some(dice.chance(0.1).into()), sizes };
+    let disk = DiskOptions::new(std::env::temp_dir()).cache_bytes(dice.number(..20_000) as usize);
+    let backend = if dice.chance(0.4) { Backend::Disk(disk) } else { Backend::Memory };
     let job = Assignment::new(
         holdpoint_streams::build(|flow| job::steps(flow, &machine)).outline,
-        StepOptions { job: JOB.to_owned(), ..StepOptions::default() },
+        StepOptions { job: JOB.to_owned(), backend, host, ..StepOptions::default() },
         NonZeroU32::new((processes * workers) as u32).expect("there is a worker"),
         index * workers..(index + 1) * workers,
         Arc::new(world.clock.clone()),

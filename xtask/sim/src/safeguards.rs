@@ -63,8 +63,8 @@ const SAFEGUARDS: [(&str, &[Edit]); 10] = [
         "commit before clean",
         &[Edit {
             file: "crates/checkpoint-store/src/list/operations.rs",
-            old: "change.retained.drain(..excess);",
-            new: "for old in change.retained.drain(..excess) {
+            old: "change.retained.drain(kept.min(excess)..excess);",
+            new: "for old in change.retained.drain(kept.min(excess)..excess) {
                       if self.state.lock().pins.is_empty() {
                           cleaner.discard(old.metadata.iter().map(FileHandle::path));
                       }

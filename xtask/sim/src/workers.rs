@@ -57,7 +57,7 @@ impl Workers {
         let graph = holdpoint_streams::build(|flow| job::steps(flow, &machine));
         let mut worker = machine.blocking(|| Worker::open(run.clone(), graph, channels, waker))?;
         while !run.is_halted() {
-            match worker.poll()? {
+            match machine.blocking(|| worker.poll())? {
                 Next::Again => {
                     // It may have sent something to any of them.
                     self.wakers.borrow().iter().for_each(Waker::wake_by_ref);

@@ -82,11 +82,14 @@ impl<J: Journal> CheckpointList<J> {
 
     pub(crate) async fn add(
         &self,
-        checkpoint: Checkpoint,
+        mut checkpoint: Checkpoint,
         cleaner: &Cleaner,
         after: AfterCleanup,
     ) -> Result<Option<Arc<Checkpoint>>, StoreError> {
         let _turn = self.turn.lock().await;
+        let parts = checkpoint.parts.iter_mut();
+        let is_unchecked =
+            parts.filter_map(|part| part.sections.remove(StatePart::UNCHECKED)).count() > 0;
         let checkpoint = Arc::new(checkpoint);
         {
             let mut state = self.running()?;
@@ -104,8 +107,12 @@ impl<J: Journal> CheckpointList<J> {
             change.progress.next_id = checkpoint.id.next();
             change.progress.finished = checkpoint.finished;
             change.retained.push(Entry { checkpoint, metadata: metadata.clone() });
-            let excess = change.retained.len().saturating_sub(self.options.max_retained.get());
-            change.retained.drain(..excess);
+            // While restored files may yet prove damaged, the checkpoints from before the restore
+            // stay too, since only those can be stepped back to.
+            let most = self.options.max_retained.get();
+            let (kept, excess) =
+                (if is_unchecked { most } else { 0 }, change.retained.len().saturating_sub(most));
+            change.retained.drain(kept.min(excess)..excess);
             self.commit(change).await
         };
         let committed = committed.await;

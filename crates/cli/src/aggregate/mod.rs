@@ -22,6 +22,9 @@ use crate::signals::Signals;
 use crate::{job, progress, tools};
 
 pub(crate) fn run(options: &mut Options) -> anyhow::Result<()> {
+    if options.job.has_disk_state() {
+        crate::allocator::free_at_once();
+    }
     let signals = Signals::catch(options.job.stop_timeout)?;
     options.check()?;
     kafka::check(options)?;

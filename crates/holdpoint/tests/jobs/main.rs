@@ -8,6 +8,7 @@ mod failures;
 mod flow;
 mod harness;
 mod hooks;
+mod large_state;
 mod processes;
 mod recovery;
 #[cfg(feature = "file")]

@@ -1,6 +1,7 @@
 //! The entries of a checkpoint, one at a time.
 
 mod copy;
+mod hashes;
 
 use std::collections::VecDeque;
 use std::iter::FusedIterator;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use futures::executor::block_on;
 use holdpoint_codec::Value;
 use holdpoint_core::{CheckpointId, StatePart, Timestamp};
-use holdpoint_state_files::{EntryReader, Sizes};
+use holdpoint_state_files::{EntryReader, SavedEntry, Sizes};
 use holdpoint_storage::Storage;
 use serde::Serialize;
 
@@ -48,6 +49,8 @@ impl StateQuery {
     }
 
     /// Keeps to the keys that are this text, or that this JSON describes: `UA`, `7`, `["UA",7]`.
+    ///
+    /// It takes a few pages of each state, unless the key has a float, an object or many parts.
     pub fn key(self, key: impl Into<String>) -> Self {
         let key = key.into();
         let json = serde_json::from_str(&key).ok();
@@ -61,6 +64,23 @@ impl StateQuery {
             // Integers of more than 64 bits can be written as JSON, but not held as it.
             Err(_) => serde_json::to_string(key).is_ok_and(|key| key == *text),
         }
+    }
+
+    /// The entries that it wants among the keys with these hashes.
+    async fn look_up(
+        &self,
+        hashes: &[u64],
+        storage: &Arc<dyn Storage>,
+        parts: &VecDeque<StatePart>,
+    ) -> Result<VecDeque<StateEntry>, Error> {
+        let mut found = VecDeque::new();
+        for part in parts.iter().filter(|part| part.sections.contains_key(section::KEYED)) {
+            let mut entries = EntryReader::new(storage.clone(), part, Sizes::REAL).near(hashes);
+            while let Some(entry) = entries.next().await? {
+                found.extend(self.wants(&entry.key).then(|| StateEntry::keyed(&part.step, entry)));
+            }
+        }
+        Ok(found)
     }
 
     fn parts(&self, all: &[StatePart]) -> Result<VecDeque<StatePart>, Error> {
@@ -96,6 +116,22 @@ pub struct StateEntry {
     pub expires_at: Option<Timestamp>,
 }
 
+impl StateEntry {
+    fn keyed(
+        step: &str,
+        SavedEntry { state, kind, key, value, expires_at, .. }: SavedEntry,
+    ) -> Self {
+        Self {
+            step: step.to_owned(),
+            state,
+            kind: kind.to_string(),
+            key: Some(key),
+            value,
+            expires_at,
+        }
+    }
+}
+
 /// The entries of one checkpoint, by step, in bounded memory. It ends after the first error.
 #[derive(Debug)]
 pub struct StateEntries {
@@ -112,17 +148,23 @@ pub struct StateEntries {
 impl Checkpoints {
     /// Reads keyed state and operators' lists.
     ///
-    /// If the job may be running, the files are first copied to memory or, past 64 MiB, to a
+    /// If the job may be running and the query is not for one key, the files are first copied to memory or, past 64 MiB, to a
     /// temporary folder. The entries are thus all of one checkpoint, however slowly they are taken.
     ///
     /// # Errors
     /// [`Error::Empty`], [`Error::NotRetained`], [`Error::NoSuchStep`], or [`Error::Storage`] if a
     /// file is missing or damaged.
     pub fn state(&self, query: &StateQuery) -> Result<StateEntries, Error> {
+        let hashes =
+            query.key.as_ref().and_then(|(text, json)| hashes::of_key(text, json.as_ref()));
         let mut copy = None;
         let start = async |chosen: Chosen| {
             let parts = query.parts(&chosen.checkpoint.parts)?;
             let mut storage = chosen.catalog.storage().clone();
+            if let Some(hashes) = &hashes {
+                let items = query.look_up(hashes, &storage, &parts).await?;
+                return Ok((chosen.checkpoint.id, storage, VecDeque::new(), items));
+            }
             if copy::is_needed(&chosen) {
                 let copy = match &mut copy {
                     Some(copy) => copy,
@@ -130,16 +172,16 @@ impl Checkpoints {
                 };
                 storage = copy.catch_up(&*storage, &parts).await?;
             }
-            Ok((chosen.checkpoint.id, storage, parts))
+            Ok((chosen.checkpoint.id, storage, parts, VecDeque::new()))
         };
-        let (checkpoint, storage, parts) = block_on(self.read(query.checkpoint, start))?;
+        let (checkpoint, storage, parts, items) = block_on(self.read(query.checkpoint, start))?;
         Ok(StateEntries {
             origin: self.clone(),
             checkpoint,
             query: query.clone(),
             storage,
             parts,
-            items: VecDeque::new(),
+            items,
             keyed: None,
             _copy: copy,
         })
@@ -160,14 +202,7 @@ impl StateEntries {
             if let Some((step, entries)) = &mut self.keyed {
                 while let Some(entry) = entries.next().await? {
                     if self.query.wants(&entry.key) {
-                        return Ok(Some(StateEntry {
-                            step: step.clone(),
-                            state: entry.state,
-                            kind: entry.kind.to_string(),
-                            key: Some(entry.key),
-                            value: entry.value,
-                            expires_at: entry.expires_at,
-                        }));
+                        return Ok(Some(StateEntry::keyed(step, entry)));
                     }
                 }
             }

@@ -1,13 +1,15 @@
 use holdpoint_codec::{CodecError, Decoder, Encoder, tag};
-use holdpoint_state_files::record::open_collection;
+use holdpoint_state_files::record::{Head, open_collection};
 
 use super::cell::{Cell, ItemReader};
 use crate::spec::Data;
 
 pub(crate) struct ListCell<V> {
     pub(crate) items: Vec<V>,
-    /// How many of the first items a checkpoint has.
-    saved: usize,
+    /// How many items come before those. They are only in files, since pushing does not need them.
+    pub(crate) unread: u32,
+    /// How many of the first `items` a checkpoint has.
+    saved: u32,
 }
 
 impl<V: Data> ListCell<V> {
@@ -16,14 +18,19 @@ impl<V: Data> ListCell<V> {
     }
 
     pub(crate) fn of(items: Vec<V>) -> Self {
-        Self { items, saved: 0 }
+        Self { items, unread: 0, saved: 0 }
     }
 
-    fn write_from(&self, first: usize, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
-        encoder.tag(tag::SEQUENCE);
-        self.items[first..].iter().try_for_each(|item| encoder.put(item))?;
-        encoder.tag(tag::END);
-        Ok(())
+    /// Takes its unread items from `stored`, which may also have later ones. Returns whether it had them.
+    pub(crate) fn join(&mut self, Self { items: mut stored, .. }: Self) -> bool {
+        let has_them = stored.len() >= self.unread as usize;
+        if has_them {
+            stored.truncate(self.unread as usize);
+            stored.append(&mut self.items);
+            *self =
+                Self { items: stored, unread: 0, saved: self.saved.saturating_add(self.unread) };
+        }
+        has_them
     }
 }
 
@@ -31,19 +38,25 @@ impl<V: Data> Cell for ListCell<V> {
     type Item = V;
     const PATCHES: bool = true;
 
-    fn write_whole(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
-        self.write_from(0, encoder)
+    fn has_patch(&self) -> bool {
+        self.unread > 0 || self.saved > 0
     }
 
-    fn write_changes(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
-        if self.saved > 0 {
-            encoder.tag(tag::PATCH);
-        }
-        self.write_from(self.saved, encoder)
+    fn length(&self) -> Option<u64> {
+        Some(u64::from(self.unread) + self.items.len() as u64)
+    }
+
+    fn write(&self, encoder: &mut Encoder<'_>, is_patch: bool) -> Result<(), CodecError> {
+        encoder.tag(tag::SEQUENCE);
+        let first = if is_patch { self.saved as usize } else { 0 };
+        self.items[first..].iter().try_for_each(|item| encoder.put(item))?;
+        encoder.tag(tag::END);
+        Ok(())
     }
 
     fn mark_saved(&mut self) {
-        self.saved = self.items.len();
+        // The limit on a record's size keeps a list far below this.
+        self.saved = u32::try_from(self.items.len()).unwrap_or(0);
     }
 
     fn items(&self) -> Option<usize> {
@@ -54,21 +67,21 @@ impl<V: Data> Cell for ListCell<V> {
         self.items.capacity() * size_of::<V>()
     }
 
-    fn read(decoder: &mut Decoder<'_>, items: &mut ItemReader<'_, V>) -> Result<Self, CodecError> {
-        Self::read_patch(None, decoder, items)
-    }
-
-    fn read_patch(
-        base: Option<Self>,
+    fn read(
+        _: Head,
         decoder: &mut Decoder<'_>,
         items: &mut ItemReader<'_, V>,
     ) -> Result<Self, CodecError> {
-        let mut list = base.unwrap_or_else(Self::new);
         open_collection(decoder, tag::SEQUENCE)?;
-        while !decoder.input.eat(tag::END) {
-            list.items.push(items.item(decoder)?);
-        }
+        let mut list = Self::of(decoder.until_end(|decoder| items.item(decoder))?);
         list.mark_saved();
         Ok(list)
+    }
+
+    fn unread(length: u64) -> Option<Self> {
+        Some(Self {
+            unread: u32::try_from(length).ok().filter(|length| *length > 0)?,
+            ..Self::new()
+        })
     }
 }

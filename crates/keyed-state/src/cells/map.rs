@@ -1,14 +1,13 @@
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{self, Excluded, Included, Unbounded};
-
-use holdpoint_codec::{CodecError, Decoder, Encoder, tag};
+use holdpoint_codec::{CodecError, Decoder, Encoder};
 use holdpoint_core::Timestamp;
-use holdpoint_state_files::record::open_collection;
+use holdpoint_state_files::record::Head;
 
 use super::cell::{Cell, ItemReader};
+use super::chunk::{CHUNK_ITEMS, read_items, search, write_items};
+use super::directory::Directory;
 use crate::spec::{Data, Key};
 
-/// A map with more items than this is saved in patches.
+/// A map with more items than this is kept in chunks.
 const SMALL_ITEMS: usize = if cfg!(test) { 2 } else { 16 };
 
 /// The times of one key's timers.
@@ -20,27 +19,7 @@ pub(crate) enum MapCell<M, V> {
     One((M, V)),
     /// In order, in one allocation, and saved whole.
     Small(Vec<(M, V)>),
-    Large(Box<LargeMap<M, V>>),
-}
-
-pub(crate) struct LargeMap<M, V> {
-    items: BTreeMap<M, V>,
-    /// What was written or removed since the map was saved; none if it must be saved whole.
-    changed: Option<BTreeSet<M>>,
-}
-
-impl<M: Key + Ord, V> LargeMap<M, V> {
-    fn note(&mut self, key: &M) {
-        match &mut self.changed {
-            Some(changed) if changed.contains(key) => {}
-            Some(changed) if changed.len() < self.items.len() => drop(changed.insert(key.clone())),
-            changed => *changed = None,
-        }
-    }
-}
-
-fn search<M: Ord, V>(items: &[(M, V)], key: &M) -> Result<usize, usize> {
-    items.binary_search_by(|(other, _)| other.cmp(key))
+    Large(Box<Directory<M>>),
 }
 
 impl<M: Key + Ord, V> MapCell<M, V> {
@@ -50,21 +29,32 @@ impl<M: Key + Ord, V> MapCell<M, V> {
 
     pub(crate) fn len(&self) -> usize {
         match self {
-            Self::One(_) => 1,
-            Self::Small(items) => items.len(),
-            Self::Large(map) => map.items.len(),
+            Self::Large(directory) => directory.len as usize,
+            _ => self.few().len(),
         }
     }
 
+    /// The items, unless the map is large.
     #[inline]
-    pub(crate) fn get(&self, key: &M) -> Option<&V> {
+    pub(crate) fn few(&self) -> &[(M, V)] {
         match self {
-            Self::One((only, value)) => (only == key).then_some(value),
-            Self::Small(items) => search(items, key).ok().map(|index| &items[index].1),
-            Self::Large(map) => map.items.get(key),
+            Self::One(item) => std::slice::from_ref(item),
+            Self::Small(items) => items,
+            Self::Large(_) => &[],
         }
     }
 
+    /// Whether it has `key` itself, or room for it.
+    #[inline]
+    pub(crate) fn can_hold(&self, key: &M) -> bool {
+        match self {
+            Self::One(_) => true,
+            Self::Small(items) => items.len() < SMALL_ITEMS || search(items, key).is_ok(),
+            Self::Large(_) => false,
+        }
+    }
+
+    /// For a key that it [can hold](Self::can_hold).
     #[inline]
     pub(crate) fn get_or_insert_with(&mut self, key: M, make: impl FnOnce() -> V) -> &mut V {
         match self {
@@ -78,10 +68,6 @@ impl<M: Key + Ord, V> MapCell<M, V> {
                 items.extend(self.take_one());
                 *self = Self::Small(items);
             }
-            Self::Small(items) if items.len() > SMALL_ITEMS => {
-                let items = items.drain(..).collect();
-                *self = Self::Large(Box::new(LargeMap { items, changed: None }));
-            }
             _ => {}
         }
         match self {
@@ -93,17 +79,8 @@ impl<M: Key + Ord, V> MapCell<M, V> {
                 });
                 &mut items[index].1
             }
-            Self::Large(map) => {
-                map.note(&key);
-                map.items.entry(key).or_insert_with(make)
-            }
+            Self::Large(_) => unreachable!("a large map holds no item itself"),
         }
-    }
-
-    pub(crate) fn insert(&mut self, key: M, value: V) -> Option<V> {
-        let mut value = Some(value);
-        let place = self.get_or_insert_with(key, || value.take().expect("made once"));
-        value.map(|value| std::mem::replace(place, value))
     }
 
     /// Empties the map, and returns its item if it was [`One`](Self::One).
@@ -112,73 +89,12 @@ impl<M: Key + Ord, V> MapCell<M, V> {
         Some(item)
     }
 
-    pub(crate) fn remove(&mut self, key: &M) -> Option<V> {
+    /// Takes out one of its [few](Self::few) items.
+    pub(crate) fn remove(&mut self, index: usize) -> Option<V> {
         match self {
-            Self::One((only, _)) if only != key => None,
-            Self::One(_) => self.take_one().map(|(_, value)| value),
-            Self::Small(items) => search(items, key).ok().map(|index| items.remove(index).1),
-            Self::Large(map) => {
-                map.note(key);
-                map.items.remove(key)
-            }
+            Self::Small(items) => Some(items.remove(index).1),
+            _ => self.take_one().map(|(_, value)| value),
         }
-    }
-
-    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (&M, &V)> {
-        let large = if let Self::Large(map) = self { Some(&map.items) } else { None };
-        self.few().iter().map(|(key, value)| (key, value)).chain(large.into_iter().flatten())
-    }
-
-    /// The items, unless the map is large.
-    #[inline]
-    fn few(&self) -> &[(M, V)] {
-        match self {
-            Self::One(item) => std::slice::from_ref(item),
-            Self::Small(items) => items,
-            Self::Large(_) => &[],
-        }
-    }
-
-    #[inline]
-    pub(crate) fn first(&self) -> Option<(&M, &V)> {
-        let Self::Large(map) = self else { return self.few().first().map(|it| (&it.0, &it.1)) };
-        map.items.first_key_value()
-    }
-
-    #[inline]
-    pub(crate) fn last(&self) -> Option<(&M, &V)> {
-        let Self::Large(map) = self else { return self.few().last().map(|it| (&it.0, &it.1)) };
-        map.items.last_key_value()
-    }
-
-    /// A range that ends before it starts is empty.
-    #[inline]
-    pub(crate) fn range<'s>(
-        &'s self,
-        bounds: (Bound<&M>, Bound<&M>),
-    ) -> impl DoubleEndedIterator<Item = (&'s M, &'s V)> + use<'s, M, V> {
-        let few = self.few();
-        let from = match bounds.0 {
-            Included(start) => few.partition_point(|(key, _)| key < start),
-            Excluded(start) => few.partition_point(|(key, _)| key <= start),
-            Unbounded => 0,
-        };
-        let to = match bounds.1 {
-            Included(end) => few.partition_point(|(key, _)| key <= end),
-            Excluded(end) => few.partition_point(|(key, _)| key < end),
-            Unbounded => few.len(),
-        };
-        let many = match (self, bounds) {
-            (_, (Included(start), Included(end))) if start > end => Default::default(),
-            (
-                _,
-                (Excluded(start), Included(end))
-                | (Included(start) | Excluded(start), Excluded(end)),
-            ) if start >= end => Default::default(),
-            (Self::Large(map), _) => map.items.range::<M, _>(bounds),
-            _ => Default::default(),
-        };
-        few[from..to.max(from)].iter().map(|(key, value)| (key, value)).chain(many)
     }
 }
 
@@ -186,33 +102,24 @@ impl<M: Key + Ord, V: Data> Cell for MapCell<M, V> {
     type Item = V;
     const PATCHES: bool = true;
 
-    fn write_whole(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
-        encoder.tag(tag::MAP);
-        self.iter()
-            .try_for_each(|(key, value)| encoder.put(key).and_then(|()| encoder.put(value)))?;
-        encoder.tag(tag::END);
-        Ok(())
+    fn has_patch(&self) -> bool {
+        matches!(self, Self::Large(directory) if directory.has_patch())
     }
 
-    fn write_changes(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
-        let Self::Large(map) = self else { return self.write_whole(encoder) };
-        let Some(changed) = &map.changed else { return self.write_whole(encoder) };
-        encoder.tag(tag::PATCH);
-        encoder.tag(tag::MAP);
-        for key in changed {
-            encoder.put(key)?;
-            match map.items.get(key) {
-                Some(value) => encoder.put(value)?,
-                None => encoder.tag(tag::REMOVED),
-            }
+    fn length(&self) -> Option<u64> {
+        if let Self::Large(directory) = self { Some(directory.len) } else { None }
+    }
+
+    fn write(&self, encoder: &mut Encoder<'_>, is_patch: bool) -> Result<(), CodecError> {
+        match self {
+            Self::Large(directory) => directory.write(encoder, is_patch),
+            _ => write_items(self.few(), encoder),
         }
-        encoder.tag(tag::END);
-        Ok(())
     }
 
     fn mark_saved(&mut self) {
-        if let Self::Large(map) = self {
-            map.changed = Some(BTreeSet::new());
+        if let Self::Large(directory) = self {
+            directory.mark_saved();
         }
     }
 
@@ -224,31 +131,28 @@ impl<M: Key + Ord, V: Data> Cell for MapCell<M, V> {
         match self {
             Self::One(_) => 0,
             Self::Small(items) => items.capacity() * size_of::<(M, V)>() + 16,
-            // A tree's nodes may be only half full.
-            Self::Large(map) => 2 * map.items.len() * (size_of::<(M, V)>() + 2),
+            // A tree's nodes hold 11, and may be only half full.
+            Self::Large(directory) => (2 * directory.chunks().len() + 16) * size_of::<(M, u64)>(),
         }
     }
 
-    fn read(decoder: &mut Decoder<'_>, items: &mut ItemReader<'_, V>) -> Result<Self, CodecError> {
-        Self::read_patch(None, decoder, items)
+    fn chunks(&self) -> impl Iterator<Item = u64> {
+        let large = if let Self::Large(directory) = self { Some(directory.chunks()) } else { None };
+        large.into_iter().flat_map(|chunks| chunks.values().copied())
     }
 
-    fn read_patch(
-        base: Option<Self>,
+    fn read(
+        head: Head,
         decoder: &mut Decoder<'_>,
         items: &mut ItemReader<'_, V>,
     ) -> Result<Self, CodecError> {
-        let mut map = base.unwrap_or_else(Self::new);
-        open_collection(decoder, tag::MAP)?;
-        while !decoder.input.eat(tag::END) {
-            let key = items.unmigrated(decoder)?;
-            if decoder.input.eat(tag::REMOVED) {
-                map.remove(&key);
-            } else {
-                map.insert(key, items.item(decoder)?);
-            }
+        if let Some(len) = head.length {
+            return Ok(Self::Large(Box::new(Directory::read(len, decoder, items)?)));
         }
-        map.mark_saved();
-        Ok(map)
+        match <[_; 1]>::try_from(read_items(decoder, items)?) {
+            Ok([only]) => Ok(Self::One(only)),
+            Err(items) if items.len() < CHUNK_ITEMS => Ok(Self::Small(items)),
+            Err(_) => Err(CodecError::new("a map has too many items for one record")),
+        }
     }
 }

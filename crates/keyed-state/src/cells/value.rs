@@ -1,4 +1,5 @@
 use holdpoint_codec::{CodecError, Decoder, Encoder};
+use holdpoint_state_files::record::Head;
 
 use super::cell::{Cell, ItemReader};
 use crate::spec::Data;
@@ -10,12 +11,16 @@ impl<V: Data> Cell for ValueCell<V> {
     const PATCHES: bool = false;
 
     #[inline]
-    fn write_whole(&self, encoder: &mut Encoder<'_>) -> Result<(), CodecError> {
+    fn write(&self, encoder: &mut Encoder<'_>, _: bool) -> Result<(), CodecError> {
         encoder.put(&self.0)
     }
 
     #[inline]
-    fn read(decoder: &mut Decoder<'_>, items: &mut ItemReader<'_, V>) -> Result<Self, CodecError> {
+    fn read(
+        _: Head,
+        decoder: &mut Decoder<'_>,
+        items: &mut ItemReader<'_, V>,
+    ) -> Result<Self, CodecError> {
         items.item(decoder).map(Self)
     }
 }

@@ -1,17 +1,16 @@
 use std::marker::PhantomData;
-use std::ops::Bound;
+use std::ops::Bound::{self, Unbounded};
 
-use holdpoint_core::Timestamp;
 use holdpoint_state_files::StateKind;
 
+use super::items::Items;
 use crate::cells::MapCell;
 use crate::error::Result;
 use crate::spec::{Data, Key, StateSpec};
 use crate::state::KeyedState;
-use crate::table::Table;
 
 /// A state that holds an ordered map for each key. Of a large map, a checkpoint saves only the items
-/// that changed. See [`KeyedState`] for how handles are used.
+/// that changed, and the disk back end reads only those near the ones that are used. See [`KeyedState`] for how handles are used.
 pub struct MapState<M, V> {
     table: usize,
     item: PhantomData<fn() -> (M, V)>,
@@ -33,44 +32,16 @@ impl<K: Key> KeyedState<K> {
     }
 }
 
-/// Removes an item, and the map with its last.
-pub(super) fn remove_item<K: Key, M: Key + Ord, V: Data>(
-    (table, now): (&mut Table<K, MapCell<M, V>>, Timestamp),
-    hash: u64,
-    key: &K,
-    item: &M,
-) -> Result<Option<V>> {
-    let Some(map) = table.get_mut_if(hash, key, now, |map| map.get(item).is_some())? else {
-        return Ok(None);
-    };
-    if map.len() > 1 {
-        return Ok(map.remove(item));
-    }
-    Ok(table.remove(hash, key, now)?.and_then(|mut map| map.remove(item)))
-}
-
 #[allow(clippy::missing_errors_doc, reason = "every access has the errors that `KeyedState` lists")]
 impl<M: Key + Ord, V: Data> MapState<M, V> {
-    #[inline]
-    fn read<'s, K: Key>(
+    #[inline(always)]
+    fn items<'s, 'k, K: Key>(
         self,
         state: &'s mut KeyedState<K>,
         hash: u64,
-        key: &K,
-    ) -> Result<Option<&'s MapCell<M, V>>> {
-        let (table, now) = state.table(self.table)?;
-        table.get(hash, key, now)
-    }
-
-    #[inline]
-    fn write<'s, K: Key>(
-        self,
-        state: &'s mut KeyedState<K>,
-        hash: u64,
-        key: &K,
-    ) -> Result<&'s mut MapCell<M, V>> {
-        let (table, now) = state.table(self.table)?;
-        table.get_or_insert_with(hash, key, now, MapCell::new)
+        key: &'k K,
+    ) -> Result<Items<'s, 'k, K, M, V>> {
+        Items::of(state, self.table, hash, key)
     }
 
     /// The value of `item` in the key's map.
@@ -82,7 +53,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         key: &K,
         item: &M,
     ) -> Result<Option<&'s V>> {
-        Ok(self.read(state, hash, key)?.and_then(|map| map.get(item)))
+        self.items(state, hash, key)?.get(item)
     }
 
     /// The value of `item`, which counts as written.
@@ -94,9 +65,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         key: &K,
         item: &M,
     ) -> Result<Option<&'s mut V>> {
-        let (table, now) = state.table::<MapCell<M, V>>(self.table)?;
-        let map = table.get_mut_if(hash, key, now, |map| map.get(item).is_some())?;
-        Ok(map.map(|map| map.get_or_insert_with(item.clone(), || unreachable!("it is there"))))
+        self.items(state, hash, key)?.get_mut(item)
     }
 
     /// The value of `item`, which counts as written and is the default if there was none.
@@ -124,7 +93,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         item: M,
         make: impl FnOnce() -> V,
     ) -> Result<&'s mut V> {
-        Ok(self.write(state, hash, key)?.get_or_insert_with(item, make))
+        self.items(state, hash, key)?.get_or_insert_with(item, make)
     }
 
     /// Sets the value of `item`, and returns the one before.
@@ -137,7 +106,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         item: M,
         value: V,
     ) -> Result<Option<V>> {
-        Ok(self.write(state, hash, key)?.insert(item, value))
+        self.items(state, hash, key)?.insert(item, value)
     }
 
     /// Removes `item`, and returns its value.
@@ -148,25 +117,27 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         key: &K,
         item: &M,
     ) -> Result<Option<V>> {
-        remove_item(state.table(self.table)?, hash, key, item)
+        self.items(state, hash, key)?.remove(item)
     }
 
     /// How many items the key's map has.
     pub fn len<K: Key>(self, state: &mut KeyedState<K>, hash: u64, key: &K) -> Result<usize> {
-        Ok(self.read(state, hash, key)?.map_or(0, MapCell::len))
+        let (table, now) = state.table::<MapCell<M, V>>(self.table)?;
+        Ok(table.get(hash, key, now)?.map_or(0, MapCell::len))
     }
 
-    /// The items of the key's map, in ascending order.
+    /// The items of the key's map, in ascending order. All of them come into memory.
     pub fn iter<'s, K: Key>(
         self,
         state: &'s mut KeyedState<K>,
         hash: u64,
         key: &K,
     ) -> Result<impl DoubleEndedIterator<Item = (&'s M, &'s V)> + use<'s, K, M, V>> {
-        Ok(self.read(state, hash, key)?.into_iter().flat_map(MapCell::iter))
+        self.items(state, hash, key)?.range((Unbounded, Unbounded))
     }
 
-    /// The items within `bounds`, in ascending order: none if those end before they start.
+    /// The items within `bounds`, in ascending order: none if those end before they start. All of
+    /// them come into memory.
     #[inline]
     pub fn range<'s, K: Key>(
         self,
@@ -175,7 +146,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         key: &K,
         bounds: (Bound<&M>, Bound<&M>),
     ) -> Result<impl DoubleEndedIterator<Item = (&'s M, &'s V)> + use<'s, K, M, V>> {
-        Ok(self.read(state, hash, key)?.map(|map| map.range(bounds)).into_iter().flatten())
+        self.items(state, hash, key)?.range(bounds)
     }
 
     /// The lowest item.
@@ -186,7 +157,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         hash: u64,
         key: &K,
     ) -> Result<Option<(&'s M, &'s V)>> {
-        Ok(self.read(state, hash, key)?.and_then(MapCell::first))
+        self.items(state, hash, key)?.first()
     }
 
     /// The highest item.
@@ -197,7 +168,29 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         hash: u64,
         key: &K,
     ) -> Result<Option<(&'s M, &'s V)>> {
-        Ok(self.read(state, hash, key)?.and_then(MapCell::last))
+        self.items(state, hash, key)?.last()
+    }
+
+    /// The lowest item within `bounds`. Unlike [`range`](Self::range), it reads no other.
+    pub fn first_in<'s, K: Key>(
+        self,
+        state: &'s mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+        bounds: (Bound<&M>, Bound<&M>),
+    ) -> Result<Option<(&'s M, &'s V)>> {
+        self.items(state, hash, key)?.end_of(bounds, false)
+    }
+
+    /// The highest item within `bounds`. Unlike [`range`](Self::range), it reads no other.
+    pub fn last_in<'s, K: Key>(
+        self,
+        state: &'s mut KeyedState<K>,
+        hash: u64,
+        key: &K,
+        bounds: (Bound<&M>, Bound<&M>),
+    ) -> Result<Option<(&'s M, &'s V)>> {
+        self.items(state, hash, key)?.end_of(bounds, true)
     }
 
     /// Removes the key's map.

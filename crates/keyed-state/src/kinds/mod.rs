@@ -1,5 +1,6 @@
 //! The kinds of state: the handles through which they are used.
 
+mod items;
 mod list;
 mod map;
 mod timers;
@@ -8,6 +9,7 @@ mod value;
 pub use list::ListState;
 pub use map::MapState;
 pub use timers::Timer;
+pub(crate) use timers::times_of;
 pub use value::ValueState;
 
 /// What derives would give a handle, without their bounds on its types.

@@ -1,9 +1,10 @@
-//! Timers. A table holds each key's times and is what checkpoints save; a queue orders them by time.
+//! Timers. A table holds each key's times, and a queue orders them by time.
+
+use std::ops::Bound::Unbounded;
 
 use holdpoint_core::Timestamp;
 
-use super::map::remove_item;
-use crate::cells::TimersCell;
+use super::items::Items;
 use crate::error::Result;
 use crate::spec::Key;
 use crate::state::KeyedState;
@@ -21,6 +22,21 @@ pub struct Timer<K> {
     pub key: K,
 }
 
+type Times<'s, 'k, K> = Items<'s, 'k, K, Timestamp, ()>;
+
+/// The times of a key's timers in one of the tables of timers.
+pub(crate) fn times_of<K: Key>(
+    state: &mut KeyedState<K>,
+    table: usize,
+    hash: u64,
+    key: &K,
+) -> Result<Vec<Timestamp>> {
+    Ok(Times::of(state, table, hash, key)?
+        .range((Unbounded, Unbounded))?
+        .map(|(at, ())| *at)
+        .collect())
+}
+
 #[allow(clippy::missing_errors_doc, reason = "every access has the errors that `KeyedState` lists")]
 impl<K: Key> KeyedState<K> {
     /// Sets a timer, and returns whether it is new. A key has at most one for each time.
@@ -32,15 +48,15 @@ impl<K: Key> KeyedState<K> {
         key: &K,
         at: Timestamp,
     ) -> Result<bool> {
-        let (table, now) = self.table::<TimersCell>(domain as usize)?;
-        if table.get(hash, key, now)?.is_some_and(|times| times.get(&at).is_some()) {
+        if self.has_timer(domain, hash, key, at)? {
             return Ok(false);
         }
-        table.get_or_insert_with(hash, key, now, TimersCell::new)?.insert(at, ());
+        Times::of(self, domain as usize, hash, key)?.insert(at, ())?;
         self.timers[domain as usize].insert((at, hash), key).map(|()| true)
     }
 
     /// Whether a timer is set.
+    #[inline]
     pub fn has_timer(
         &mut self,
         domain: TimeDomain,
@@ -48,8 +64,7 @@ impl<K: Key> KeyedState<K> {
         key: &K,
         at: Timestamp,
     ) -> Result<bool> {
-        let (table, now) = self.table::<TimersCell>(domain as usize)?;
-        Ok(table.get(hash, key, now)?.is_some_and(|times| times.get(&at).is_some()))
+        Ok(Times::of(self, domain as usize, hash, key)?.get(&at)?.is_some())
     }
 
     /// Removes a timer, and returns whether it was set.
@@ -60,7 +75,7 @@ impl<K: Key> KeyedState<K> {
         key: &K,
         at: Timestamp,
     ) -> Result<bool> {
-        match remove_item(self.table::<TimersCell>(domain as usize)?, hash, key, &at)? {
+        match Times::of(self, domain as usize, hash, key)?.remove(&at)? {
             Some(()) => self.timers[domain as usize].remove((at, hash), key).map(|()| true),
             None => Ok(false),
         }
@@ -78,7 +93,18 @@ impl<K: Key> KeyedState<K> {
         let Some(((at, hash), key)) = self.timers[domain as usize].pop(up_to)? else {
             return Ok(None);
         };
-        remove_item(self.table::<TimersCell>(domain as usize)?, hash, &key, &at)?;
+        Times::of(self, domain as usize, hash, &key)?.remove(&at)?;
         Ok(Some(Timer { at, hash, key }))
+    }
+
+    /// The keys of some of the timers that are to be popped next, at most `most` of them.
+    #[doc(hidden)]
+    pub fn due_keys(
+        &mut self,
+        domain: TimeDomain,
+        up_to: Timestamp,
+        most: usize,
+    ) -> Result<Vec<(u64, K)>> {
+        self.timers[domain as usize].due_keys(up_to, most)
     }
 }

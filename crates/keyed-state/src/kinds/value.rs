@@ -1,11 +1,14 @@
 use std::marker::PhantomData;
 
+use holdpoint_codec::Decoder;
+use holdpoint_core::Timestamp;
 use holdpoint_state_files::StateKind;
 
-use crate::cells::ValueCell;
+use crate::cells::{ItemReader, ValueCell};
 use crate::error::Result;
 use crate::spec::{Data, Key, StateSpec};
 use crate::state::KeyedState;
+use crate::table::{Kind, Table};
 
 /// A state that holds one value for each key. See [`KeyedState`] for how handles are used.
 pub struct ValueState<V> {
@@ -60,7 +63,10 @@ impl<V: Data> ValueState<V> {
         key: &K,
     ) -> Result<Option<&'s mut V>> {
         let (table, now) = state.table::<ValueCell<V>>(self.table)?;
-        Ok(table.get_mut_if(hash, key, now, |_| true)?.map(|cell| &mut cell.0))
+        table
+            .locate(hash, key, now)?
+            .map(|place| Ok(&mut table.cell_mut(place, now)?.0))
+            .transpose()
     }
 
     /// The key's value, which counts as written and is the default if there was none.
@@ -117,5 +123,25 @@ impl<V: Data> ValueState<V> {
     ) -> Result<Option<V>> {
         let (table, now) = state.table::<ValueCell<V>>(self.table)?;
         Ok(table.remove(hash, key, now)?.map(|cell| cell.0))
+    }
+}
+
+impl<K: Key, V: Data> Kind<K> for ValueCell<V> {
+    fn replay(
+        table: &mut Table<K, Self>,
+        (hash, key): (u64, &K),
+        is_patch: bool,
+        (decoder, items): (&mut Decoder<'_>, &mut ItemReader<'_, V>),
+    ) -> Result<()> {
+        if is_patch {
+            return Err(table.name().damaged("a value cannot have a patch"));
+        }
+        let mut value =
+            Some(items.item(decoder).map_err(|error| table.name().incompatible(error))?);
+        let cell = table.get_or_insert_with(hash, key, Timestamp::MIN, || {
+            Self(value.take().expect("made once"))
+        })?;
+        value.into_iter().for_each(|value| cell.0 = value);
+        Ok(())
     }
 }

@@ -5,16 +5,18 @@ use std::task::{Context, Poll, Waker};
 use futures::FutureExt;
 use futures::executor::block_on;
 use futures::future::{BoxFuture, join_all};
+use holdpoint_codec::WorkerRange;
 use holdpoint_core::{CheckpointId, Epoch, StatePart, Timestamp};
 use holdpoint_storage::testing::{Fault, FaultyStorage, Operation};
 use holdpoint_storage::{FileNames, MemoryStorage, Storage};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::plain::Plain;
 use super::worker::{Twin, Worker, domain};
-use super::{Access, KEYS, Step};
+use super::{Access, KEYS, Launch, Step};
 use crate::error::Result;
-use crate::{KeyCursor, Loaded, SavedEntries, Value, owner};
+use crate::{Backend, DiskOptions, Host, KeyCursor, Loaded, SavedEntries, Sizes, Value, owner};
 
 /// A checkpoint in flight, and what it must hold.
 struct Pending {
@@ -34,6 +36,9 @@ pub(super) struct Cluster {
     pending: Vec<Pending>,
     completed: (Vec<StatePart>, Plain),
     loads: Vec<(usize, Loaded<Twin>)>,
+    tasks: Arc<Mutex<Vec<BoxFuture<'static, ()>>>>,
+    /// Whether workers' counts of keys may be estimates.
+    has_rescaled: bool,
 }
 
 fn typed<T: DeserializeOwned>(value: &Value) -> T {
@@ -41,7 +46,7 @@ fn typed<T: DeserializeOwned>(value: &Value) -> T {
 }
 
 impl Cluster {
-    pub(super) fn new(workers: u32, cache_bytes: Option<usize>) -> Self {
+    pub(super) fn new(launch: Launch) -> Self {
         let faulty = Arc::new(FaultyStorage::new(Arc::new(MemoryStorage::default())));
         let mut cluster = Self {
             workers: Vec::new(),
@@ -54,8 +59,10 @@ impl Cluster {
             pending: Vec::new(),
             completed: Default::default(),
             loads: Vec::new(),
+            tasks: Arc::default(),
+            has_rescaled: false,
         };
-        cluster.restore(workers, cache_bytes);
+        cluster.restore(launch);
         cluster
     }
 
@@ -70,8 +77,13 @@ impl Cluster {
             Step::Work(slices) => (0..slices).for_each(|_| _ = self.work()),
             Step::PollUploads => self.poll_uploads(),
             Step::FinishUploads => {
+                let mut turns = 0;
                 self.poll_uploads();
                 while self.work() || !self.pending.is_empty() {
+                    // Without the background, most uploads end all the same.
+                    turns += 1;
+                    (0..turns / 1000).for_each(|_| self.poll_tasks());
+                    assert!(turns < 100_000, "an upload never ends");
                     self.poll_uploads();
                 }
             }
@@ -109,7 +121,8 @@ impl Cluster {
                     .for_each(|(index, loaded)| self.workers[index].state.install(loaded).unwrap());
             }
             Step::ListKeys => self.list_keys(),
-            Step::Restore(workers, cache_bytes) => self.restore(workers, cache_bytes),
+            Step::Background(turns) => (0..turns).for_each(|_| self.poll_tasks()),
+            Step::Restore(launch) => self.restore(launch),
         }
     }
 
@@ -133,6 +146,14 @@ impl Cluster {
             .filter_map(|worker| worker.state.work().unwrap().then_some(()))
             .count()
             > 0
+    }
+
+    fn poll_tasks(&mut self) {
+        let mut tasks = std::mem::take(&mut *self.tasks.lock());
+        tasks.retain_mut(|task| {
+            task.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending()
+        });
+        self.tasks.lock().splice(..0, tasks);
     }
 
     fn fire_timers(&mut self, event: bool, up_to: i64) {
@@ -230,22 +251,32 @@ impl Cluster {
                 ),
             }
         }
-        assert_eq!(count, part.entries);
+        assert!(count == part.entries || self.has_rescaled);
     }
 
-    fn restore(&mut self, workers: u32, cache_bytes: Option<usize>) {
+    fn restore(&mut self, Launch { workers, cache_bytes, is_hosted, program, version }: Launch) {
         self.pending.clear();
         self.loads.clear();
+        self.tasks.lock().clear();
+        self.has_rescaled |= ![0, workers as usize].contains(&self.completed.0.len());
+        let tasks = self.tasks.clone();
+        let spawn = is_hosted.then(|| Arc::new(move |task| tasks.lock().push(task)) as _);
+        let host = Host { spawn, program: Some(program), sizes: Sizes::TINY };
+        let disk = |bytes| Backend::Disk(DiskOptions::new(std::env::temp_dir()).cache_bytes(bytes));
+        let backend = cache_bytes.map_or(Backend::Memory, disk);
         self.counter += 1;
         self.names =
             (0..workers).map(|worker| FileNames::new(Epoch::new(self.counter), worker)).collect();
-        self.workers =
-            (0..workers).map(|worker| Worker::new(worker, workers, cache_bytes).unwrap()).collect();
+        let worker =
+            |worker| Worker::new(WorkerRange { worker, workers }, &backend, host.clone(), version);
+        self.workers = (0..workers).map(|index| worker(index).unwrap()).collect();
         self.plain = self.completed.1.clone();
         self.set_time(self.now_ms);
         for worker in &mut self.workers {
             block_on(worker.state.restore(&self.storage, &self.completed.0)).unwrap();
         }
-        (0..KEYS).for_each(|key| self.access(key, Access::Read));
+        // Reading everything would leave nothing to be read lazily.
+        let step = if is_hosted { 9 } else { 1 };
+        (0..KEYS).step_by(step).for_each(|key| self.access(key, Access::Read));
     }
 }

@@ -1,7 +1,7 @@
 //! Compares workers, uploads and restores with plain maps, under random schedules.
 //!
 //! It is a unit test because those are built with tiny shards, slices, blocks and files: a few
-//! hundred keys then split, spill, pause and fold as millions do.
+//! hundred keys then split, spill, pause and merge as millions do.
 
 mod cluster;
 mod plain;
@@ -20,8 +20,10 @@ enum Access {
     Remove,
     Push(u32),
     Replace(u8),
-    Insert(u8, u32),
-    Delete(u8),
+    /// So many items, from the first on.
+    Insert(u8, u8, u32),
+    Delete(u8, u8),
+    Range(u8, u8),
     ClearMap,
     Visit,
     SetTimer(bool, i8),
@@ -49,8 +51,26 @@ enum Step {
     StartLoad(u16),
     InstallLoads,
     ListKeys,
-    /// Crashes, and resumes on this many workers, with a disk and a cache of this size or without.
-    Restore(u32, Option<usize>),
+    /// Gives each background task so many turns.
+    Background(u8),
+    /// Crashes, and resumes.
+    Restore(Launch),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Launch {
+    workers: u32,
+    /// The size of the disk back end's cache, if it has one.
+    cache_bytes: Option<usize>,
+    /// Whether it has a background, and so may restore lazily.
+    is_hosted: bool,
+    program: u64,
+    version: u32,
+}
+
+impl Launch {
+    const PLAIN: Self =
+        Self { workers: 2, cache_bytes: None, is_hosted: false, program: 0, version: 1 };
 }
 
 fn any_access() -> impl Strategy<Value = Access> {
@@ -60,8 +80,9 @@ fn any_access() -> impl Strategy<Value = Access> {
         2 => Just(Access::Remove),
         3 => any::<u32>().prop_map(Access::Push),
         1 => (0..3_u8).prop_map(Access::Replace),
-        6 => (0..6_u8, any::<u32>()).prop_map(|(item, value)| Access::Insert(item, value)),
-        2 => (0..6_u8).prop_map(Access::Delete),
+        6 => (0..16_u8, 1..5_u8, any::<u32>()).prop_map(|(first, count, value)| Access::Insert(first, count, value)),
+        2 => (0..16_u8, 1..7_u8).prop_map(|(first, count)| Access::Delete(first, count)),
+        2 => (0..20_u8, 0..20_u8).prop_map(|(low, high)| Access::Range(low, high)),
         1 => Just(Access::ClearMap),
         2 => Just(Access::Visit),
         3 => timer().prop_map(|(event, at)| Access::SetTimer(event, at)),
@@ -70,8 +91,19 @@ fn any_access() -> impl Strategy<Value = Access> {
     ]
 }
 
-fn any_cache() -> impl Strategy<Value = Option<usize>> {
-    proptest::option::of(prop_oneof![Just(0), 1000..30_000_usize])
+fn any_launch() -> impl Strategy<Value = Launch> {
+    let cache =
+        proptest::option::weighted(0.65, prop_oneof![1 => Just(0), 4 => 1000..200_000_usize]);
+    let rarely = || proptest::bool::weighted(0.12);
+    (1..5_u32, cache, rarely(), rarely(), rarely()).prop_map(
+        |(workers, cache_bytes, alone, rebuilt, migrated)| Launch {
+            workers,
+            cache_bytes,
+            is_hosted: !alone,
+            program: rebuilt.into(),
+            version: 1 + u32::from(migrated),
+        },
+    )
 }
 
 fn any_step() -> impl Strategy<Value = Step> {
@@ -79,7 +111,7 @@ fn any_step() -> impl Strategy<Value = Step> {
     let count = prop_oneof![3 => 1..6_u16, 2 => 1..KEYS];
     prop_oneof![
         50 => (first, count, any_access()).prop_map(|(first, count, access)| Step::Access(first, count, access)),
-        1 => (any::<bool>(), -3..6_i8).prop_map(|(event, at)| Step::FireTimers(event, at)),
+        2 => (any::<bool>(), -3..6_i8).prop_map(|(event, at)| Step::FireTimers(event, at)),
         3 => (0..60_u8).prop_map(Step::Tick),
         12 => Just(Step::Barrier),
         12 => (0..25_u8).prop_map(Step::Work),
@@ -90,7 +122,8 @@ fn any_step() -> impl Strategy<Value = Step> {
         1 => prop_oneof![Just(Step::Outage), Just(Step::RewriteAll), Just(Step::ListKeys)],
         2 => (0..KEYS).prop_map(Step::StartLoad),
         1 => Just(Step::InstallLoads),
-        2 => (1..5_u32, any_cache()).prop_map(|(workers, cache)| Step::Restore(workers, cache)),
+        6 => (1..20_u8).prop_map(Step::Background),
+        3 => any_launch().prop_map(Step::Restore),
     ]
 }
 
@@ -108,19 +141,19 @@ proptest! {
 
     #[test]
     fn every_checkpoint_holds_the_plain_maps_as_they_were_at_its_barrier(
-        (workers, cache) in (1..4_u32, any_cache()),
+        launch in any_launch(),
         steps in proptest::collection::vec(any_step(), 0..200),
     ) {
-        let mut cluster = Cluster::new(workers, cache);
-        let ending = [Step::Barrier, Step::FinishUploads, Step::ListKeys, Step::Restore(2, None)];
+        let mut cluster = Cluster::new(launch);
+        let ending = [Step::Barrier, Step::FinishUploads, Step::ListKeys, Step::Restore(Launch::PLAIN)];
         steps.iter().chain(&ending).for_each(|step| cluster.run(step));
     }
 }
 
-/// The write has left the shard's log for the disk, and the removal has not.
+/// The write has been evicted, and the removal is still in its shard's log.
 #[test]
-fn a_key_written_and_removed_in_a_range_that_is_rewritten_stays_removed() {
-    let mut cluster = Cluster::new(1, Some(6000));
+fn a_key_written_evicted_and_removed_stays_removed() {
+    let mut cluster = Cluster::new(Launch { workers: 1, cache_bytes: Some(6000), ..Launch::PLAIN });
     for first in (0..KEYS).step_by(7) {
         let steps = [
             Step::Access(first + 40, KEYS - 40, Access::Push(1)),

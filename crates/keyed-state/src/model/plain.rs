@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Access;
+use super::worker::Item;
 
 pub(super) const TIME_TO_LIVE_MS: i64 = 100;
 
@@ -8,8 +9,8 @@ pub(super) const TIME_TO_LIVE_MS: i64 = 100;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Plain {
     pub(super) totals: BTreeMap<u16, u64>,
-    pub(super) lists: BTreeMap<u16, Vec<u32>>,
-    pub(super) maps: BTreeMap<u16, BTreeMap<u8, u32>>,
+    pub(super) lists: BTreeMap<u16, Vec<Item>>,
+    pub(super) maps: BTreeMap<u16, BTreeMap<u8, Item>>,
     /// A count, and when it expires.
     pub(super) visits: BTreeMap<u16, (u64, i64)>,
     /// Whether in event time, the time and the key.
@@ -26,15 +27,18 @@ impl Plain {
         match access {
             Access::Add(amount) => *self.totals.entry(key).or_default() += u64::from(amount),
             Access::Remove => drop(self.totals.remove(&key)),
-            Access::Push(item) => self.lists.entry(key).or_default().push(item),
+            Access::Push(item) => self.lists.entry(key).or_default().push(Item::new(item)),
             Access::Replace(0) => drop(self.lists.remove(&key)),
-            Access::Replace(length) => drop(self.lists.insert(key, (0..length.into()).collect())),
-            Access::Insert(item, value) => {
-                self.maps.entry(key).or_default().insert(item, value);
+            Access::Replace(length) => {
+                drop(self.lists.insert(key, (0..length.into()).map(Item::new).collect()))
             }
-            Access::Delete(item) => {
+            Access::Insert(first, count, value) => {
+                let items = (first..first + count).map(|item| (item, Item::new(value)));
+                self.maps.entry(key).or_default().extend(items);
+            }
+            Access::Delete(first, count) => {
                 let mut map = self.maps.remove(&key).unwrap_or_default();
-                map.remove(&item);
+                map.retain(|item, _| !(first..first + count).contains(item));
                 self.maps.extend((!map.is_empty()).then_some((key, map)));
             }
             Access::ClearMap => drop(self.maps.remove(&key)),
@@ -44,7 +48,7 @@ impl Plain {
             }
             Access::SetTimer(event, at) => return self.timers.insert((event, at.into(), key)),
             Access::CancelTimer(event, at) => return self.timers.remove(&(event, at.into(), key)),
-            Access::Read => {}
+            Access::Read | Access::Range(..) => {}
         }
         false
     }

@@ -1,21 +1,16 @@
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io;
-use std::ops::Bound::Excluded;
-use std::sync::Arc;
+use std::ops::Bound::{Excluded, Included};
 use std::time::Duration;
 
 use holdpoint_codec::WorkerRange;
 use holdpoint_core::Timestamp;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Access;
 use super::plain::{Plain, TIME_TO_LIVE_MS};
-use crate::disk::{Disk, Row, Rows};
 use crate::error::Result;
-use crate::table::TableContext;
-use crate::{KeyedState, ListState, MapState, StateSpec, TimeDomain, ValueState, key_hash};
+use crate::{
+    Backend, Host, KeyedState, ListState, MapState, StateSpec, TimeDomain, ValueState, key_hash,
+};
 
 /// Keys `2n` and `2n + 1` have the same hash.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,31 +35,16 @@ impl Twin {
     }
 }
 
-#[derive(Default)]
-struct MemoryRows(Mutex<BTreeMap<Vec<u8>, Vec<u8>>>);
+/// Its shapes come in any order, so two runs' dictionaries disagree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Item {
+    Even(u32),
+    Odd { value: u32 },
+}
 
-impl Rows for MemoryRows {
-    fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
-        Ok(self.0.lock().get(key).cloned())
-    }
-
-    fn put(&self, key: &[u8], value: &[u8]) -> io::Result<()> {
-        self.0.lock().insert(key.to_vec(), value.to_vec());
-        Ok(())
-    }
-
-    fn delete(&self, key: &[u8]) -> io::Result<()> {
-        self.0.lock().remove(key).map(drop).ok_or_else(|| io::Error::other("no such row"))
-    }
-
-    fn scan(&self, after: &[u8], before: &[u8], bytes: usize) -> io::Result<Vec<Row>> {
-        let rows = self.0.lock();
-        let found = rows.range::<[u8], _>((Excluded(after), Excluded(before)));
-        Ok(found.take(1 + bytes / 4096).map(|(key, value)| (key.clone(), value.clone())).collect())
-    }
-
-    fn scratch_file(&self) -> io::Result<File> {
-        tempfile::tempfile()
+impl Item {
+    pub(super) fn new(value: u32) -> Self {
+        if value.is_multiple_of(2) { Self::Even(value) } else { Self::Odd { value } }
     }
 }
 
@@ -75,25 +55,27 @@ pub(super) fn domain(event: bool) -> TimeDomain {
 pub(super) struct Worker {
     pub(super) state: KeyedState<Twin>,
     totals: ValueState<u64>,
-    lists: ListState<u32>,
-    maps: MapState<u8, u32>,
+    lists: ListState<Item>,
+    maps: MapState<u8, Item>,
     visits: ValueState<u64>,
 }
 
 impl Worker {
-    pub(super) fn new(worker: u32, workers: u32, cache_bytes: Option<usize>) -> Result<Self> {
-        let disk = cache_bytes
-            .map(|bytes| Arc::new(Disk::new(Box::<MemoryRows>::default(), "rows".into(), bytes)));
-        let mut state = KeyedState::with_context(TableContext {
-            step: "step".into(),
-            range: WorkerRange { worker, workers },
-            disk,
-        })?;
+    /// The states `maps` and `lists` have this `version`, and can be migrated from any other.
+    pub(super) fn new(
+        range: WorkerRange,
+        backend: &Backend,
+        host: Host,
+        version: u32,
+    ) -> Result<Self> {
+        let mut state = KeyedState::hosted("step", range, backend, host)?;
+        let versioned =
+            |name| StateSpec::new(name).version(version).migrate(3 - version, |item: Item| item);
         let time_to_live = Duration::from_millis(TIME_TO_LIVE_MS.unsigned_abs());
         Ok(Self {
             totals: state.declare_value("totals")?,
-            lists: state.declare_list("lists")?,
-            maps: state.declare_map("maps")?,
+            lists: state.declare_list(versioned("lists"))?,
+            maps: state.declare_map(versioned("maps"))?,
             visits: state.declare_value(StateSpec::new("visits").time_to_live(time_to_live))?,
             state,
         })
@@ -103,6 +85,7 @@ impl Worker {
     pub(super) fn access(&mut self, number: u16, access: Access, plain: &Plain) -> Result<bool> {
         let (state, (hash, key)) = (&mut self.state, &Twin::new(number));
         let (hash, time) = (*hash, |at: i8| Timestamp::from_millis(at.into()));
+        let map = &plain.maps.get(&number).cloned().unwrap_or_default();
         match access {
             Access::Add(amount) => {
                 *self.totals.get_or_default(state, hash, key)? += u64::from(amount)
@@ -111,12 +94,33 @@ impl Worker {
                 self.totals.remove(state, hash, key)?.as_ref(),
                 plain.totals.get(&number)
             ),
-            Access::Push(item) => self.lists.push(state, hash, key, item)?,
+            Access::Push(item) => self.lists.push(state, hash, key, Item::new(item))?,
             Access::Replace(length) => {
-                self.lists.replace(state, hash, key, (0..length.into()).collect())?
+                self.lists.replace(state, hash, key, (0..length.into()).map(Item::new).collect())?
             }
-            Access::Insert(item, value) => drop(self.maps.insert(state, hash, key, item, value)?),
-            Access::Delete(item) => drop(self.maps.remove(state, hash, key, &item)?),
+            Access::Insert(first, count, value) => {
+                for item in first..first + count {
+                    let before = self.maps.insert(state, hash, key, item, Item::new(value))?;
+                    assert_eq!(before.as_ref(), map.get(&item));
+                }
+            }
+            Access::Delete(first, count) => {
+                for item in first..first + count {
+                    assert_eq!(self.maps.remove(state, hash, key, &item)?.as_ref(), map.get(&item));
+                }
+            }
+            Access::Range(low, high) => {
+                let found = self.maps.range(state, hash, key, (Excluded(&low), Included(&high)))?;
+                assert!(found.rev().eq(map.iter().rev().filter(|it| low < *it.0 && *it.0 <= high)));
+                let inside = || map.iter().filter(|it| low < *it.0 && *it.0 <= high);
+                let bounds = (Excluded(&low), Included(&high));
+                assert_eq!(self.maps.first_in(state, hash, key, bounds)?, inside().next());
+                assert_eq!(self.maps.last_in(state, hash, key, bounds)?, inside().next_back());
+                assert_eq!(self.maps.get(state, hash, key, &low)?, map.get(&low));
+                assert_eq!(self.maps.first(state, hash, key)?, map.first_key_value());
+                assert_eq!(self.maps.last(state, hash, key)?, map.last_key_value());
+                assert_eq!(self.maps.len(state, hash, key)?, map.len());
+            }
             Access::ClearMap => self.maps.clear(state, hash, key)?,
             Access::Visit => *self.visits.get_or_default(state, hash, key)? += 1,
             Access::SetTimer(event, at) => {
@@ -131,13 +135,7 @@ impl Worker {
                     self.lists.get(state, hash, key)?,
                     plain.lists.get(&number).map_or(&[][..], Vec::as_slice)
                 );
-                assert!(
-                    self.maps.iter(state, hash, key)?.eq(plain
-                        .maps
-                        .get(&number)
-                        .into_iter()
-                        .flatten())
-                );
+                assert!(self.maps.iter(state, hash, key)?.eq(map));
                 assert_eq!(
                     self.visits.get(state, hash, key)?,
                     plain.visits.get(&number).map(|(count, _)| count)

@@ -24,8 +24,8 @@ pub(super) struct Expiry {
 #[derive(Debug)]
 pub(super) struct Pass {
     pub(super) position: u64,
-    /// The last key that it has read from the disk.
-    pub(super) disk_cursor: Vec<u8>,
+    /// How far it has read the store, which it does before it looks at a shard's entries.
+    pub(super) stored: u64,
 }
 
 #[inline]
@@ -65,7 +65,7 @@ impl Expiry {
         self.pass.take().or_else(|| {
             self.due().filter(|&due| due <= now)?;
             (self.earliest, self.next_pass) = (Timestamp::MAX, now + self.time_to_live / PASSES);
-            Some(Pass { position: span.start, disk_cursor: Vec::new() })
+            Some(Pass { position: span.start, stored: span.start })
         })
     }
 

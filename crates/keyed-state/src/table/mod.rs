@@ -1,81 +1,196 @@
 //! One state's entries, by key.
 //!
-//! A [`Table`] is put together from parts that each know only those above them in this list:
+//! A [`Table`] is a cache over a tree of the store, which has what checkpoints and evictions have
+//! written. On the memory back end it soon holds all of that, and is then *complete*: it never reads.
+//!
+//! It is put together from parts that each know only those above them in this list:
 //!
 //! | Part | Its job |
 //! |---|---|
 //! | [`Slots`] | keeps the entries that are in memory, and finds them by hash |
 //! | [`Records`] | encodes an entry |
 //! | [`Expiry`] | knows when entries expire, and how far the search for them has come |
-//! | [`Cache`] | on the disk back end: weighs entries, and keeps those that are evicted |
+//! | [`Meter`] | on the disk back end: counts their memory |
 //! | [`Capture`] | saves the entries as they were at each barrier, while they go on changing |
 //!
 //! The table's own job is the order of the calls. Above all, capture sees an entry before it
-//! changes or leaves memory.
+//! changes or leaves memory. This file has the accesses, `cache` what moves entries between memory and
+//! the store, and `restore` what takes a checkpoint in.
 
 mod any;
 mod cache;
 mod capture;
 mod expiry;
+mod meter;
 mod records;
 mod restore;
+mod wanted;
+mod writer;
 
 use std::sync::Arc;
 
 pub(crate) use any::DynTable;
-use cache::Cache;
-pub(crate) use cache::RowRequest;
 use capture::Capture;
 use expiry::{Expiry, is_over};
-use holdpoint_codec::{Span, WorkerRange, key_hash};
+use holdpoint_codec::{Decoder, WorkerRange, key_hash};
 use holdpoint_core::Timestamp;
-use holdpoint_slots::{Entry, Extra, Place, Slots, flag};
-use holdpoint_state_files::StateKind;
+use holdpoint_slots::{Entry, Extra, Log, Place, Slots, flag};
+use holdpoint_state_files::{ChunkKey, Role, StateKind};
+use holdpoint_state_store::Store;
+use meter::Meter;
 use records::Records;
+use restore::Fill;
+pub(crate) use wanted::{Answers, Wanted};
+use writer::Writer;
 
-use crate::cells::Cell;
-use crate::disk::Disk;
+use crate::budget::Budget;
+use crate::cells::{Cell, ItemReader};
 use crate::error::{Result, StateError, StateName};
 use crate::spec::{Declaration, Key, StateSpec};
+
+/// A cache has at least this many shards, since one is evicted at a time.
+const SHARDS_IN_CACHE: usize = 64;
 
 /// What all tables of one step on one worker have in common.
 #[derive(Clone, Debug)]
 pub(crate) struct TableContext {
     pub(crate) step: Arc<str>,
     pub(crate) range: WorkerRange,
-    pub(crate) disk: Option<Arc<Disk>>,
+    pub(crate) store: Store,
+    /// Only the disk back end has one.
+    pub(crate) budget: Option<Arc<Budget>>,
+    /// Stands for the running program.
+    pub(crate) program: Option<u64>,
+}
+
+/// What a kind of cell needs its table for.
+pub(crate) trait Kind<K>: Cell {
+    /// The table for the chunks of its cells, if they can have any.
+    fn chunk_table(
+        _: &TableContext,
+        _generation: u64,
+        _: StateKind,
+        _: StateSpec<Self::Item>,
+    ) -> Option<DynTable<ChunkKey>> {
+        None
+    }
+
+    /// Gives a key the content of a saved record, as ordinary writes would.
+    fn replay(
+        table: &mut Table<K, Self>,
+        key: (u64, &K),
+        is_patch: bool,
+        content: (&mut Decoder<'_>, &mut ItemReader<'_, Self::Item>),
+    ) -> Result<()>;
+
+    /// Whether a cell that another program has saved is in order with its chunks.
+    fn is_in_order(&self, _table: &mut Table<K, Self>, _hash: u64) -> Result<bool> {
+        Ok(true)
+    }
 }
 
 pub(crate) struct Table<K, C: Cell> {
     slots: Slots<K, C>,
     capture: Capture,
     expiry: Option<Expiry>,
-    cache: Option<Cache>,
-    records: Records,
+    meter: Meter,
+    records: Records<K>,
     declaration: Declaration<C::Item>,
+    /// Stands for the program and this table's types.
+    program: Option<u64>,
+    /// How many keys it has, in memory or not.
+    keys: u64,
+    is_complete: bool,
+    /// While the store is being read in.
+    fill: Option<Fill>,
+    /// The position at which eviction goes on, and how often it has run.
+    hand: u64,
+    evictions: u64,
+    /// Above zero while lists are pushed to more than they are read.
+    unread_score: i32,
+    /// Holds the key that is being looked up.
+    probe: Log,
+    chunks: Option<DynTable<ChunkKey>>,
+    /// In a table of chunks, the number for the next.
+    next_chunk: u64,
 }
 
-impl<K: Key, C: Cell> Table<K, C> {
-    /// `number` tells its entries from other tables' on the disk.
-    pub(crate) fn new(
+impl<C: Kind<ChunkKey>> Table<ChunkKey, C> {
+    /// A table for the chunks of all of a worker's maps in one state.
+    pub(crate) fn of_chunks(
         context: &TableContext,
-        number: u16,
         generation: u64,
         kind: StateKind,
         spec: StateSpec<C::Item>,
     ) -> Self {
+        let context =
+            TableContext { range: WorkerRange { worker: 0, workers: 1 }, ..context.clone() };
+        Self::with_owner(&context, generation, kind, spec, Some(|key| key.0))
+    }
+
+    /// A number that no other chunk of the same position has had.
+    pub(crate) fn new_chunk_number(&mut self) -> u64 {
+        self.next_chunk += 1;
+        self.next_chunk - 1
+    }
+}
+
+impl<K: Key, C: Kind<K>> Table<K, C> {
+    pub(crate) fn new(
+        context: &TableContext,
+        generation: u64,
+        kind: StateKind,
+        spec: StateSpec<C::Item>,
+    ) -> Self {
+        let of_chunks = StateSpec::new(&*spec.name).version(spec.version);
+        let table = Self::with_owner(context, generation, kind, spec, None);
+        Self { chunks: C::chunk_table(context, generation, kind, of_chunks), ..table }
+    }
+
+    fn with_owner(
+        context: &TableContext,
+        generation: u64,
+        kind: StateKind,
+        spec: StateSpec<C::Item>,
+        owner: Option<fn(&K) -> u32>,
+    ) -> Self {
+        let TableContext { step, range, store, budget, program } = context.clone();
         let expires = spec.time_to_live.is_some();
-        let has_extras = expires || (context.disk.is_some() && Entry::<K, C>::OWNS_HEAP);
-        let slots = Slots::new(context.range, generation, has_extras);
-        let name = StateName { step: context.step.clone(), state: spec.name.into() };
+        let has_extras = expires || (budget.is_some() && Entry::<K, C>::OWNS_HEAP);
+        let shard_bytes =
+            budget.as_ref().map_or(usize::MAX, |it| it.cache_bytes() / SHARDS_IN_CACHE);
+        let shard_entries =
+            if cfg!(test) { 0 } else { shard_bytes / (2 * size_of::<Entry<K, C>>()) };
+        let tree = store.add_tree(if owner.is_some() { Role::Chunks } else { Role::Keys });
         Self {
-            slots: if cfg!(test) { slots.with_tiny_shards() } else { slots },
-            capture: Capture::new(context.range.span(), generation, context.disk.clone()),
+            slots: Slots::new(range, generation, has_extras)
+                .with_shard_entries(shard_entries.max(16)),
+            capture: Capture::new(range.span(), generation, Writer::new(store, tree)),
             expiry: spec.time_to_live.map(Expiry::new),
-            cache: context.disk.clone().map(|disk| Cache::new(disk, number)),
-            records: Records::new(name, expires),
+            meter: Meter::new(budget),
+            records: Records::new(StateName { step, state: spec.name.into() }, expires, owner),
             declaration: Declaration { kind, version: spec.version, migrations: spec.migrations },
+            program: program.map(restore::with_type::<Self>),
+            keys: 0,
+            is_complete: true,
+            fill: None,
+            hand: range.span().start,
+            evictions: 0,
+            unread_score: 0,
+            probe: Log::default(),
+            chunks: None,
+            next_chunk: 0,
         }
+    }
+
+    pub(crate) fn name(&self) -> &StateName {
+        &self.records.name
+    }
+
+    /// Whether all of its keys are in memory.
+    #[inline]
+    pub(crate) fn has_all(&self) -> bool {
+        self.is_complete
     }
 
     #[inline(always)]
@@ -83,28 +198,15 @@ impl<K: Key, C: Cell> Table<K, C> {
         self.slots.prefetch(hash);
     }
 
+    /// The cell of a key that is in memory.
     #[inline]
-    pub(crate) fn get(&mut self, hash: u64, key: &K, now: Timestamp) -> Result<Option<&C>> {
-        let place = self.locate(hash, key, now)?;
-        Ok(place.map(|place| &self.slots.entry(place).cell))
+    pub(crate) fn peek(&self, hash: u64, key: &K) -> Option<&C> {
+        self.slots.find(hash, key).map(|place| self.cell(place))
     }
 
-    /// The cell, counted as changed, if there is one and it is `wanted`.
     #[inline]
-    pub(crate) fn get_mut_if(
-        &mut self,
-        hash: u64,
-        key: &K,
-        now: Timestamp,
-        wanted: impl FnOnce(&C) -> bool,
-    ) -> Result<Option<&mut C>> {
-        match self.locate(hash, key, now)? {
-            Some(place) if wanted(&self.slots.entry(place).cell) => {
-                self.prepare_write(place, now)?;
-                Ok(Some(self.mark_written(place)))
-            }
-            _ => Ok(None),
-        }
+    pub(crate) fn get(&mut self, hash: u64, key: &K, now: Timestamp) -> Result<Option<&C>> {
+        Ok(self.locate(hash, key, now)?.map(|place| self.cell(place)))
     }
 
     /// The cell, counted as changed. This is the path that most records take.
@@ -116,15 +218,69 @@ impl<K: Key, C: Cell> Table<K, C> {
         now: Timestamp,
         make: impl FnOnce() -> C,
     ) -> Result<&mut C> {
-        let place = match self.slots.find(hash, key) {
-            Some(place) if self.capture.allows_fast_write(&self.slots[place.0]) => place,
-            found => self.open_for_write(found, hash, key, now, make)?,
-        };
+        let place = self.locate_for_write(hash, key, now, make)?;
         Ok(self.mark_written(place))
     }
 
     pub(crate) fn remove(&mut self, hash: u64, key: &K, now: Timestamp) -> Result<Option<C>> {
         self.locate(hash, key, now)?.map(|place| self.remove_at(place)).transpose()
+    }
+
+    /// Finds a key that has not expired, bringing it into memory if need be.
+    #[inline]
+    pub(crate) fn locate(&mut self, hash: u64, key: &K, now: Timestamp) -> Result<Option<Place>> {
+        self.confirm(self.slots.find(hash, key), hash, key, now)
+    }
+
+    /// Finds or adds a key, and makes it ready to be [marked as written](Self::mark_written).
+    #[inline(always)]
+    pub(crate) fn locate_for_write(
+        &mut self,
+        hash: u64,
+        key: &K,
+        now: Timestamp,
+        make: impl FnOnce() -> C,
+    ) -> Result<Place> {
+        match self.slots.find(hash, key) {
+            Some(place) if self.capture.allows_fast_write(&self.slots[place.0]) => Ok(place),
+            found => self.open_for_write(found, hash, key, now, make),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn cell(&self, place: Place) -> &C {
+        &self.slots.entry(place).cell
+    }
+
+    /// The cell at a place that was [located](Self::locate), counted as changed.
+    #[inline]
+    pub(crate) fn cell_mut(&mut self, place: Place, now: Timestamp) -> Result<&mut C> {
+        self.prepare_write(place, now)?;
+        Ok(self.mark_written(place))
+    }
+
+    #[inline(always)]
+    pub(crate) fn mark_written(&mut self, (shard, slot): Place) -> &mut C {
+        let shard = &mut self.slots[shard];
+        self.capture.mark_changed(shard, slot);
+        let entry = shard.entry_mut(slot);
+        entry.raise(flag::USED);
+        &mut entry.cell
+    }
+
+    /// A cell beside the table of its chunks. It may be changed only if it was marked as written.
+    #[inline]
+    pub(crate) fn with_chunks<D: Kind<ChunkKey>>(
+        &mut self,
+        (shard, slot): Place,
+    ) -> (&mut C, &mut Table<ChunkKey, D>) {
+        let chunks =
+            self.chunks.as_mut().and_then(DynTable::typed_mut).expect("its kind has chunks");
+        (&mut self.slots[shard].entry_mut(slot).cell, chunks)
+    }
+
+    pub(crate) fn chunks<D: Kind<ChunkKey>>(&mut self) -> &mut Table<ChunkKey, D> {
+        self.chunks.as_mut().and_then(DynTable::typed_mut).expect("its kind has chunks")
     }
 
     #[cold]
@@ -141,17 +297,13 @@ impl<K: Key, C: Cell> Table<K, C> {
             Some(place) => place,
             None => {
                 debug_assert_eq!(hash, key_hash(key), "the hash must be `key_hash(key)`");
-                self.insert(Entry::new(hash, 0, key.clone(), make()), Extra::NONE)?
+                let place = self.insert(Entry::new(hash, 0, key.clone(), make()), Extra::NONE)?;
+                self.keys += 1;
+                place
             }
         };
         self.prepare_write(place, now)?;
         Ok(place)
-    }
-
-    /// Finds a key that has not expired, bringing it in from the disk if need be.
-    #[inline]
-    fn locate(&mut self, hash: u64, key: &K, now: Timestamp) -> Result<Option<Place>> {
-        self.confirm(self.slots.find(hash, key), hash, key, now)
     }
 
     /// The rest of [`locate`](Self::locate), given what was `found` in memory.
@@ -163,8 +315,8 @@ impl<K: Key, C: Cell> Table<K, C> {
         key: &K,
         now: Timestamp,
     ) -> Result<Option<Place>> {
-        if self.cache.is_some() {
-            found = self.use_or_load(found, hash, key)?;
+        if self.meter.budget.is_some() || !self.is_complete {
+            found = self.use_or_read(found, hash, key)?;
         }
         match found {
             Some(place @ (shard, slot))
@@ -179,23 +331,16 @@ impl<K: Key, C: Cell> Table<K, C> {
 
     #[inline]
     fn prepare_write(&mut self, place @ (shard, slot): Place, now: Timestamp) -> Result<()> {
-        self.capture.encode_pending(&mut self.slots[shard], slot, &mut self.records)?;
+        if self.capture.encode_pending(&mut self.slots[shard], slot, &mut self.records)? {
+            self.meter.count(&mut self.slots[shard]);
+        }
         if let Some(expiry) = &mut self.expiry {
             self.slots[shard].extras[slot].expires_ms = expiry.renew(now);
         }
-        if let Some(cache) = self.cache.as_mut().filter(|_| Entry::<K, C>::OWNS_HEAP) {
-            cache.weigh_later(place);
+        if Entry::<K, C>::OWNS_HEAP {
+            self.meter.weigh_later(place);
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    fn mark_written(&mut self, (shard, slot): Place) -> &mut C {
-        let shard = &mut self.slots[shard];
-        self.capture.mark_changed(shard, slot);
-        let entry = shard.entry_mut(slot);
-        entry.raise(flag::USED | flag::WRITTEN);
-        &mut entry.cell
     }
 
     /// Brings an entry into memory, as not yet changed.
@@ -203,74 +348,82 @@ impl<K: Key, C: Cell> Table<K, C> {
     fn insert(&mut self, entry: Entry<K, C>, extra: Extra) -> Result<Place> {
         let mut shard = self.slots.shard_of(entry.hash());
         if !self.slots[shard].span.contains(entry.hash()) {
-            let step = &self.records.name.step;
-            return Err(StateError::invalid(step, "another worker owns this key"));
+            return Err(StateError::invalid(
+                &self.records.name.step,
+                "another worker owns this key",
+            ));
         }
         self.capture.catch_up(&mut self.slots[shard]);
         if self.slots[shard].is_full() {
             self.grow(shard);
             shard = self.slots.shard_of(entry.hash());
         }
-        if let Some(cache) = &mut self.cache {
-            cache.account(0, Entry::<K, C>::cached_bytes(extra));
+        let place = self.slots.insert(shard, entry, extra);
+        if self.slots[shard].len == 1 {
+            self.meter.count(&mut self.slots[shard]);
         }
-        Ok(self.slots.insert(shard, entry, extra))
+        Ok(place)
     }
 
     #[cold]
     fn grow(&mut self, shard: usize) {
         self.weigh_last_written();
         if self.slots.is_due_to_split(shard) {
-            self.capture.split(&mut self.slots, shard);
+            self.split(shard);
         } else {
             self.slots.resize(shard);
+            self.meter.count(&mut self.slots[shard]);
         }
     }
 
-    fn remove_at(&mut self, place @ (shard, slot): Place) -> Result<C> {
+    /// Splits a shard that has caught up.
+    fn split(&mut self, shard: usize) {
+        self.slots.split(shard);
+        [shard, self.slots.shards() - 1]
+            .into_iter()
+            .for_each(|half| self.meter.count(&mut self.slots[half]));
+    }
+
+    /// Removes an entry, and its chunks.
+    pub(crate) fn remove_at(&mut self, place @ (shard, slot): Place) -> Result<C> {
+        self.weigh_last_written();
         self.capture.encode_pending(&mut self.slots[shard], slot, &mut self.records)?;
         self.capture.log_removal(&mut self.slots[shard], slot, &mut self.records)?;
-        let cell = self.discard(place)?;
-        self.capture.spill(&mut self.slots[shard])?;
-        Ok(cell)
-    }
-
-    /// Takes an entry that is not pending out of memory and off the disk. No checkpoint is told.
-    fn discard(&mut self, place: Place) -> Result<C> {
-        if let Some(cache) = &self.cache {
-            cache.evicted.erase(self.slots.entry(place), &mut self.records)?;
+        let entry = self.slots.take(place);
+        let hash = entry.hash();
+        self.keys = self.keys.saturating_sub(1);
+        self.slots[shard].elsewhere.note_absent(hash, entry.key);
+        self.meter.count(&mut self.slots[shard]);
+        if let Some(chunks) = &mut self.chunks {
+            entry
+                .cell
+                .chunks()
+                .try_for_each(|number| chunks.remove_unread(&((hash >> 32) as u32, number)))?;
         }
-        Ok(self.release(place).cell)
+        Ok(entry.cell)
     }
 
-    /// Takes an entry that is not pending out of memory.
-    fn release(&mut self, place @ (shard, slot): Place) -> Entry<K, C> {
-        self.weigh_last_written();
-        if let Some(cache) = &mut self.cache {
-            cache.account(Entry::<K, C>::cached_bytes(self.slots[shard].extra(slot)), 0);
+    /// Removes a key that is known to be there, without reading it.
+    fn remove_unread(&mut self, key: &K) -> Result<()> {
+        let hash = key_hash(key);
+        if let Some(place) = self.slots.find(hash, key) {
+            return self.remove_at(place).map(drop);
         }
-        self.slots.take(place)
+        let shard = self.slots.shard_of(hash);
+        let shard = &mut self.slots[shard];
+        self.capture.catch_up(shard);
+        self.capture.log_saved_removal(&mut shard.log, (hash, key), &mut self.records)?;
+        shard.elsewhere.note_absent(hash, key.clone());
+        self.keys = self.keys.saturating_sub(1);
+        self.meter.count(shard);
+        Ok(())
     }
 
-    /// How many keys it has, in memory or not.
-    fn keys(&self) -> u64 {
-        self.slots.len() + self.cache.as_ref().map_or(0, |cache| cache.evicted.keys)
-    }
-
-    /// Comes before entries move, since the cache knows that entry by its place.
+    /// Comes before entries move, since the meter knows that entry by its place.
     #[inline]
     fn weigh_last_written(&mut self) {
-        if let Some(cache) = self.cache.as_mut().filter(|_| Entry::<K, C>::OWNS_HEAP) {
-            cache.weigh_last_written(&mut self.slots, &mut self.records);
-        }
-    }
-
-    /// Weighs an entry that has just come from the disk or from a checkpoint.
-    #[inline]
-    fn weigh(&mut self, place: Place) {
-        if let Some(cache) = self.cache.as_mut().filter(|_| Entry::<K, C>::OWNS_HEAP) {
-            cache.weigh_later(place);
-            cache.weigh_last_written(&mut self.slots, &mut self.records);
+        if Entry::<K, C>::OWNS_HEAP {
+            self.meter.weigh_last_written(&mut self.slots, &mut self.records.shapes);
         }
     }
 
@@ -278,93 +431,5 @@ impl<K: Key, C: Cell> Table<K, C> {
         if let Some(expiry) = &mut self.expiry {
             expiry.note(expires_ms);
         }
-    }
-
-    fn use_or_load(&mut self, found: Option<Place>, hash: u64, key: &K) -> Result<Option<Place>> {
-        self.weigh_last_written();
-        if let Some((shard, slot)) = found {
-            self.slots[shard].entry_mut(slot).raise(flag::USED);
-        } else if let Some(cache) = &self.cache
-            && let Some(row) = cache.evicted.get(hash, key, &mut self.records)?
-        {
-            return self.load(&row);
-        }
-        Ok(found)
-    }
-
-    /// Brings a row from the disk into memory, unless its key is there.
-    fn load(&mut self, row: &[u8]) -> Result<Option<Place>> {
-        let (generation, entry, extra) = cache::read_row(row, &self.records)?;
-        if self.slots.find(entry.hash(), &entry.key).is_some() {
-            return Ok(None);
-        }
-        let place @ (shard, slot) = self.insert(entry, extra)?;
-        self.cache.as_mut().expect("only a table with a cache has rows").evicted.keys -= 1;
-        self.note_expiry(extra.expires_ms);
-        self.weigh(place);
-        self.capture.mark_loaded(&mut self.slots[shard], slot, generation);
-        Ok(Some(place))
-    }
-
-    /// Moves one entry, of a table that has some in memory, to the disk.
-    fn evict(&mut self) -> Result<()> {
-        self.weigh_last_written();
-        let cache = self.cache.as_mut().expect("only a table with a cache evicts");
-        let place @ (index, slot) = cache.choose_victim(&mut self.slots);
-        let shard = &mut self.slots[index];
-        self.capture.encode_pending(shard, slot, &mut self.records)?;
-        let (entry, extra) = (shard.entry(slot), shard.extra(slot));
-        cache.evicted.put(entry, extra, self.capture.generation(), &mut self.records)?;
-        self.capture.log_eviction(shard, slot, &mut self.records)?;
-        // A pass of expiry that has read the disk would not meet the entry again.
-        self.note_expiry(extra.expires_ms);
-        self.release(place);
-        self.capture.spill(&mut self.slots[index])
-    }
-
-    /// Does one slice of a pass of expiry if one is due, and returns whether it did.
-    fn expire_some(&mut self, now: Timestamp) -> Result<bool> {
-        let span = self.slots.span();
-        let Some(mut pass) = self.expiry.as_mut().and_then(|it| it.take_pass(span, now)) else {
-            return Ok(false);
-        };
-        let shard = self.slots.shard_at(pass.position);
-        let shard_span = self.slots[shard].span;
-        if !self.expire_evicted(shard_span, &mut pass.disk_cursor, now)?
-            && !self.expire_in_memory(shard, now)?
-        {
-            pass.position = shard_span.end;
-        }
-        if let Some(expiry) = self.expiry.as_mut().filter(|_| pass.position < span.end) {
-            expiry.keep_pass(pass);
-        }
-        Ok(true)
-    }
-
-    /// Returns whether it removed any. If so entries have moved, and the shard needs another look.
-    fn expire_in_memory(&mut self, shard: usize, now: Timestamp) -> Result<bool> {
-        let (mut slot, mut removed) = (0, 0);
-        while let Some(expiry) = &mut self.expiry
-            && let Some(found) = expiry.next_expired(&self.slots[shard].extras, slot, now)
-            && removed < expiry::REMOVALS_PER_SLICE
-        {
-            self.remove_at((shard, found))?;
-            (slot, removed) = (found, removed + 1);
-        }
-        Ok(removed > 0)
-    }
-
-    /// Returns whether there was anything left to read.
-    fn expire_evicted(&mut self, span: Span, cursor: &mut Vec<u8>, now: Timestamp) -> Result<bool> {
-        let Some(cache) = &self.cache else { return Ok(false) };
-        let heads = cache.evicted.heads(span, cursor, 16 << 10, &self.records)?;
-        for (hash, key, expires_ms) in &heads {
-            if is_over(*expires_ms, now) {
-                self.locate(*hash, key, now)?;
-            } else {
-                self.note_expiry(*expires_ms);
-            }
-        }
-        Ok(!heads.is_empty())
     }
 }

@@ -1,68 +1,133 @@
-//! Encodes entries as the records of a checkpoint.
+//! Turns entries into records, and records into entries.
 
-use holdpoint_codec::{CodecError, Encoder, Shapes, tag};
-use holdpoint_slots::{Entry, Extra};
-use holdpoint_state_files::record::write_head;
+use holdpoint_codec::{CodecError, Decoder, Dictionary, Encoder, Shapes, Span, tag};
+use holdpoint_slots::{Entry, Extra, Log, Logged};
+use holdpoint_state_files::record::Head;
+use holdpoint_state_files::{Rank, Ranks, Role};
 
-use crate::cells::Cell;
+use crate::cells::{Cell, ItemReader};
 use crate::error::{Result, StateName};
 use crate::spec::Key;
 
-/// Half of what a block can hold.
+/// Half of what a page can hold.
 const MAX_RECORD_BYTES: usize = 512 << 20;
 
-/// Writes the records of one table. After an error, nothing of that record is left in the buffer.
-#[derive(Debug)]
-pub(super) struct Records {
-    pub(super) name: StateName,
-    /// One dictionary serves all the table's records, in checkpoints and on the disk.
-    pub(super) shapes: Shapes,
-    /// Whether records have a time of expiry.
-    expires: bool,
+/// How a table's positions become ranks. A table of chunks leaves room below for the position of the
+/// key that owns each chunk.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Order {
+    shift: u32,
 }
 
-impl Records {
-    pub(super) fn new(name: StateName, expires: bool) -> Self {
-        Self { name, shapes: Shapes::default(), expires }
+impl Order {
+    pub(super) fn role(self) -> Role {
+        if self.shift == 0 { Role::Keys } else { Role::Chunks }
+    }
+
+    #[inline]
+    pub(super) fn rank(self, record: &Logged) -> Rank {
+        (u64::from(record.position) << self.shift | u64::from(record.within)).into()
+    }
+
+    pub(super) fn ranks(self, span: Span) -> Ranks {
+        Ranks {
+            start: Rank::from(span.start) << self.shift,
+            end: Rank::from(span.end) << self.shift,
+        }
+    }
+
+    /// The position that `rank` is in, or the one after the last.
+    #[inline]
+    pub(super) fn position(self, rank: Rank) -> u64 {
+        (rank >> self.shift).min(Span::ALL.end.into()) as u64
+    }
+}
+
+/// Writes the records of one table. After an error, nothing of that record is left in the log.
+#[derive(Debug)]
+pub(super) struct Records<K> {
+    pub(super) name: StateName,
+    /// One dictionary serves all the records that the table writes.
+    pub(super) shapes: Shapes,
+    /// Whether records have a time of expiry.
+    pub(super) expires: bool,
+    pub(super) order: Order,
+    /// In a table of chunks, gives the position of the key that owns one.
+    owner: Option<fn(&K) -> u32>,
+}
+
+impl<K: Key> Records<K> {
+    pub(super) fn new(name: StateName, expires: bool, owner: Option<fn(&K) -> u32>) -> Self {
+        let order = Order { shift: if owner.is_some() { 32 } else { 0 } };
+        Self { name, shapes: Shapes::default(), expires, order, owner }
+    }
+
+    /// Appends a key, and whatever `body` writes.
+    #[inline(always)]
+    pub(super) fn write_with(
+        &mut self,
+        log: &mut Log,
+        (hash, key): (u64, &K),
+        body: impl FnOnce(&mut Encoder<'_>) -> Result<(), CodecError>,
+    ) -> Result<Logged> {
+        let start = log.bytes.len();
+        let mut written = Encoder::new(&mut log.bytes, &mut self.shapes).put(key);
+        let key_bytes = (log.bytes.len() - start) as u32;
+        written = written.and_then(|()| body(&mut Encoder::new(&mut log.bytes, &mut self.shapes)));
+        let bytes = log.bytes.len() - start;
+        if written.is_err() || bytes > MAX_RECORD_BYTES {
+            log.bytes.truncate(start);
+            let too_large = || CodecError::new("one key's state is over the limit of 512 MiB");
+            return Err(self.name.unsavable(written.err().unwrap_or_else(too_large)));
+        }
+        let (position, within) = ((hash >> 32) as u32, self.owner.map_or(0, |owner| owner(key)));
+        let record = Logged { position, within, start, key_bytes, bytes: bytes as u32 };
+        log.note(record);
+        Ok(record)
     }
 
     /// Appends an entry: `whole`, or else as a patch where its cell allows that.
-    #[inline]
-    pub(super) fn write<K: Key, C: Cell>(
+    #[inline(always)]
+    pub(super) fn write<C: Cell>(
         &mut self,
-        out: &mut Vec<u8>,
+        log: &mut Log,
         entry: &Entry<K, C>,
         extra: Extra,
         whole: bool,
     ) -> Result<()> {
-        let (start, expires_ms) = (out.len(), self.expires.then_some(extra.expires_ms));
-        let encoder = &mut Encoder::new(out, &mut self.shapes);
-        let written = write_head(encoder, &entry.key, expires_ms).and_then(|()| {
-            if whole || !C::PATCHES {
-                entry.cell.write_whole(encoder)
-            } else {
-                entry.cell.write_changes(encoder)
-            }
-        });
-        let written = written.and_then(|()| match out.len() - start {
-            ..=MAX_RECORD_BYTES => Ok(()),
-            _ => Err(CodecError::new("one key's state is over the limit of 512 MiB")),
-        });
-        written.map_err(|error| {
-            out.truncate(start);
-            self.name.unsavable(error)
-        })
+        let (cell, expires_ms) = (&entry.cell, self.expires.then_some(extra.expires_ms));
+        let head = Head { expires_ms, length: cell.length(), is_patch: !whole && cell.has_patch() };
+        let body = |encoder: &mut Encoder<'_>| {
+            head.write(encoder).and_then(|()| cell.write(encoder, head.is_patch))
+        };
+        self.write_with(log, (entry.hash(), &entry.key), body).map(drop)
     }
 
-    pub(super) fn write_key<K: Key>(&mut self, out: &mut Vec<u8>, key: &K) -> Result<()> {
-        let start = out.len();
-        Encoder::new(out, &mut self.shapes).put(key).map_err(|error| {
-            out.truncate(start);
-            self.name.unsavable(error)
-        })
+    pub(super) fn write_removal(&mut self, log: &mut Log, hash: u64, key: &K) -> Result<()> {
+        let body = |encoder: &mut Encoder<'_>| {
+            encoder.tag(tag::REMOVED);
+            Ok(())
+        };
+        self.write_with(log, (hash, key), body).map(drop)
     }
+}
 
-    pub(super) fn write_removal<K: Key>(&mut self, out: &mut Vec<u8>, key: &K) -> Result<()> {
-        self.write_key(out, key).map(|()| out.push(tag::REMOVED))
+/// Reads the body of a record that is not a patch.
+#[inline]
+pub(super) fn read_body<C: Cell>(
+    body: &[u8],
+    dictionary: &Dictionary,
+    items: &mut ItemReader<'_, C::Item>,
+) -> Result<(C, Extra), CodecError> {
+    let decoder = &mut Decoder::new(body, dictionary);
+    let head = Head::read(decoder)?;
+    if head.is_patch {
+        return Err(CodecError::new("a patch has nothing to apply to"));
     }
+    Ok((C::read(head, decoder, items)?, extra_of(head)))
+}
+
+#[inline]
+pub(super) fn extra_of(head: Head) -> Extra {
+    Extra { expires_ms: head.expires_ms.unwrap_or(i64::MAX), heap_bytes: 0 }
 }

@@ -1,142 +1,211 @@
-//! Fills a table from saved blocks, oldest first.
+//! Takes saved state into a table.
 
-use holdpoint_codec::{CodecError, Decoder, UnreadFields, Value, key_hash, saved_key_hash, tag};
+use std::any::TypeId;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::task::{Context, Poll, Waker};
+
+use futures::channel::mpsc;
+use futures::{SinkExt, StreamExt};
+use holdpoint_codec::{Decoder, EncodedKey, key_hash};
 use holdpoint_core::Timestamp;
-use holdpoint_slots::{Entry, Extra, flag};
-use holdpoint_state_files::OpenBlock;
-use holdpoint_state_files::record::read_expiry;
-use holdpoint_storage::StorageError;
+use holdpoint_slots::{Entry, Extra};
+use holdpoint_state_files::record::Change;
+use holdpoint_state_files::{Error, Group, Rank, Ranks, SavedTree};
 
-use super::Table;
-use crate::cells::{Cell, ItemReader};
-use crate::error::Result;
-use crate::spec::{Key, Migration};
+use super::records::read_body;
+use super::{Kind, Table};
+use crate::cells::{Check, ItemReader};
+use crate::error::{Result, from_files};
+use crate::spec::Key;
 
-/// How many records are read, and their slots prefetched, before the first is applied.
-const BATCH: usize = 32;
+/// How many groups the background reads ahead of the worker.
+const GROUPS_AHEAD: usize = 16;
 
-/// A record that has been read: a cell and its expiry, or a removal.
-type Change<K, C> = (u64, K, Option<(C, i64)>);
+/// The next records, and the rank below which there are no more.
+type Step = Result<(Option<Group>, Rank), Error>;
 
-/// Applies blocks to one table. What it applies counts as saved, not as changed.
-pub(super) struct Restorer<'a, K, C: Cell> {
-    table: &'a mut Table<K, C>,
-    now: Timestamp,
-    batch: Vec<Change<K, C>>,
+/// Reads the store in, in the order of positions, while records are handled.
+#[derive(Debug)]
+pub(super) struct Fill {
+    /// The shards before this position are complete, and those before that have room for their keys.
+    complete: u64,
+    roomy: u64,
+    steps: Option<mpsc::Receiver<Step>>,
 }
 
-impl<'a, K: Key, C: Cell> Restorer<'a, K, C> {
-    pub(super) fn new(table: &'a mut Table<K, C>, now: Timestamp) -> Self {
-        Self { table, now, batch: Vec::with_capacity(BATCH) }
+/// Joins what stands for a program with one of its types.
+pub(super) fn with_type<T: 'static>(program: u64) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (program, TypeId::of::<T>()).hash(&mut hasher);
+    hasher.finish()
+}
+
+impl<K: Key, C: Kind<K>> Table<K, C> {
+    /// Drops all that it has, and becomes a cache of the `saved` trees. If it `fills`, all of them are
+    /// to come into memory.
+    pub(super) fn adopt(&mut self, saved: &[&SavedTree], fills: bool) {
+        let (writer, start) = (&self.capture.writer, self.slots.span().start);
+        writer.store.adopt(writer.tree, saved);
+        let summaries = || saved.iter().map(|tree| &tree.summary);
+        self.keys = summaries().map(|it| it.keys).sum();
+        self.next_chunk = summaries().filter_map(|it| it.next_chunk).max().unwrap_or(0);
+        self.note_expiry(summaries().filter_map(|it| it.next_expiry).min().unwrap_or(i64::MAX));
+        // The count sizes the table, and must not size it past what the files can hold.
+        let most_keys = saved.iter().flat_map(|tree| &tree.runs).map(|run| run.bytes()).sum();
+        self.is_complete = most_keys == 0 && saved.iter().all(|tree| tree.runs.is_empty());
+        self.keys = self.keys.min(u64::saturating_mul(most_keys, 8));
+        self.fill = (fills && !self.is_complete).then_some(Fill {
+            complete: start,
+            roomy: start,
+            steps: None,
+        });
+        self.meter.clear();
+        self.slots.lay_out(if fills { self.keys as usize } else { 0 }, self.capture.generation());
+        (0..self.slots.shards())
+            .for_each(|shard| self.slots[shard].elsewhere.may_have_state = !self.is_complete);
     }
 
-    /// Adds the saved fields that the state's type does not read to `unread`.
-    pub(super) fn apply(mut self, block: &OpenBlock<'_>, unread: &mut UnreadFields) -> Result<()> {
-        let declaration = &mut self.table.declaration;
-        let is_current = block.version == declaration.version;
-        // It is taken out for as long as the table is borrowed.
-        let migration = declaration.migrations.remove_entry(&block.version);
-        let used = migration.as_ref().map(|(_, migration)| migration).filter(|_| !is_current);
-        let applied = self.apply_records(block, used, unread);
-        self.table.declaration.migrations.extend(migration);
-        // Old files would have to be migrated at every restore. And a field that was dropped must
-        // not come back from them if a later type has its name again.
-        if !is_current || !unread.is_empty() {
-            self.table.capture.request_rewrite();
-        }
-        applied
-    }
-
-    fn apply_records(
-        &mut self,
-        block: &OpenBlock<'_>,
-        migration: Option<&Migration<C::Item>>,
-        unread: &mut UnreadFields,
-    ) -> Result<()> {
-        let name = self.table.records.name.clone();
-        let bad_key =
-            |cause: &dyn std::fmt::Display| name.incompatible(format_args!("its key: {cause}"));
-        let misfit = |error: CodecError| name.incompatible(error);
-        let decoder = &mut Decoder::new(&block.records, &block.dictionary);
-        // The saved hash is found from the bytes alone, so it shows a key type that now hashes otherwise.
-        let first_key = Value::read(&mut Decoder::new(&block.records, &block.dictionary));
-        let first_key = first_key.map_err(|error| StorageError::damaged(block.file, error))?;
-        let mut expected_hash = Some(saved_key_hash(&first_key));
-
-        while !decoder.input.is_empty() {
-            let key: K = decoder.take().map_err(|error| bad_key(&error))?;
-            let hash = key_hash(&key);
-            if expected_hash.take().is_some_and(|saved| saved != hash) || !block.span.contains(hash)
-            {
-                return Err(bad_key(&"the type has changed, and keys would no longer be found"));
-            }
-            let is_live = block.is_live(hash);
-            let content = if decoder.input.eat(tag::REMOVED) {
-                None
-            } else {
-                let expires_ms = self.expiry_of(read_expiry(decoder).map_err(misfit)?);
-                let items = &mut ItemReader { migration, unread: is_live.then_some(&mut *unread) };
-                let cell = if decoder.input.eat(tag::PATCH) {
-                    self.flush()?;
-                    let base = if is_live { take(self.table, hash, &key)? } else { None };
-                    C::read_patch(base, decoder, items)
-                } else {
-                    C::read(decoder, items)
-                };
-                Some((cell.map_err(misfit)?, expires_ms))
-            };
-            if is_live {
-                self.table.prefetch(hash);
-                self.batch.push((hash, key, content));
-                if self.batch.len() == BATCH {
-                    self.flush()?;
-                }
-            }
-        }
-        self.flush()
-    }
-
-    /// When a record that was saved with this time expires, now that the time to live may differ.
+    /// Reads a saved key. Its position shows whether its type now hashes otherwise.
     #[inline]
-    fn expiry_of(&mut self, saved_ms: Option<i64>) -> i64 {
-        if saved_ms.is_some() != self.table.expiry.is_some() {
-            self.table.capture.request_rewrite();
+    fn saved_key(&self, saved: EncodedKey<'_>, position: u64) -> Result<(u64, K)> {
+        let misfit = |cause: &dyn std::fmt::Display| {
+            self.records.name.incompatible(format_args!("its key: {cause}"))
+        };
+        let key: K = Decoder::new(saved.0, saved.1).take().map_err(|error| misfit(&error))?;
+        match key_hash(&key) {
+            hash if hash >> 32 == position => Ok((hash, key)),
+            _ => Err(misfit(&"the type has changed, and keys would no longer be found")),
         }
-        let Some(expiry) = &mut self.table.expiry else { return i64::MAX };
-        let expires_ms = saved_ms.unwrap_or_else(|| expiry.renew(self.now));
-        expiry.note(expires_ms);
-        expires_ms
     }
 
-    fn flush(&mut self) -> Result<()> {
-        let table = &mut *self.table;
-        for (hash, key, content) in self.batch.drain(..) {
-            let Some((cell, expires_ms)) = content else {
-                take(table, hash, &key)?;
+    /// Reads the store's next records, which are all that it has below `end`, and returns how many they
+    /// are. It keeps them if it is being filled.
+    pub(super) fn take_saved(
+        &mut self,
+        group: Option<&Group>,
+        end: Rank,
+        mut check: Option<&mut Check>,
+    ) -> Result<u64> {
+        self.weigh_last_written();
+        let (order, mut count) = (self.records.order, 0);
+        self.make_room(order.position(end));
+        for (record, dictionary) in
+            group.iter().flat_map(|it| it.records().map(|record| (record, &*it.dictionary)))
+        {
+            let saved = EncodedKey(record.key(), dictionary);
+            let (hash, key) = self.saved_key(saved, order.position(record.rank))?;
+            count += 1;
+            let is_kept = self.fill.is_some()
+                && self.slots.find(hash, &key).is_none()
+                && self.is_unknown(hash, &key);
+            if !is_kept && check.is_none() {
                 continue;
-            };
-            let place = match table.locate(hash, &key, Timestamp::MIN)? {
-                Some(place @ (shard, slot)) => {
-                    let entry = table.slots[shard].entry_mut(slot);
-                    entry.cell = cell;
-                    entry.raise(flag::WRITTEN);
-                    if let Some(extra) = table.slots[shard].extras.get_mut(slot) {
-                        extra.expires_ms = expires_ms;
-                    }
-                    place
-                }
-                None => {
-                    let entry = Entry::new(hash, flag::CAPTURED | flag::WRITTEN, key, cell);
-                    table.insert(entry, Extra { expires_ms, heap_bytes: 0 })?
-                }
-            };
-            table.weigh(place);
+            }
+            let items = &mut ItemReader { migration: None, check: check.as_deref_mut() };
+            let read = read_body::<C>(record.body(), dictionary, items);
+            let (cell, extra): (C, Extra) =
+                read.map_err(|error| self.records.name.incompatible(error))?;
+            if let Some(check) = &mut check {
+                check.compare(&key, saved);
+                check.needs_replay = check.needs_replay || !cell.is_in_order(self, hash)?;
+            }
+            if is_kept {
+                self.take_cell(Entry::new(hash, 0, key, cell), extra)?;
+            }
         }
-        Ok(())
+        self.complete_below(order.position(end));
+        Ok(count)
     }
-}
 
-/// Removes a key without recording that as a change.
-fn take<K: Key, C: Cell>(table: &mut Table<K, C>, hash: u64, key: &K) -> Result<Option<C>> {
-    table.locate(hash, key, Timestamp::MIN)?.map(|place| table.discard(place)).transpose()
+    /// Sizes the shards up to this position for their keys, so that filling them rebuilds nothing.
+    fn make_room(&mut self, position: u64) {
+        let (span, Some(fill)) = (self.slots.span(), &mut self.fill) else { return };
+        while fill.roomy <= position.min(span.end - 1) {
+            let index = self.slots.shard_at(fill.roomy);
+            let shard_span = self.slots[index].span;
+            self.capture.catch_up(&mut self.slots[index]);
+            self.slots.make_room(
+                index,
+                (self.keys as f64 * shard_span.len() as f64 / span.len() as f64) as usize,
+            );
+            self.meter.count(&mut self.slots[index]);
+            fill.roomy = shard_span.end;
+        }
+    }
+
+    fn complete_below(&mut self, position: u64) {
+        let (span, Some(fill)) = (self.slots.span(), &mut self.fill) else { return };
+        while fill.complete < span.end {
+            let index = self.slots.shard_at(fill.complete);
+            let shard = &mut self.slots[index];
+            if shard.span.end > position {
+                return;
+            }
+            shard.elsewhere.may_have_state = false;
+            shard.elsewhere.forget();
+            fill.complete = shard.span.end;
+            self.meter.count(shard);
+        }
+        (self.fill, self.is_complete, self.keys) = (None, true, self.slots.len());
+    }
+
+    /// Starts the reading for a fill that is not done.
+    pub(super) fn fill_in_background(&mut self) {
+        let (store, tree) = (&self.capture.writer.store, self.capture.writer.tree);
+        let (Some(fill), Some(spawn)) = (&mut self.fill, &store.settings().spawn) else { return };
+        let ((mut sender, steps), mut scan) =
+            (mpsc::channel(GROUPS_AHEAD), store.scan(tree, Ranks::ALL, false));
+        fill.steps = Some(steps);
+        spawn(Box::pin(async move {
+            loop {
+                let step = scan.next(usize::MAX).await.map(|group| (group, scan.position()));
+                let is_last = step.as_ref().map_or(true, |(_, end)| *end == Ranks::END);
+                if sender.send(step).await.is_err() || is_last {
+                    return;
+                }
+            }
+        }));
+    }
+
+    /// Takes in the next records that the background has read, and returns whether there were any.
+    pub(super) fn fill_some(&mut self, waker: &Waker) -> Result<bool> {
+        let Some(steps) = self.fill.as_mut().and_then(|fill| fill.steps.as_mut()) else {
+            return Ok(false);
+        };
+        let Poll::Ready(Some(step)) = steps.poll_next_unpin(&mut Context::from_waker(waker)) else {
+            return Ok(false);
+        };
+        let (group, end) = step.map_err(from_files)?;
+        self.take_saved(group.as_ref(), end, None).map(|_| true)
+    }
+
+    /// Makes a saved change of this `version` as a new write.
+    pub(super) fn replay(
+        &mut self,
+        change: Change<'_>,
+        version: u32,
+        now: Timestamp,
+        check: &mut Check,
+    ) -> Result<()> {
+        let (hash, key) = self.saved_key(change.key, change.position)?;
+        // Nothing expires until the replay is done.
+        let Some(head) = change.head else {
+            return self.remove(hash, &key, Timestamp::MIN).map(drop);
+        };
+        let is_current = version == self.declaration.version;
+        // It is taken out for as long as the table is borrowed.
+        let migration = self.declaration.migrations.remove_entry(&version);
+        let used = migration.as_ref().map(|(_, migration)| migration).filter(|_| !is_current);
+        let items = &mut ItemReader { migration: used, check: Some(check) };
+        let decoder = &mut Decoder::new(change.content, change.dictionary);
+        let replayed = C::replay(self, (hash, &key), head.is_patch, (decoder, items));
+        self.declaration.migrations.extend(migration);
+        if let (Some(expiry), Some((shard, slot))) = (&mut self.expiry, self.slots.find(hash, &key))
+        {
+            // A time to live that is new starts now.
+            let expires_ms = head.expires_ms.unwrap_or_else(|| expiry.renew(now));
+            self.slots[shard].extras[slot].expires_ms = expires_ms;
+        }
+        replayed
+    }
 }

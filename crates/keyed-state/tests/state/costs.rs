@@ -75,7 +75,9 @@ fn one_changed_item_does_not_rewrite_a_large_collection() {
     list.push(&mut state, hash, key, 1).unwrap();
     map.insert(&mut state, hash, key, 7, 1).unwrap();
     map.remove(&mut state, hash, key, &8).unwrap();
-    assert!(rig.checkpoint(&mut state).new_bytes < 300);
+    let new_bytes = rig.checkpoint(&mut state).new_bytes;
+    // Most of it is the list of the map's chunks, which is too small for a run of its own.
+    assert!(new_bytes < 2500, "{new_bytes}");
 }
 
 #[test]

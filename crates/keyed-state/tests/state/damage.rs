@@ -85,13 +85,13 @@ fn a_newer_format_is_refused() {
     let mut part = two_files(&rig);
     let is_newer = |part: &StatePart| {
         let error = rig.restore::<u64, u64>(part, "all").unwrap_err();
-        matches!(error, StateError::Storage(StorageError::NewerVersion { found: 2, .. }))
+        matches!(error, StateError::Storage(StorageError::NewerVersion { found: 3, .. }))
     };
-    let newer = Format::new(*b"KEYS", 2).encode(b"anything");
+    let newer = Format::new(*b"KEYS", 3).encode(&[0; 4096]);
     part.shared[1] = FileHandle::new("newer", newer.len() as u64);
     block_on(rig.storage.put("newer", newer)).unwrap();
     assert!(is_newer(&part));
     section(&mut part).clear();
-    ciborium::into_writer(&BTreeMap::from([("version", 2)]), section(&mut part)).unwrap();
+    ciborium::into_writer(&BTreeMap::from([("version", 3)]), section(&mut part)).unwrap();
     assert!(is_newer(&part));
 }

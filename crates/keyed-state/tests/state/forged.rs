@@ -1,8 +1,11 @@
 //! Checksums stop accidents. Here they are made right again, so the decoders themselves are tried.
 
-use ciborium::Value as Cbor;
+use std::collections::BTreeMap;
+
+use ciborium::{Value as Cbor, cbor};
 use futures::executor::block_on;
-use holdpoint_core::{FileHandle, StatePart};
+use holdpoint_codec::{Encoder, Shapes, tag};
+use holdpoint_core::{FileHandle, Section, StatePart};
 use holdpoint_keyed_state::{
     KeyedState, ListState, MapState, TimeDomain, Value, ValueState, encode, key_hash,
 };
@@ -35,13 +38,41 @@ struct Index {
     blocks: Vec<(usize, u64, u64, u64, u64, u32)>,
 }
 
-fn cbor(value: &impl Serialize) -> Vec<u8> {
+fn to_cbor(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     ciborium::into_writer(value, &mut bytes).unwrap();
     bytes
 }
 
-/// A checkpoint of one file with every kind of state and of record, taken apart.
+fn keys() -> impl Iterator<Item = Name> {
+    (0..3).map(|number| (number, "key".to_owned()))
+}
+
+fn note() -> Note {
+    Note::Text { text: "again ".repeat(20), weight: Some(0.5) }
+}
+
+/// Says why a restore and a tool each refuse a checkpoint, if they do.
+fn refusals(rig: &Rig, part: &StatePart) -> [Option<String>; 2] {
+    let mut errors = [None, None];
+    let used = allocation_counter::measure(|| {
+        let (mut state, _, list, _) = declare();
+        let restored = block_on(state.restore(&rig.storage, [part]));
+        if restored.is_ok() {
+            // This merges what was restored.
+            keys().for_each(|key| _ = list.push(&mut state, key_hash(&key), &key, 0));
+            while let Ok(Some(_)) = state.pop_timer(TimeDomain::Event, Default::default()) {}
+            let upload = rig.begin(&mut state);
+            let _ = finish(&mut state, upload);
+        }
+        let results = [restored, read_all(rig, part)];
+        errors = results.map(|result| result.err().map(|error| error.to_string()));
+    });
+    assert!(used.bytes_max < MOST_BYTES, "{} bytes were allocated", used.bytes_max);
+    errors
+}
+
+/// A checkpoint of version 1, in one file with every kind of state and of record, taken apart.
 #[derive(Clone)]
 struct Forgery {
     part: StatePart,
@@ -49,41 +80,57 @@ struct Forgery {
     index: Index,
 }
 
+fn payload(method: u8, dictionary: &[u8], records_bytes: usize, body: &[u8]) -> Vec<u8> {
+    let lengths = [dictionary.len(), records_bytes].map(|length| (length as u32).to_le_bytes());
+    [&[method], lengths.as_flattened(), dictionary, body].concat()
+}
+
 impl Forgery {
     fn new() -> Self {
-        let (rig, (mut state, note, list, map)) = (Rig::new(), declare());
-        let mut part = StatePart::new("", 0);
-        for items in [0..20, 20..21] {
-            for key in (0..3).map(|number| (number, "key".to_owned())) {
-                let hash = key_hash(&key);
-                let text = Note::Text { text: "again ".repeat(20), weight: Some(0.5) };
-                note.set(&mut state, hash, &key, text).unwrap();
-                state.set_timer(TimeDomain::Event, hash, &key, Default::default()).unwrap();
-                for item in items.clone() {
-                    list.push(&mut state, hash, &key, -i64::from(item)).unwrap();
-                    map.insert(&mut state, hash, &key, item, true).unwrap();
+        let kinds =
+            [("note", "value"), ("list", "list"), ("map", "map"), ("event-timers", "timers")];
+        let (mut payloads, mut blocks) = (Vec::new(), Vec::new());
+        for (sequence, state) in
+            [1, 2].into_iter().flat_map(|sequence| (0..4).map(move |state| (sequence, state)))
+        {
+            let (mut records, mut shapes) = (Vec::new(), Shapes::default());
+            let out = &mut Encoder::new(&mut records, &mut shapes);
+            for key in keys() {
+                out.put(&key).unwrap();
+                (sequence == 2 && state > 0).then(|| out.tag(tag::PATCH));
+                match state {
+                    0 => out.put(&note()),
+                    1 => out.put(&Vec::from_iter(-20..0)),
+                    2 => out
+                        .put(&BTreeMap::from_iter((0..20_u8).map(|item| (item * sequence, true)))),
+                    _ => out.put(&BTreeMap::from([(sequence, ())])),
                 }
+                .unwrap();
             }
-            part = rig.checkpoint(&mut state);
+            let (dictionary, packs) = (shapes.dictionary().encoded(), state == 0);
+            let body = if packs { lz4_flex::block::compress(&records) } else { records.clone() };
+            payloads.push(payload(packs.into(), dictionary, records.len(), &body));
+            blocks.push((state, sequence.into(), 0, 1 << 32, 0, 0));
         }
-        let [file] = &part.shared[..] else { panic!("{part:?}") };
-        let file = block_on(rig.storage.get(file.path())).unwrap();
-        let (mut rest, mut payloads) = (&file[16..file.len() - 16], Vec::new());
-        while let Some((length, after)) = rest.split_first_chunk() {
-            let (payload, after) = after.split_at(u32::from_le_bytes(*length) as usize);
-            payloads.push(payload.to_vec());
-            rest = &after[4..];
+        let states = kinds.map(|(name, kind)| {
+            cbor!({"name" => name, "kind" => kind, "version" => 1, "keys" => 3, "live_bytes" => 9, "debt" => 0.0, "floors" => [[0, 1]]}).unwrap()
+        });
+        let (span, files) = (holdpoint_codec::Span::ALL, [(0, 0, 1_u64 << 32)]);
+        let section = cbor!({"version" => 1, "span" => span, "sequence" => 2, "states" => states, "files" => files});
+        let mut part = StatePart::new("totals", 0);
+        part.sections.insert("keyed".to_owned(), Section::Inline(to_cbor(&section.unwrap())));
+        Self {
+            part,
+            payloads,
+            index: Index { states: kinds.map(|kind| kind.0.to_owned()).into(), blocks },
         }
-        let index = ciborium::from_reader(&payloads.pop().unwrap()[..]).unwrap();
-        Self { part, payloads, index }
     }
 
     /// Replaces the last block of the state `list`.
     fn block(mut self, method: u8, dictionary: &[u8], records_bytes: usize, body: &[u8]) -> Self {
         let is_list = |block: &(usize, _, _, _, _, _)| self.index.states[block.0] == "list";
         let at = self.index.blocks.iter().rposition(is_list).unwrap();
-        let lengths = [dictionary.len(), records_bytes].map(|length| (length as u32).to_le_bytes());
-        self.payloads[at] = [&[method], lengths.as_flattened(), dictionary, body].concat();
+        self.payloads[at] = payload(method, dictionary, records_bytes, body);
         self
     }
 
@@ -97,7 +144,7 @@ impl Forgery {
             ciborium::from_reader::<Cbor, _>(&bytes[..]).unwrap().into_map().unwrap();
         let field = fields.iter_mut().find(|(key, _)| key.as_text() == Some(name)).unwrap();
         change(field.1.as_array_mut().unwrap());
-        *bytes = cbor(&Cbor::Map(fields));
+        *bytes = to_cbor(&Cbor::Map(fields));
         self
     }
 
@@ -108,26 +155,13 @@ impl Forgery {
             let place = encoder.push(payload);
             (row.4, row.5) = (place.offset(), place.payload_bytes());
         }
-        let mut index = cbor(&self.index);
+        let mut index = to_cbor(&self.index);
         change_index(&mut index);
         encoder.push(&index);
         let bytes = encoder.finish();
-        self.part.shared[0] = FileHandle::new("forged", bytes.len() as u64);
+        self.part.shared = vec![FileHandle::new("forged", bytes.len() as u64)];
         block_on(rig.storage.put("forged", bytes)).unwrap();
-
-        let mut errors = [None, None];
-        let used = allocation_counter::measure(|| {
-            let mut state = declare().0;
-            let restored = block_on(state.restore(&rig.storage, [&self.part]));
-            if restored.is_ok() {
-                let upload = rig.begin(&mut state);
-                let _ = finish(&mut state, upload);
-            }
-            let results = [restored, read_all(&rig, &self.part)];
-            errors = results.map(|result| result.err().map(|error| error.to_string()));
-        });
-        assert!(used.bytes_max < MOST_BYTES, "{} bytes were allocated", used.bytes_max);
-        errors
+        refusals(&rig, &self.part)
     }
 
     #[track_caller]
@@ -153,7 +187,7 @@ fn mangle(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
 }
 
 #[test]
-fn mangled_bytes_never_cause_a_panic_or_a_huge_allocation() {
+fn mangled_bytes_of_version_1_never_cause_a_panic_or_a_huge_allocation() {
     let (whole, mut random, mut refused) = (Forgery::new(), fastrand::Rng::with_seed(4), 0);
     assert_eq!(whole.clone().open(|_| {}), [None, None]);
     for _ in 0..1500 {
@@ -182,6 +216,47 @@ fn mangled_bytes_never_cause_a_panic_or_a_huge_allocation() {
         refused += usize::from(forgery.open(change_index)[0].is_some());
     }
     assert!(refused > 1000, "only {refused} were refused");
+}
+
+#[test]
+fn mangled_bytes_of_version_2_never_cause_a_panic_or_a_huge_allocation() {
+    let (rig, (mut state, notes, list, map)) = (Rig::new(), declare());
+    for key in keys() {
+        let hash = key_hash(&key);
+        notes.set(&mut state, hash, &key, note()).unwrap();
+        state.set_timer(TimeDomain::Event, hash, &key, Default::default()).unwrap();
+        for item in 0..70 {
+            list.push(&mut state, hash, &key, -i64::from(item)).unwrap();
+            map.insert(&mut state, hash, &key, item, true).unwrap();
+        }
+    }
+    let whole = rig.checkpoint(&mut state);
+    let [file] = &whole.shared[..] else { panic!("{whole:?}") };
+    let stored = block_on(rig.storage.get(file.path())).unwrap();
+    let (mut rest, mut payloads) = (&stored[16..stored.len() - 16], Vec::new());
+    while let Some((length, after)) = rest.split_first_chunk() {
+        let (payload, after) = after.split_at(u32::from_le_bytes(*length) as usize);
+        payloads.push(payload.to_vec());
+        rest = &after[4..];
+    }
+    assert_eq!(refusals(&rig, &whole), [None, None]);
+
+    let (mut random, mut refused) = (fastrand::Rng::with_seed(5), 0);
+    for _ in 0..2000 {
+        let (mut part, mut encoder) = (whole.clone(), BlockEncoder::new(Format::new(*b"KEYS", 2)));
+        let target = random.usize(..payloads.len() + 5);
+        for (index, mut payload) in payloads.iter().cloned().enumerate() {
+            // Blocks keep their places, or no reader would get as far as the mangled one.
+            let length = payload.len();
+            (index == target).then(|| mangle(&mut payload, &mut random));
+            payload.resize(length, 0);
+            encoder.push(&payload);
+        }
+        (target >= payloads.len()).then(|| mangle(section(&mut part), &mut random));
+        block_on(rig.storage.put(file.path(), encoder.finish())).unwrap();
+        refused += usize::from(refusals(&rig, &part)[0].is_some());
+    }
+    assert!(refused > 800, "only {refused} were refused");
 }
 
 #[test]

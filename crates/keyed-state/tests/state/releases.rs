@@ -1,4 +1,4 @@
-//! What the first release stored must restore in every later one. See `tests/version-1/README.md`.
+//! What a release stored must restore in every later one. See the READMEs in `tests/version-*`.
 
 use std::fs;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use holdpoint_storage::{FileStorage, Storage};
 
 use crate::rig::noise;
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/version-1");
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/version-");
 const KEYS: u32 = 2000;
 /// The keys below this have a list, a map and timers, long enough to be saved in patches.
 const RICH_KEYS: u32 = 6;
@@ -94,18 +94,19 @@ impl Worker {
 }
 
 /// The part whose section is the file `keyed`, and whose shared files are numbered from 0.
-fn saved_part(storage: &dyn Storage) -> StatePart {
+fn saved_part(storage: &dyn Storage, version: u32) -> StatePart {
     let mut part = StatePart::new("step", 0);
-    let section = fs::read(format!("{FIXTURES}/keyed")).unwrap();
+    let section = fs::read(format!("{FIXTURES}{version}/keyed")).unwrap();
     part.sections.insert("keyed".to_owned(), Section::Inline(section));
     part.shared = block_on(storage.list("shared")).unwrap();
     part.shared.sort_by_key(|file: &FileHandle| file.path().to_owned());
     part
 }
 
-fn restores_exactly(workers: u32, backend: &Backend) {
-    let storage: Arc<dyn Storage> = Arc::new(FileStorage::new(FIXTURES).unwrap());
-    let part = saved_part(&*storage);
+fn restores_exactly(version: u32, workers: u32, backend: &Backend) {
+    let storage: Arc<dyn Storage> =
+        Arc::new(FileStorage::new(format!("{FIXTURES}{version}")).unwrap());
+    let part = saved_part(&*storage, version);
     for now in [ROUNDS, TIME_TO_LIVE_MS + RICH_KEYS / 2] {
         let mut never_saved = Worker::new(0, 1, &Backend::Memory);
         (0..ROUNDS).for_each(|round| never_saved.play(round));
@@ -123,12 +124,20 @@ fn restores_exactly(workers: u32, backend: &Backend) {
 
 #[test]
 fn a_chain_of_version_1_that_went_through_two_rescales_restores() {
-    [1, 3].into_iter().for_each(|workers| restores_exactly(workers, &Backend::Memory));
+    [1, 3].into_iter().for_each(|workers| restores_exactly(1, workers, &Backend::Memory));
+}
+
+#[test]
+fn runs_of_version_2_that_went_through_two_rescales_restore() {
+    [1, 3].into_iter().for_each(|workers| restores_exactly(2, workers, &Backend::Memory));
 }
 
 #[cfg(feature = "disk")]
 #[test]
-fn that_chain_restores_to_disk() {
+fn both_restore_to_disk() {
     let folder = tempfile::tempdir().unwrap();
-    restores_exactly(1, &Backend::Disk(holdpoint_keyed_state::DiskOptions::new(folder.path())));
+    let options = holdpoint_keyed_state::DiskOptions::new(folder.path());
+    for (version, cache_bytes) in [(1, 1 << 20), (2, 1 << 20), (1, 8 << 10), (2, 8 << 10)] {
+        restores_exactly(version, 1, &Backend::Disk(options.clone().cache_bytes(cache_bytes)));
+    }
 }

@@ -1,5 +1,6 @@
 //! Each record with the row that its key had at the record's time.
 
+use std::ops::Bound;
 use std::time::Duration;
 
 use holdpoint_runtime::{
@@ -87,8 +88,11 @@ impl<L: Data, R: Data, F> Join<L, R, F> {
         &self,
         scope: &mut KeyScope<'_, K>,
     ) -> Result<(Option<Version>, Option<Version>), StateError> {
-        let mut versions = self.rows.iter(scope)?.map(|(version, _)| *version);
-        Ok((versions.next(), versions.next()))
+        let Some(first) = self.rows.first(scope)?.map(|(version, _)| *version) else {
+            return Ok((None, None));
+        };
+        let later = (Bound::Excluded(first), Bound::Unbounded);
+        Ok((Some(first), self.rows.first_in(scope, later)?.map(|(version, _)| *version)))
     }
 
     /// Of the rows that count at `time`, keeps only the latest, which is then the first.

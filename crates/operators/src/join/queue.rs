@@ -24,7 +24,7 @@ impl<T: Data> Queue<T> {
     ) -> Result<bool, StateError> {
         let mut before = self.0.last(scope)?.map(|(place, _)| *place);
         if before.is_some_and(|(last, _)| last > time) {
-            before = self.0.range(scope, ..=(time, u64::MAX))?.next_back().map(|(place, _)| *place);
+            before = self.0.last_in(scope, ..=(time, u64::MAX))?.map(|(place, _)| *place);
         }
         let number = before.filter(|before| before.0 == time).map_or(0, |(_, number)| number + 1);
         self.0.insert(scope, (time, number), record)?;

@@ -26,8 +26,12 @@ pub struct JobBuilder(Config);
 
 impl JobBuilder {
     pub(super) fn new(name: String) -> Self {
+        let host = holdpoint_keyed_state::Host {
+            program: super::program::fingerprint(),
+            ..Default::default()
+        };
         Self(Config {
-            steps: StepOptions { job: name, ..StepOptions::default() },
+            steps: StepOptions { job: name, host, ..StepOptions::default() },
             location: None,
             interval: Some(Duration::from_secs(1)),
             timeout: Duration::from_secs(600),

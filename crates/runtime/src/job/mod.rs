@@ -8,6 +8,7 @@ mod links;
 mod metrics;
 mod monitor;
 mod processes;
+mod program;
 mod status;
 mod summary;
 mod threads;

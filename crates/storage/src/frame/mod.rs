@@ -9,7 +9,7 @@ mod writer;
 pub use format::{Decoded, Format};
 pub use layout::{Block, BlockEncoder};
 pub use reader::BlockReader;
-pub use scan::{copy, verify};
+pub use scan::{copy, verify, verify_in_pieces};
 pub use writer::BlockWriter;
 
 /// How many bytes are read or written at a time when a file is streamed.

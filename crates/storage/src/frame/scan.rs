@@ -18,6 +18,17 @@ pub async fn verify(storage: &dyn Storage, file: &FileHandle) -> Result<Format, 
     Scan::new(storage, file).run().await
 }
 
+/// Checks every byte of a file, and shows `see` each piece of `piece_bytes` before it is checked.
+#[doc(hidden)]
+pub async fn verify_in_pieces(
+    storage: &dyn Storage,
+    file: &FileHandle,
+    piece_bytes: usize,
+    see: &mut (dyn FnMut(&[u8]) + Send),
+) -> Result<Format, StorageError> {
+    Scan { piece_bytes, see: Some(see), ..Scan::new(storage, file) }.run().await
+}
+
 /// Copies a file of any kind to `path` in `to`, 8 MiB at a time. A damaged file is not copied.
 ///
 /// # Errors
@@ -48,13 +59,18 @@ struct Scan<'a> {
     /// The piece that was fetched last, and what is left of it to check.
     piece: Bytes,
     unread: Bytes,
+    piece_bytes: usize,
     copy: Option<Box<dyn Upload>>,
+    see: Option<See<'a>>,
 }
+
+type See<'a> = &'a mut (dyn FnMut(&[u8]) + Send);
 
 impl<'a> Scan<'a> {
     fn new(storage: &'a dyn Storage, file: &'a FileHandle) -> Self {
         let (name, piece, unread) = (storage.describe(file.path()), Bytes::new(), Bytes::new());
-        Self { storage, file, name, fetched_bytes: 0, piece, unread, copy: None }
+        let (piece_bytes, copy, see) = (PIECE_BYTES, None, None);
+        Self { storage, file, name, fetched_bytes: 0, piece, unread, piece_bytes, copy, see }
     }
 
     async fn run(&mut self) -> Result<Format, StorageError> {
@@ -111,12 +127,13 @@ impl<'a> Scan<'a> {
     }
 
     async fn fetch(&mut self) -> Result<(), StorageError> {
-        let end = self.file.size_bytes().min(self.fetched_bytes + PIECE_BYTES as u64);
+        let end = self.file.size_bytes().min(self.fetched_bytes + self.piece_bytes as u64);
         if end == self.fetched_bytes {
             return Err(layout::cut_short(&self.name));
         }
         self.piece = self.storage.get_range(self.file.path(), self.fetched_bytes..end).await?;
         (self.unread, self.fetched_bytes) = (self.piece.clone(), end);
+        self.see.iter_mut().for_each(|see| see(&self.piece));
         match &mut self.copy {
             Some(upload) => upload.write(self.piece.clone()).await,
             None => Ok(()),

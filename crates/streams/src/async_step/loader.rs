@@ -1,10 +1,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use futures::channel::oneshot;
 use holdpoint_keyed_state::Key;
-use holdpoint_worker::Executor;
 use holdpoint_worker::api::BoxError;
 
 use super::task::{Hashed, Shared};
@@ -12,18 +10,13 @@ use super::task::{Hashed, Shared};
 /// With this many loads under way, a batch that is not full goes on filling.
 const BUSY_LOADS: usize = 4;
 
-/// Brings batches of keys from the disk into the cache, off the worker.
-#[derive(Clone)]
+/// Brings batches of keys from files into the cache, off the worker.
+#[derive(Clone, Default)]
 pub(super) struct Loader {
-    executor: Arc<dyn Executor>,
     under_way: Rc<Cell<usize>>,
 }
 
 impl Loader {
-    pub(super) fn new(executor: Arc<dyn Executor>) -> Self {
-        Self { executor, under_way: Rc::default() }
-    }
-
     pub(super) fn is_busy(&self) -> bool {
         self.under_way.get() >= BUSY_LOADS
     }
@@ -38,9 +31,11 @@ impl Loader {
         let load = shared.keys.borrow_mut().state.load(keys)?;
         self.under_way.update(|loads| loads + 1);
         let (done, loaded) = oneshot::channel();
-        self.executor.spawn_blocking(Box::new(move || drop(done.send(load.run()))));
+        let keys = load.keys();
+        shared.keys.borrow().reader.start(load, move |loaded| drop(done.send(loaded)));
         let loaded = loaded.await.map_err(|_| "reading state from the disk was cut short")?;
         self.under_way.update(|loads| loads - 1);
+        shared.keys.borrow().reader.end(keys);
         shared.keys.borrow_mut().state.install(loaded)?;
         Ok(answers)
     }

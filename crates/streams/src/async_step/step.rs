@@ -7,8 +7,8 @@ use holdpoint_async_state::{Controller, Error as TaskError};
 use holdpoint_keyed_state::{Key, TimeDomain};
 use holdpoint_worker::api::{BoxError, StepContext};
 use holdpoint_worker::{
-    Batch, Checkpoints, Emitter, Keyed, Mark, Next, NodeResult, Progress, Records, Saved, Stamp,
-    SyncPhase,
+    Batch, Checkpoints, Counts, Emitter, Keyed, Mark, Next, NodeResult, Progress, Records, Saved,
+    Stamp, SyncPhase,
 };
 
 use super::loader::Loader;
@@ -63,7 +63,7 @@ impl<K: Key, T: 'static, O: AsyncKeyedOperator<K, T>> AsyncStep<K, T, O> {
         let now = Cell::new(keys.tick());
         let shared = Rc::new(Shared { keys: RefCell::new(keys), emitted: RefCell::default(), now });
         let run = Saved::of(step).run;
-        let loader = Loader::new(Arc::clone(&run.executor));
+        let loader = Loader::default();
         let limits = options.0.waker(step.waker()).clock(Arc::clone(&run.job.clock));
         let controller = limits.build({
             let (loader, shared) = (loader.clone(), Rc::clone(&shared));
@@ -220,9 +220,9 @@ impl<K: Key, T: 'static, O: AsyncKeyedOperator<K, T>> Records<Keyed<K, T>> for A
         self.passed.take()
     }
 
-    fn mail(&self) -> [u64; 2] {
-        let stats = self.controller.stats();
-        [stats.mails, stats.callbacks]
+    fn counts(&self) -> Counts {
+        let (stats, counts) = (self.controller.stats(), self.shared.keys.borrow().reader.counts());
+        Counts { mails: stats.mails, callbacks: stats.callbacks, ..counts }
     }
 
     fn drain(&mut self, _: &mut Emitter<O::Output>) -> NodeResult<Progress> {

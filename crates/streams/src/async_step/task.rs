@@ -93,8 +93,10 @@ impl<K: Key, O: 'static> KeyTask<'_, K, O> {
     }
 
     pub(super) fn load(&self) -> Option<Answer<()>> {
-        let hashed = self.task.key();
-        let is_resident = self.shared.keys.borrow().state.is_resident(hashed.hash, &hashed.key);
+        let (hashed, keys) = (self.task.key(), self.shared.keys.borrow());
+        let is_resident = keys.state.is_resident(hashed.hash, &hashed.key);
+        keys.reader.hit(is_resident.into());
+        drop(keys);
         (!is_resident).then(|| self.task.request(hashed.clone()))
     }
 

@@ -2,7 +2,7 @@ use holdpoint_core::{CheckpointId, Timestamp};
 use holdpoint_keyed_state::Key;
 use holdpoint_worker::api::{BoxError, Output, Permanent};
 use holdpoint_worker::{
-    Batch, Checkpoints, Emitter, Keyed, Next, NodeResult, Progress, Records, SyncPhase,
+    Batch, Checkpoints, Counts, Emitter, Keyed, Next, NodeResult, Progress, Records, SyncPhase,
 };
 
 use crate::flow::Either;
@@ -68,11 +68,27 @@ where
         Ok(())
     }
 
+    /// An update must not overtake records that wait for their state.
+    fn has_room(&self) -> bool {
+        !self.keyed.is_waiting()
+    }
+
+    fn counts(&self) -> Counts {
+        self.keyed.counts()
+    }
+
+    fn drain(&mut self, out: &mut Emitter<O::Output>) -> NodeResult<Progress> {
+        self.keyed.drain(out)
+    }
+
     fn poll(&mut self, out: &mut Emitter<O::Output>) -> NodeResult<Next> {
         self.keyed.poll(out)
     }
 
     fn advance(&mut self, to: Timestamp, out: &mut Emitter<O::Output>) -> NodeResult<Progress> {
+        if self.keyed.is_waiting() {
+            return Ok(Progress::Waiting);
+        }
         let progress = self.keyed.advance(to, out)?;
         if progress == Progress::Done && self.told < self.keyed.keys.watermark {
             self.told = self.keyed.keys.watermark;

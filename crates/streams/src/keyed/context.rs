@@ -1,7 +1,9 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
-use holdpoint_keyed_state::{Data, Key, KeyedState, StateError, StateSpec};
+use holdpoint_codec::WorkerRange;
+use holdpoint_keyed_state::{Data, Host, Key, KeyedState, StateError, StateSpec};
 use holdpoint_worker::api::{Error, StepContext};
 use holdpoint_worker::{Classify, NodeResult, Saved};
 
@@ -19,9 +21,12 @@ pub struct KeyedContext<'a, K: 'static> {
 
 impl<'a, K: Key> KeyedContext<'a, K> {
     pub(super) fn new(step: &'a mut StepContext) -> NodeResult<Self> {
-        let (worker, job) = (step.worker() as u32, &Saved::of(step).run.job);
-        let mut state =
-            KeyedState::new(step.step(), worker, job.workers.get(), &job.options.backend)?;
+        let (run, worker) = (Saved::of(step).run, step.worker() as u32);
+        let (job, executor) = (&run.job, Arc::clone(&run.executor));
+        let host =
+            Host { spawn: Some(Arc::new(move |task| executor.spawn(task))), ..job.options.host };
+        let range = WorkerRange { worker, workers: job.workers.get() };
+        let mut state = KeyedState::hosted(step.step(), range, &job.options.backend, host)?;
         state.set_time(job.clock.now());
         state.set_waker(step.waker());
         state.allow_dropped_state(job.options.allow_dropped_state);

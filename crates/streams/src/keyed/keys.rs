@@ -6,7 +6,7 @@ use holdpoint_keyed_state::{Key, KeyCursor, KeyedState, TimeDomain};
 use holdpoint_worker::api::StepContext;
 use holdpoint_worker::{Next, NodeResult, Saved, SyncPhase};
 
-use super::KeyedContext;
+use super::{KeyedContext, Reader};
 
 const WATERMARK: &str = "watermark";
 
@@ -17,6 +17,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 pub(crate) struct Keys<K: 'static> {
     pub(crate) state: KeyedState<K>,
     pub(crate) watermark: Timestamp,
+    pub(crate) reader: Reader,
     clock: Arc<dyn Clock>,
     /// The watermark before the input ended.
     last_finite: Timestamp,
@@ -38,11 +39,12 @@ impl<K: Key> Keys<K> {
         saved.run.check_watermark(step.step(), watermark);
         let last_finite = if watermark == Timestamp::MAX { Timestamp::MIN } else { watermark };
         let clock = Arc::clone(&saved.run.job.clock);
+        let reader = Reader::new(Arc::clone(&saved.run.executor));
         let mut context = KeyedContext::new(step)?;
         let operator = open(&mut context)?;
         let (state, finishes_keys) = context.restore()?;
         let unfinished = finishes_keys.then(KeyCursor::default);
-        Ok((Self { state, clock, watermark, last_finite, unfinished }, operator))
+        Ok((Self { state, clock, watermark, reader, last_finite, unfinished }, operator))
     }
 
     pub(crate) fn tick(&mut self) -> Timestamp {

@@ -15,7 +15,7 @@ macro_rules! handle {
     ($(#[$doc:meta])* $name:ident<$($param:ident),+>) => {
         $(#[$doc])*
         ///
-        /// Its methods fail only if the disk back end does. It belongs to the step that declared it.
+        /// Its methods fail only if state cannot be read from files or evicted. It belongs to the step that declared it.
         pub struct $name<$($param),+>(pub(super) state::$name<$($param),+>);
 
         impl<$($param),+> Clone for $name<$($param),+> {
@@ -169,7 +169,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         self.0.len(scope.state, scope.hash, scope.key)
     }
 
-    /// The entries in ascending order.
+    /// The entries in ascending order. All of them come into memory.
     pub fn iter<'s, K: Key>(
         self,
         scope: &'s mut KeyScope<'_, K>,
@@ -178,7 +178,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
     }
 
     /// The entries within `range` in ascending order, or with `.rev()` in descending order. A range
-    /// that ends before it starts has none.
+    /// that ends before it starts has none. All of them come into memory.
     #[inline]
     pub fn range<'s, K: Key>(
         self,
@@ -204,6 +204,29 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         scope: &'s mut KeyScope<'_, K>,
     ) -> Result<Option<(&'s M, &'s V)>> {
         self.0.last(scope.state, scope.hash, scope.key)
+    }
+
+    /// The lowest entry within `range`. Unlike [`range`](Self::range), it reads no other.
+    pub fn first_in<'s, K: Key>(
+        self,
+        scope: &'s mut KeyScope<'_, K>,
+        range: impl RangeBounds<M>,
+    ) -> Result<Option<(&'s M, &'s V)>> {
+        self.0.first_in(
+            scope.state,
+            scope.hash,
+            scope.key,
+            (range.start_bound(), range.end_bound()),
+        )
+    }
+
+    /// The highest entry within `range`. Unlike [`range`](Self::range), it reads no other.
+    pub fn last_in<'s, K: Key>(
+        self,
+        scope: &'s mut KeyScope<'_, K>,
+        range: impl RangeBounds<M>,
+    ) -> Result<Option<(&'s M, &'s V)>> {
+        self.0.last_in(scope.state, scope.hash, scope.key, (range.start_bound(), range.end_bound()))
     }
 
     /// Takes the lowest entry out.

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
+use holdpoint_calendar::{Grid, Zone};
 use holdpoint_keyed_state::{Data, Key};
 
 use super::fold::Fold;
-use super::grid::Grid;
 use super::open::Merge;
 use super::shape::Shape;
 use super::versions::{Versions, version_methods};
-use super::zone::Zone;
 use super::{
     Firings, Late, MAX_OVERLAP, Windowed, check_event_time, check_shape, check_spans,
     refuse_overlap,

@@ -2,14 +2,16 @@
 
 use std::marker::PhantomData;
 
+use holdpoint_calendar::{Grid, Run};
 use holdpoint_core::Timestamp;
 use holdpoint_keyed_state::{Data, Key, StateError};
 use holdpoint_worker::api::{BoxError, Output};
 
-use super::grid::{Grid, Run};
 use super::open::{Merge, Open};
 use super::versions::Versions;
-use super::{Emitted, Firing, Firings, MILLISECOND, Windowed, emit_late, emit_result, time_of};
+use super::{
+    Emitted, Firing, Firings, MILLISECOND, Windowed, closing, emit_late, emit_result, time_of,
+};
 use crate::flow::Either;
 use crate::keyed::{KeyScope, KeyedContext, KeyedOperator, MapState, Timer};
 
@@ -77,7 +79,7 @@ impl<V: Data + Default + Clone, T, F: FnMut(&mut V, &T)> Fold<V, T, F> {
 
     /// The timer that frees a kept window.
     fn expiry(&self, start: i64) -> Timer {
-        Timer::EventTime(self.grid.timer(start).time() + self.firings.allowed_lateness)
+        Timer::EventTime(closing(&self.grid, start).time() + self.firings.allowed_lateness)
     }
 
     /// Adds a record to the kept windows of those that are `open` for it, and to those for which it is
@@ -92,7 +94,7 @@ impl<V: Data + Default + Clone, T, F: FnMut(&mut V, &T)> Fold<V, T, F> {
         let Some(Kept { values, unsent }) = self.kept else { return Ok(false) };
         if let Some((last, mut from)) = open {
             loop {
-                let next = values.range(scope, from..=last)?.next().map(|(start, _)| *start);
+                let next = values.first_in(scope, from..=last)?.map(|(start, _)| *start);
                 let Some(start) = next else { break };
                 (self.function)(values.get_or_default(scope, start)?, record);
                 from = start + 1;
@@ -112,7 +114,7 @@ impl<V: Data + Default + Clone, T, F: FnMut(&mut V, &T)> Fold<V, T, F> {
             }
             (self.function)(values.get_or_default(scope, start)?, record);
             unsent.get_or_insert_with(scope, start, || was_kept)?;
-            scope.set_timer(self.grid.timer(start))?;
+            scope.set_timer(closing(&self.grid, start))?;
         }
         Ok(is_late(&allowed.1))
     }
@@ -170,7 +172,7 @@ impl<V: Data + Default + Clone, T, F: FnMut(&mut V, &T)> Fold<V, T, F> {
         if self.grid.has_zone()
             && let Some((last, _)) = self.open.oldest(scope)?
         {
-            scope.set_timer(self.grid.timer(last))?;
+            scope.set_timer(closing(&self.grid, last))?;
         }
         while let Some(kept) = &self.kept
             && let Some(start) = kept.values.first(scope)?.map(|(start, _)| *start)
@@ -296,9 +298,9 @@ where
         while let Some(run) = self.open.oldest(scope)? {
             for start in self.grid.starts(run) {
                 // The first windows of a pane may have closed already.
-                if start == run.0 || scope.has_timer(self.grid.timer(start))? {
+                if start == run.0 || scope.has_timer(closing(&self.grid, start))? {
                     self.close(start, scope, out)?;
-                    scope.cancel_timer(self.grid.timer(start))?;
+                    scope.cancel_timer(closing(&self.grid, start))?;
                 }
             }
         }

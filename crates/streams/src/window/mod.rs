@@ -7,18 +7,17 @@
 mod count;
 mod fixed;
 mod fold;
-mod grid;
 mod open;
 mod session;
 mod session_fold;
 mod shape;
 mod versions;
-mod zone;
 
 use std::time::Duration;
 
 pub use count::{CountWindows, Counted};
 pub use fixed::Windows;
+use holdpoint_calendar::Grid;
 use holdpoint_core::Timestamp;
 use holdpoint_keyed_state::Key;
 use holdpoint_worker::api::{BoxError, Error, Output, Permanent};
@@ -107,7 +106,8 @@ impl Firings {
     /// The next early firing after `now`. All keys have theirs at the same moments.
     fn next_early(self, now: Timestamp) -> Option<Timer> {
         let every = self.early_every?;
-        let past = now.as_millis().rem_euclid(millis(every)).unsigned_abs();
+        let every_ms = (Timestamp::default() + every).as_millis();
+        let past = now.as_millis().rem_euclid(every_ms).unsigned_abs();
         Some(Timer::ProcessingTime(now - Duration::from_millis(past) + every))
     }
 
@@ -127,8 +127,10 @@ const MAX_OVERLAP: u32 = 100_000;
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
-fn millis(span: Duration) -> i64 {
-    (Timestamp::default() + span).as_millis()
+/// The timer that closes the window with this start.
+fn closing(grid: &Grid, start: i64) -> Timer {
+    let end = grid.instant(grid.end(start));
+    if grid.by_clock { Timer::ProcessingTime(end) } else { Timer::EventTime(end) }
 }
 
 /// Checks that the windows are the saved ones.

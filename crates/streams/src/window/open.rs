@@ -11,9 +11,10 @@
 //!
 //! A record that is late for its first windows is in fewer of them, and so in a pane of its own.
 
+use holdpoint_calendar::{Grid, Run};
 use holdpoint_keyed_state::{Data, Key, StateError};
 
-use super::grid::{Grid, Run};
+use super::closing;
 use crate::keyed::{KeyScope, MapState};
 
 pub(super) type Merge<V> = Box<dyn FnMut(&mut V, &V)>;
@@ -44,12 +45,12 @@ impl<V: Data + Default + Clone> Open<V> {
             Self::Windows(windows) => grid.starts(run).rev().try_for_each(|start| {
                 let mut is_new = false;
                 fold(start, windows.get_or_insert_with(scope, start, || make(&mut is_new))?);
-                if is_new { scope.set_timer(grid.timer(start)) } else { Ok(()) }
+                if is_new { scope.set_timer(closing(grid, start)) } else { Ok(()) }
             }),
             Self::Panes(panes, _) => {
                 let mut is_new = false;
                 fold(run.0, panes.get_or_insert_with(scope, run, || make(&mut is_new))?);
-                if is_new { scope.set_timer(grid.timer(run.1)) } else { Ok(()) }
+                if is_new { scope.set_timer(closing(grid, run.1)) } else { Ok(()) }
             }
         }
     }
@@ -84,7 +85,7 @@ impl<V: Data + Default + Clone> Open<V> {
             return Ok(None);
         };
         if newest > start {
-            scope.set_timer(grid.timer(start + grid.slide))?;
+            scope.set_timer(closing(grid, start + grid.slide))?;
         }
         while oldest <= start && panes.first(scope)?.is_some_and(|(run, _)| run.0 <= start) {
             panes.pop_first(scope)?;

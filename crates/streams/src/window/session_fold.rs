@@ -64,14 +64,14 @@ impl<V: Data + Default, T, F: FnMut(&mut V, &T), M: FnMut(&mut V, V)> SessionFol
     ) -> Result<Added, StateError> {
         let end = time + self.gap;
         // Every session is at least a gap long, so a record touches at most two.
-        let (first, second) = {
-            let before = sessions.range(scope, ..=end)?.rev();
-            let mut touched = before.take_while(|(_, it)| it.end >= time).map(|(start, _)| *start);
-            match (touched.next(), touched.next()) {
-                (later, Some(earlier)) => (Some(earlier), later),
-                (only, None) => (only, None),
-            }
+        let touched =
+            |(start, session): (&Timestamp, &Session<V>)| (session.end >= time).then_some(*start);
+        let later = sessions.last_in(scope, ..=end)?.and_then(touched);
+        let earlier = match later.filter(|later| *later > time || self.kept.is_some()) {
+            Some(later) => sessions.last_in(scope, ..later)?.and_then(touched),
+            None => None,
         };
+        let (first, second) = if earlier.is_some() { (earlier, later) } else { (later, None) };
         let start = first.map_or(time, |first| first.min(time));
         let mut take = |start: Option<Timestamp>| {
             start.map_or(Ok(None), |start| sessions.remove(scope, &start))

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use holdpoint_core::{CheckpointId, Clock, Timestamp};
-use holdpoint_keyed_state::Backend;
+use holdpoint_keyed_state::{Backend, Host};
 
 use super::{Gauges, Outline};
 
@@ -45,6 +45,8 @@ pub struct StepOptions {
     pub job: String,
     /// Where keyed state lives.
     pub backend: Backend,
+    /// What it is lent, but for the executor of each run.
+    pub host: Host,
     /// Whether saved state that nothing declares is dropped.
     pub allow_dropped_state: bool,
     /// Whether a saved field that nothing reads is an error.

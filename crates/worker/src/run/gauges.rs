@@ -60,6 +60,18 @@ impl Gauges {
     }
 }
 
+/// What a step counts for itself. [`StepStatus`] describes the last three.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs, reason = "see above")]
+pub struct Counts {
+    /// How many mails a mailbox of its own has run, and how many callbacks they held.
+    pub mails: u64,
+    pub callbacks: u64,
+    pub cache_hits: u64,
+    pub cache_misses: u64,
+    pub reads_in_flight: u64,
+}
+
 /// The figures of one step on one worker. Only that worker writes them, a few times a batch.
 #[derive(Debug)]
 #[repr(align(128))]
@@ -77,6 +89,7 @@ pub(crate) struct StepGauges {
     pause_nanos: AtomicU64,
     last_pause_nanos: AtomicU64,
     mail: [AtomicU64; 2],
+    cache: [AtomicU64; 3],
 }
 
 fn nanos(duration: Duration) -> u64 {
@@ -104,6 +117,7 @@ impl StepGauges {
             pause_nanos: zero(),
             last_pause_nanos: zero(),
             mail: [zero(), zero()],
+            cache: [zero(), zero(), zero()],
         }
     }
 
@@ -119,9 +133,13 @@ impl StepGauges {
         add(&self.late_records, records);
     }
 
-    pub(crate) fn set_mail(&self, [mails, callbacks]: [u64; 2]) {
-        self.mail[0].store(mails, Relaxed);
-        self.mail[1].store(callbacks, Relaxed);
+    pub(crate) fn set_counts(&self, it: Counts) {
+        let counts = [it.mails, it.callbacks, it.cache_hits, it.cache_misses, it.reads_in_flight];
+        self.mail
+            .iter()
+            .chain(&self.cache)
+            .zip(counts)
+            .for_each(|(gauge, n)| gauge.store(n, Relaxed));
     }
 
     pub(crate) fn reached(&self, watermark: Timestamp) {
@@ -157,6 +175,9 @@ impl StepGauges {
         status.records_in += self.records_in.load(Relaxed);
         status.records_out += self.records_out.load(Relaxed);
         status.late_records += self.late_records.load(Relaxed);
+        status.cache_hits += self.cache[0].load(Relaxed);
+        status.cache_misses += self.cache[1].load(Relaxed);
+        status.reads_in_flight += self.cache[2].load(Relaxed);
         status.busy += duration(&self.busy_nanos);
         status.backpressured += duration(&self.blocked_nanos);
         if let blocked_at @ 1.. = self.blocked_at_nanos.load(Relaxed) {

@@ -29,4 +29,10 @@ pub struct StepStatus {
     /// The longest that a worker spent on one piece of checkpoint or expiry work, between the last
     /// two barriers.
     pub longest_pause: Duration,
+    /// For a keyed step, how many records found their key's state in memory, since it last started.
+    pub cache_hits: u64,
+    /// How many had it read from files.
+    pub cache_misses: u64,
+    /// How many of those wait for it now.
+    pub reads_in_flight: u64,
 }

@@ -92,7 +92,7 @@ impl<T, O: 'static> Node for Host<T, O> {
             self.full = !self.full;
             scope.hold_sources(self.full);
         }
-        self.gauges.set_mail(self.step.mail());
+        self.gauges.set_counts(self.step.counts());
         self.gauges.worked(started..scope.now(), !self.output.has_room());
         Ok(next)
     }

@@ -28,6 +28,7 @@ pub use timer::Timer;
 
 use crate::node::{Next, NodeResult};
 use crate::records::{Batch, Mark};
+use crate::run::Counts;
 use crate::scope::Receipt;
 
 /// Whether a step lets a watermark or a barrier pass. It gets no records until it does.
@@ -85,9 +86,9 @@ pub trait Records<T> {
         None
     }
 
-    /// How many mails a mailbox of the step's own has run, and how many callbacks they held.
-    fn mail(&self) -> [u64; 2] {
-        [0; 2]
+    /// What only the step can count.
+    fn counts(&self) -> Counts {
+        Counts::default()
     }
 
     /// Emits all that must come before a barrier.

@@ -8,6 +8,7 @@ mod latency;
 mod nexmark;
 mod parts;
 mod postgres;
+mod restore;
 mod state;
 
 use anyhow::Result;
@@ -22,6 +23,8 @@ pub(crate) const ALL: &[(&str, Workload)] = &[
     ("keyed-memory", state::keyed_memory),
     ("keyed-disk", state::keyed_disk),
     ("beyond-memory", state::beyond_memory),
+    ("collections", state::collections),
+    ("restore", restore::restore),
     ("aggregate", aggregate::aggregate),
     ("kafka", kafka::kafka),
     ("parquet", aggregate::parquet),

@@ -86,34 +86,66 @@ pub(super) fn keyed_memory(harness: &mut Harness) -> Result<()> {
     Ok(())
 }
 
+/// State that would take ten times the cache in memory. Flink's heap, cache and two write buffers add
+/// up to about the same whole memory.
 pub(super) fn keyed_disk(harness: &mut Harness) -> Result<()> {
-    let work = format!("keyed {}", steady(harness, 1_000_000));
-    let ours = harness.holdpoint(&format!("{work} --backend disk --cache-mib 1024"))?;
-    let flink = harness.fastest_flink(&work, &["rocksdb", "forst"])?;
-    harness.both(SPEED, Higher, [&ours, &flink])?;
-    harness.both(MEMORY, Lower, [&ours, &flink])?;
-    if harness.quick {
-        return Ok(());
-    }
-
-    // Equal memory that the state does not fit in: the cache and two write buffers for Flink.
-    let work = "keyed --keys 2000000 --warmup 2 --seconds 15";
-    let ours = harness.holdpoint(&format!("{work} --backend disk --cache-mib 16"))?;
-    let small = ["rocksdb", "forst"].map(|backend| {
+    const SKEWED: &str = "records_per_s_skewed";
+    let (keys, cache_mib) = harness.size((40_000_000, 128), (5_000_000, 16));
+    let work = format!("keyed --keys {keys} --warmup 5 --seconds 20 --skewed-seconds 15");
+    let ours =
+        harness.holdpoint_on_disk(&format!("{work} --backend disk --cache-mib {cache_mib}"))?;
+    let mut peers = Vec::new();
+    for backend in ["rocksdb", "forst"] {
         let set = format!("--set state.backend.{backend}");
-        format!("{set}.block.cache-size=8mb {set}.writebuffer.size=4mb")
-    });
-    let flink =
-        harness.fastest_flink(&format!("{work} {}", small.join(" ")), &["rocksdb", "forst"])?;
-    harness.against_flink("records_per_s_small_cache", Higher, ours.get(SPEED)?, flink.get(SPEED)?);
+        let (cache, buffer) = (cache_mib / 4, cache_mib / 8);
+        let memory = format!("{set}.block.cache-size={cache}mb {set}.writebuffer.size={buffer}mb");
+        peers.push((
+            backend,
+            harness.flink_with_heap(&format!("{work} --backend {backend} {memory}"), 160)?,
+        ));
+    }
+    for (metric, judged_by, better) in
+        [(SPEED, SPEED, Higher), (SKEWED, SKEWED, Higher), (MEMORY, SPEED, Lower)]
+    {
+        let faster = usize::from(peers[1].1.get(judged_by)? > peers[0].1.get(judged_by)?);
+        harness.both(metric, better, [&ours, &peers[faster].1])?;
+        harness.note_setup(peers[faster].0);
+    }
+    Ok(())
+}
+
+/// Many open windows for each key, and one key with a very large map.
+pub(super) fn collections(harness: &mut Harness) -> Result<()> {
+    let (windows, items) = harness.size((4000, 10_000_000), (400, 1_000_000));
+    for (order, suffix) in [("rising", ""), ("shuffled", "_shuffled")] {
+        let work = format!("windows --windows {windows} --order {order}");
+        let (memory, disk) = (
+            harness.holdpoint(&work)?,
+            harness.holdpoint_on_disk(&format!("{work} --cache-mib 16"))?,
+        );
+        harness.against(
+            &format!("windows_s{suffix}"),
+            Lower,
+            disk.get("job_s")?,
+            ("in memory", memory.get("job_s")?),
+        );
+        harness
+            .alone(&format!("windows_checkpoint_ms_max{suffix}"), disk.get("checkpoint_ms_max")?);
+        let map = harness.holdpoint_on_disk(&format!(
+            "large-map --items {items} --order {order} --cache-mib 64"
+        ))?;
+        harness.alone(&format!("large_map_s{suffix}"), map.get("job_s")?);
+        harness.alone(&format!("large_map_peak_rss_mib{suffix}"), map.get(MEMORY)?);
+    }
     Ok(())
 }
 
 /// State of ten times the memory limit, through a kill and a full disk.
 pub(super) fn beyond_memory(harness: &mut Harness) -> Result<()> {
     let limit_mib: u32 = harness.size(256, 32);
-    let ours = harness.holdpoint(&format!("beyond-memory --memory-mib {limit_mib}"))?;
-    harness.against(MEMORY, Lower, ours.get(MEMORY)?, ("limit", limit_mib.into()));
+    let ours = harness.holdpoint_on_disk(&format!("beyond-memory --memory-mib {limit_mib}"))?;
+    let limit = ("cache and 64 MiB a worker", f64::from(limit_mib + 2 * 64));
+    harness.against(MEMORY, Lower, ours.get(MEMORY)?, limit);
     for metric in ["state_mib", "until_kill_s", "resumed_s"] {
         harness.alone(metric, ours.get(metric)?);
     }

@@ -1,4 +1,4 @@
-//! What the first release stored must restore in every later one. See `tests/version-1/README.md`.
+//! What a release stored must restore in every later one. See the READMEs in `tests/version-*`.
 
 mod job;
 
@@ -20,9 +20,10 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
-fn unpack(fixture: &str) -> TempDir {
+/// The input and the expected output are those of version 1 in all.
+fn unpack(version: u32, fixture: &str) -> TempDir {
     let (folder, fixtures) = (tempfile::tempdir().unwrap(), Path::new(FIXTURES));
-    copy(&fixtures.join(fixture), folder.path());
+    copy(&fixtures.with_file_name(format!("version-{version}")).join(fixture), folder.path());
     fs::copy(fixtures.join("events.csv"), folder.path().join("events.csv")).unwrap();
     folder
 }
@@ -58,12 +59,16 @@ fn waiting(location: &Path) -> Vec<StateEntry> {
     entries
 }
 
-/// Each step's sections but for its commits. One that is renamed would restore as empty.
+/// Each step's sections but for those that a finished job has no need of. One that is renamed would restore as empty.
 fn section_names(location: &Path) -> BTreeSet<(String, String)> {
     let mut names = BTreeSet::new();
     for step in Checkpoints::open(location).unwrap().inspect(None).unwrap().steps {
         let sections = step.workers.into_iter().flat_map(|worker| worker.sections.into_keys());
-        names.extend(sections.filter(|it| it != "commits").map(|it| (step.name.clone(), it)));
+        names.extend(
+            sections
+                .filter(|it| it != "commits" && it != "open_inputs")
+                .map(|it| (step.name.clone(), it)),
+        );
     }
     names
 }
@@ -80,11 +85,11 @@ fn setups(
     ]
 }
 
-fn finishes_exactly(fixture: &str, claim: Option<StartMode>) {
+fn finishes_exactly(version: u32, fixture: &str, claim: Option<StartMode>) {
     let expected = fs::read_to_string(Path::new(FIXTURES).join("expected.txt")).unwrap();
     let scratch = tempfile::tempdir().unwrap();
     for (workers, backend) in setups(scratch.path()) {
-        let unpacked = unpack(fixture);
+        let unpacked = unpack(version, fixture);
         let folder = unpacked.path();
         let saved = folder.join(if claim.is_some() { "savepoint" } else { "checkpoints" });
         assert_eq!(Checkpoints::open(&saved).unwrap().verify().unwrap().problems, []);
@@ -107,22 +112,32 @@ fn finishes_exactly(fixture: &str, claim: Option<StartMode>) {
 
 #[test]
 fn a_checkpoint_of_version_1_from_memory_restores() {
-    finishes_exactly("memory", None);
+    finishes_exactly(1, "memory", None);
 }
 
 #[test]
 fn a_checkpoint_of_version_1_from_disk_restores() {
-    finishes_exactly("disk", None);
+    finishes_exactly(1, "disk", None);
 }
 
 #[test]
 fn a_savepoint_of_version_1_restores_as_a_copy() {
-    finishes_exactly("savepoint", Some(StartMode::Copy));
+    finishes_exactly(1, "savepoint", Some(StartMode::Copy));
 }
 
 #[test]
 fn a_savepoint_of_version_1_restores_in_place() {
-    finishes_exactly("savepoint", Some(StartMode::Claim));
+    finishes_exactly(1, "savepoint", Some(StartMode::Claim));
+}
+
+#[test]
+fn a_checkpoint_of_version_2_restores() {
+    finishes_exactly(2, "memory", None);
+}
+
+#[test]
+fn a_savepoint_of_version_2_restores() {
+    finishes_exactly(2, "savepoint", Some(StartMode::Copy));
 }
 
 /// Git, or an editor, could lose a part of the fixtures and leave the other tests passing.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use holdpoint_coordinator::{CheckpointStats, StepStats};
 use holdpoint_core::Timestamp;
 
-use crate::{Phase, Status, StepStatus};
+use crate::{Phase, Status, StepKind, StepStatus};
 
 pub(super) type Labels = Vec<(&'static str, String)>;
 
@@ -61,7 +61,7 @@ const OF_JOB: &[Row<()>] = &[
         |job, ()| count(last(job)?.id.get())),
     ("holdpoint_last_checkpoint_new_bytes", "Bytes written for the last committed checkpoint.",
         |job, ()| count(last(job)?.new_bytes)),
-    ("holdpoint_last_checkpoint_total_bytes", "Bytes that a restore of the last checkpoint reads.",
+    ("holdpoint_last_checkpoint_total_bytes", "Bytes of all files of the last committed checkpoint.",
         |job, ()| count(last(job)?.total_bytes)),
     ("holdpoint_cleaner_backlog_files", "Files that wait to be deleted.",
         |job, ()| count(job.cleaner_backlog_files as u64)),
@@ -89,6 +89,12 @@ const OF_STEP: &[Row<StepStatus>] = &[
         |_, step| seconds(step.longest_pause)),
     ("holdpoint_step_watermark_lag_seconds", "How far the step's watermark is behind the clock.",
         |job, step| seconds(job.taken_at.since(step.watermark?))),
+    ("holdpoint_step_cache_hits_total", "Records whose key's state was in memory.",
+        |_, step| count(keyed(step)?.cache_hits)),
+    ("holdpoint_step_cache_misses_total", "Records whose key's state was read from files.",
+        |_, step| count(keyed(step)?.cache_misses)),
+    ("holdpoint_step_reads_in_flight", "Records that wait for their key's state to be read.",
+        |_, step| count(keyed(step)?.reads_in_flight)),
     ("holdpoint_step_state_entries", "Entries of the step in the last committed checkpoint.",
         |job, step| count(saved(job, step)?.entries)),
     ("holdpoint_step_state_bytes", "Bytes of the step in the last committed checkpoint.",
@@ -101,6 +107,10 @@ fn count(value: u64) -> Option<f64> {
 
 fn seconds(value: Duration) -> Option<f64> {
     Some(value.as_secs_f64())
+}
+
+fn keyed(step: &StepStatus) -> Option<&StepStatus> {
+    (step.kind == StepKind::Keyed).then_some(step)
 }
 
 fn last(job: &Status) -> Option<&CheckpointStats> {

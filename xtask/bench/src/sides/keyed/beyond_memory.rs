@@ -128,8 +128,9 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
     run.put("until_kill_s", started.elapsed().as_secs_f64());
     ensure!(fs::read_dir(folder.join("state"))?.count() == 0, "the kill left local files");
 
-    // Shells count blocks of 512 or 1,024 bytes. Either way that is well below a worker's state.
-    let full = command(folder, keys, memory_mib, &(memory_mib << 11).to_string())?.output()?;
+    // Shells count blocks of 512 or 1,024 bytes. Either way that is enough for a checkpoint's file, and
+    // not for what a worker evicts between two checkpoints.
+    let full = command(folder, keys, memory_mib, "20000")?.output()?;
     let complaint = String::from_utf8_lossy(&full.stderr);
     let expected = format!("cannot keep state in {}", folder.join("state").display());
     ensure!(

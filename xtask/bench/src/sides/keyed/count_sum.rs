@@ -56,6 +56,8 @@ impl Meter {
 pub(super) struct Work {
     pub(super) keys: u64,
     distinct: bool,
+    /// From this index on, keys are skewed. It is set only while the readers wait.
+    pub(super) skewed_from: Arc<AtomicU64>,
     pub(super) workers: usize,
     pub(super) gate: Arc<Gate>,
     meters: Mutex<Vec<Arc<Meter>>>,
@@ -68,6 +70,7 @@ impl Work {
         Ok(Arc::new(Self {
             keys,
             distinct,
+            skewed_from: Arc::new(u64::MAX.into()),
             workers,
             gate: Gate::new(workers, Limit::Before(0)),
             meters,
@@ -90,9 +93,17 @@ impl Work {
         meter
     }
 
+    fn key_of(&self) -> impl Fn(u64) -> u64 + use<> {
+        let (keys, distinct, skewed_from) = (self.keys, self.distinct, self.skewed_from.clone());
+        move |index| match index < skewed_from.load(Relaxed) {
+            true => generator::key(index, keys, distinct),
+            false => generator::skewed_key(index, keys),
+        }
+    }
+
     pub(super) fn flow(&self, flow: &Flow) {
-        let (keys, distinct, meter) = (self.keys, self.distinct, self.meter());
-        let record = move |index| (generator::key(index, keys, distinct), generator::value(index));
+        let (key, meter) = (self.key_of(), self.meter());
+        let record = move |index| (key(index), generator::value(index));
         flow.source("generator", Generator::new(&self.gate, record))
             .keyed()
             .process("count-sum", move |value, total: &mut Total, out| {
@@ -127,9 +138,10 @@ impl Work {
     /// Replays each lane up to its end in a plain array, and compares with what the jobs computed.
     pub(super) fn verify(&self, ends: &[u64]) -> Result<()> {
         let (mut totals, mut records) = (vec![Total::default(); self.keys as usize], 0);
+        let key = self.key_of();
         for (lane, &end) in (0..).zip(ends) {
             for index in (lane..end).step_by(self.workers) {
-                let total = &mut totals[generator::key(index, self.keys, self.distinct) as usize];
+                let total = &mut totals[key(index) as usize];
                 (total.count, total.sum) = (total.count + 1, total.sum + generator::value(index));
                 records += 1;
             }

@@ -1,9 +1,11 @@
 //! The sides that measure keyed state.
 
 pub(super) mod beyond_memory;
+pub(super) mod collections;
 mod count_sum;
 pub(super) mod delta;
 pub(super) mod floor;
 pub(super) mod pause;
+pub(super) mod restore;
 mod source;
 pub(super) mod steady;

@@ -60,11 +60,18 @@ pub(super) struct Generator<F> {
     lane: usize,
     lanes: u64,
     next: u64,
+    /// Where it starts, whatever was saved.
+    first: Option<u64>,
 }
 
 impl<F> Generator<F> {
     pub(super) fn new(gate: &Arc<Gate>, record: F) -> Self {
-        Self { gate: gate.clone(), record, lane: 0, lanes: 1, next: 0 }
+        Self { gate: gate.clone(), record, lane: 0, lanes: 1, next: 0, first: None }
+    }
+
+    /// Ignores the saved positions, and so runs on any number of workers.
+    pub(super) fn always_from(self, first: u64) -> Self {
+        Self { first: Some(first), ..self }
     }
 }
 
@@ -79,11 +86,12 @@ impl<T: 'static, F: Fn(u64) -> T + 'static> Source for Generator<F> {
         saved: Vec<(usize, u64)>,
     ) -> Result<Self, BoxError> {
         let (lane, lanes) = (context.worker(), context.workers());
-        if !saved.is_empty() && saved.len() != lanes {
+        if self.first.is_none() && !saved.is_empty() && saved.len() != lanes {
             return Err("the generator cannot be rescaled".into());
         }
         self.gate.0.lock().unwrap().1[lane].waker = Some(context.waker().clone());
         let next = saved.iter().find(|saved| saved.0 == lane).map_or(lane as u64, |saved| saved.1);
+        let next = self.first.map_or(next, |first| first + lane as u64);
         Ok(Self { lane, lanes: lanes as u64, next, ..self })
     }
 }

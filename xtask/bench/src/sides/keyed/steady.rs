@@ -1,5 +1,6 @@
 //! Steady throughput of keyed state under periodic checkpoints, as in the peer's `Keyed.java`.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -37,7 +38,14 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
     let mut checkpoints = job.handle.status().checkpoints.history;
     checkpoints.retain(|one| Some(one.id) > earlier && one.status == CheckpointStatus::Committed);
     watch.map(Watch::finish).transpose()?;
-    let ends = job.drain(&work)?;
+    let mut ends = job.drain(&work)?;
+    if let seconds @ 1.. = run.number("skewed-seconds", 0)? {
+        work.skewed_from.store(ends.iter().copied().max().unwrap_or(0), Relaxed);
+        work.gate.set(Limit::Before(u64::MAX));
+        thread::sleep(Duration::from_secs(warmup));
+        run.put("records_per_s_skewed", work.speed(seconds));
+        ends = job.drain(&work)?;
+    }
     job.cancel()?;
     run.put_peak_memory();
 
