@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 use holdpoint_state_files::{Ranks, Run, Sizes, Turn};
 
 /// A checkpoint that finds more runs than this begins to merge some.
-pub(crate) const MOST_RUNS: usize = 8;
+pub(crate) const MOST_RUNS: usize = 9;
 /// So many runs that came since a merge began are merged among themselves.
 const MOST_NEWER_RUNS: usize = 3;
 /// How many bytes the turn writes for each byte of changes. Storage settles below `1 + 1 / RATE`
@@ -112,6 +112,8 @@ impl Schedule {
             if let newer @ [first, ..] = &among(&newer)[..]
                 && newer.len() >= MOST_NEWER_RUNS
             {
+                let newer_bytes: u64 = newer.iter().map(|(_, run)| run.bytes()).sum();
+                merges[0].most_bytes -= newer_bytes.min(most_bytes / 2);
                 merges.push(Merge {
                     runs: first.0..=newest,
                     ranks: Ranks::ALL,

@@ -1,5 +1,6 @@
 //! How soon a job with large state takes records again.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::time::Duration;
 
@@ -11,23 +12,28 @@ use xtask_services::{Minio, S3};
 
 use crate::distance;
 use crate::figure::Better::Lower;
-use crate::harness::Harness;
+use crate::harness::{Harness, Report};
 
 const DELAY: Duration = Duration::from_millis(20);
 /// Each with its number of keys, which have a KiB each.
 const SIZES: [(&str, u64); 3] = [("1gb", 1_000_000), ("100mb", 100_000), ("10gb", 10_000_000)];
+/// Flink takes minutes to build more, four times a round. Larger state is set against its times for this.
+const FLINK_MOST_KEYS: u64 = 1_000_000;
 /// Together with the heap, this gives Flink about the memory that the disk back end takes.
 const FLINK_CACHE: [(&str, &str); 2] = [("block.cache-size", "64mb"), ("writebuffer.size", "32mb")];
 
+/// Each of Flink's back ends with its figures, by the place of the checkpoint and the number of keys.
+type Peers = BTreeMap<(&'static str, u64), Vec<(&'static str, Report)>>;
+
 pub(super) fn restore(harness: &mut Harness) -> Result<()> {
-    let folder = harness.scratch().join("checkpoints");
+    let (folder, mut peers) = (harness.scratch().join("checkpoints"), Peers::new());
     for (size, keys) in SIZES
         .into_iter()
         .filter(|(_, keys)| *keys <= harness.size(u64::MAX, 1_000_000))
         .collect::<Vec<_>>()
     {
         harness.holdpoint(&format!("restore-save --keys {keys} --location checkpoints"))?;
-        compare(harness, (size, keys), None)?;
+        compare(harness, (size, keys), None, &mut peers)?;
 
         let minio = Minio::start()?;
         let server = minio.s3().endpoint.trim_start_matches("http://").parse()?;
@@ -37,7 +43,7 @@ pub(super) fn restore(harness: &mut Harness) -> Result<()> {
         };
         upload(&FileStorage::new(&folder)?, minio.s3())?;
         fs::remove_dir_all(&folder)?;
-        compare(harness, (size, keys), Some(&far))?;
+        compare(harness, (size, keys), Some(&far), &mut peers)?;
     }
     Ok(())
 }
@@ -52,11 +58,16 @@ fn upload(from: &dyn Storage, s3: &S3) -> Result<()> {
 }
 
 /// Restores the saved checkpoint in each way, from the folder or from a bucket.
-fn compare(harness: &mut Harness, (size, keys): (&str, u64), bucket: Option<&S3>) -> Result<()> {
+fn compare(
+    harness: &mut Harness,
+    (size, keys): (&str, u64),
+    bucket: Option<&S3>,
+    peers: &mut Peers,
+) -> Result<()> {
     harness.variables = bucket.iter().flat_map(|s3| s3.aws_variables()).collect();
     let place = if bucket.is_some() { "bucket" } else { "folder" };
-    let mut peers = Vec::new();
-    for backend in ["rocksdb", "forst"] {
+    let peers = peers.entry((place, keys.min(FLINK_MOST_KEYS))).or_default();
+    for backend in ["rocksdb", "forst"].into_iter().filter(|_| keys <= FLINK_MOST_KEYS) {
         let mut work = format!("restore --keys {keys} --backend {backend}");
         FLINK_CACHE.iter().for_each(|(key, value)| {
             work += &format!(" --set state.backend.{backend}.{key}={value}")
@@ -69,7 +80,8 @@ fn compare(harness: &mut Harness, (size, keys): (&str, u64), bucket: Option<&S3>
     let location =
         bucket.map_or("checkpoints".to_owned(), |s3| format!("s3://{}/holdpoint", s3.bucket));
     // Long enough for all of the state to have been read.
-    let seconds = 4 + keys / 1_000_000 * if bucket.is_some() { 9 } else { 4 };
+    let seconds = 4 + keys / 1_000_000 * if bucket.is_some() { 8 } else { 3 };
+    let note = if keys > FLINK_MOST_KEYS { " at 1 GB" } else { "" };
     for backend in ["disk", "memory"] {
         let work = format!("restore --keys {keys} --location {location} --backend {backend}");
         let side = if backend == "disk" { Harness::holdpoint_on_disk } else { Harness::holdpoint };
@@ -88,10 +100,12 @@ fn compare(harness: &mut Harness, (size, keys): (&str, u64), bucket: Option<&S3>
                 times.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).context("no peer ran")?;
             let name = format!("first_record_ms_{size}_{place}_{backend}{suffix}");
             harness.against_flink(&name, Lower, ours.get("first_record_ms")?, flink_ms);
-            harness.note_setup(setup);
+            harness.note_setup(&format!("{setup}{note}"));
         }
         harness.alone(&format!("full_speed_s_{size}_{place}_{backend}"), same.get("full_speed_s")?);
-        if backend == "disk" {
+        if backend == "disk" && keys > FLINK_MOST_KEYS {
+            harness.alone(&format!("peak_rss_mib_{size}_{place}"), same.get("peak_rss_mib")?);
+        } else if backend == "disk" {
             let least = peers
                 .iter()
                 .map(|(_, report)| report.get("peak_rss_mib"))

@@ -86,18 +86,18 @@ pub(super) fn keyed_memory(harness: &mut Harness) -> Result<()> {
     Ok(())
 }
 
-/// State that would take ten times the cache in memory. Flink's heap, cache and two write buffers add
-/// up to about the same whole memory.
+/// State that would take ten times the cache in memory. Flink's block cache and two write buffers add
+/// up to the same cache. Its JVM cannot be made as small as the rest of holdpoint.
 pub(super) fn keyed_disk(harness: &mut Harness) -> Result<()> {
     const SKEWED: &str = "records_per_s_skewed";
-    let (keys, cache_mib) = harness.size((40_000_000, 128), (5_000_000, 16));
+    let (keys, cache_mib) = harness.size((20_000_000, 64), (5_000_000, 16));
     let work = format!("keyed --keys {keys} --warmup 5 --seconds 20 --skewed-seconds 15");
     let ours =
         harness.holdpoint_on_disk(&format!("{work} --backend disk --cache-mib {cache_mib}"))?;
     let mut peers = Vec::new();
     for backend in ["rocksdb", "forst"] {
         let set = format!("--set state.backend.{backend}");
-        let (cache, buffer) = (cache_mib / 4, cache_mib / 8);
+        let (cache, buffer) = (cache_mib / 2, cache_mib / 4);
         let memory = format!("{set}.block.cache-size={cache}mb {set}.writebuffer.size={buffer}mb");
         peers.push((
             backend,
