@@ -57,9 +57,11 @@ impl Backend {
                     std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
                 let scratch =
                     file.and_then(|file| holdpoint_state_files::Scratch::new(file, folder.clone()));
-                let failed = |error: std::io::Error| crate::error::StateError::Disk {
-                    folder: folder.clone(),
-                    cause: error.to_string(),
+                let failed = |error: std::io::Error| {
+                    crate::error::from_files(holdpoint_state_files::Error::Disk {
+                        folder: folder.clone(),
+                        cause: error.to_string(),
+                    })
                 };
                 let (scratch, budget) = (Some(scratch.map_err(failed)?), Budget::new(*cache_bytes));
                 Ok((

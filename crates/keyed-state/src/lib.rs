@@ -36,17 +36,14 @@
 
 mod backend;
 mod barriers;
-mod budget;
 mod cells;
 mod checkpoint;
 mod entries;
-mod error;
 mod kinds;
 mod load;
 #[cfg(all(test, feature = "disk"))]
 mod model;
 mod restore;
-mod spec;
 mod state;
 mod table;
 mod timer_queue;
@@ -58,15 +55,18 @@ pub use backend::DiskOptions;
 #[doc(hidden)]
 pub use backend::Host;
 pub use entries::SavedEntries;
+#[doc(inline)]
 pub use error::StateError;
 #[doc(inline)]
 pub use holdpoint_codec::{CodecError, Value, decode, encode, key_hash, owner};
+use holdpoint_state_cells::{budget, error, spec};
 #[doc(hidden)]
 pub use holdpoint_state_files::Sizes;
 #[doc(inline)]
 pub use holdpoint_state_files::{SavedEntry, StateKind};
 pub use kinds::{ListState, MapState, Timer, ValueState};
 pub use load::{Load, Loaded};
+#[doc(inline)]
 pub use spec::{Data, Key, StateSpec};
 pub use state::{KeyCursor, KeyedState};
 pub use timer_queue::TimeDomain;

@@ -164,10 +164,7 @@ impl<K: Key> KeyedState<K> {
         part.states().into_iter().try_for_each(|saved| match declared(saved.name) {
             Some(table) => table.accepts(saved),
             None if self.may_drop_state => Ok(()),
-            None => Err(StateError::Undeclared {
-                step: self.context.step.to_string(),
-                state: saved.name.to_owned(),
-            }),
+            None => Err(crate::error::undeclared(&self.context.step, saved.name)),
         })
     }
 

@@ -1,7 +1,7 @@
 use holdpoint_codec::{CodecError, Decoder, Encoder, tag};
 use holdpoint_state_files::record::{Head, open_collection};
 
-use super::cell::{Cell, ItemReader};
+use super::{Cell, ItemReader};
 use crate::spec::{Data, Key};
 
 /// A chunk has at most this many items, so that one word can mark those that changed.

@@ -2,9 +2,9 @@ use holdpoint_codec::{CodecError, Decoder, Encoder};
 use holdpoint_core::Timestamp;
 use holdpoint_state_files::record::Head;
 
-use super::cell::{Cell, ItemReader};
+use super::Directory;
 use super::chunk::{CHUNK_ITEMS, read_items, search, write_items};
-use super::directory::Directory;
+use super::{Cell, ItemReader};
 use crate::spec::{Data, Key};
 
 /// A map with more items than this is kept in chunks.

@@ -56,7 +56,7 @@ impl<V: Data> ListState<V> {
         item: V,
     ) -> Result<()> {
         let (table, now) = state.table(self.table)?;
-        table.get_or_insert_with(hash, key, now, ListCell::new)?.items.push(item);
+        table.get_or_insert_with(hash, key, now, ListCell::default)?.items.push(item);
         Ok(())
     }
 
@@ -72,7 +72,7 @@ impl<V: Data> ListState<V> {
             return self.clear(state, hash, key);
         }
         let (table, now) = state.table(self.table)?;
-        *table.get_or_insert_with(hash, key, now, ListCell::new)? = ListCell::of(items);
+        *table.get_or_insert_with(hash, key, now, ListCell::default)? = ListCell::of(items);
         Ok(())
     }
 
@@ -119,7 +119,7 @@ impl<K: Key, V: Data> Kind<K> for ListCell<V> {
         }
         if is_patch || !saved.items.is_empty() {
             table
-                .get_or_insert_with(hash, key, Timestamp::MIN, Self::new)?
+                .get_or_insert_with(hash, key, Timestamp::MIN, Self::default)?
                 .items
                 .append(&mut saved.items);
         }

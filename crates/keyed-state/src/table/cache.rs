@@ -14,7 +14,7 @@ use holdpoint_state_files::record::Head;
 use holdpoint_state_files::{Found, Group, Probe, Record};
 
 use super::capture::SHARD_BYTES;
-use super::expiry::{REMOVALS_PER_SLICE, is_over};
+use super::expiry::is_over;
 use super::records::{extra_of, read_body};
 use super::wanted::{Answers, Wanted};
 use super::{Kind, Table};
@@ -26,6 +26,7 @@ use crate::spec::Key;
 const SHORT_LIST_BYTES: usize = if cfg!(test) { 12 } else { 1024 };
 /// A chunk that was read from more records is saved whole at its next write, since each costs a page.
 const MOST_RECORDS: usize = 2;
+const REMOVALS_PER_SLICE: usize = if cfg!(test) { 4 } else { 512 };
 /// How many keys ahead a slot is fetched into the processor's cache.
 const PREFETCH_KEYS: usize = 12;
 

@@ -20,12 +20,7 @@
 mod any;
 mod cache;
 mod capture;
-mod expiry;
-mod meter;
-mod records;
 mod restore;
-mod wanted;
-mod writer;
 
 use std::sync::Arc;
 
@@ -35,6 +30,7 @@ use expiry::{Expiry, is_over};
 use holdpoint_codec::{Decoder, WorkerRange, key_hash};
 use holdpoint_core::Timestamp;
 use holdpoint_slots::{Entry, Extra, Log, Place, Slots, flag};
+use holdpoint_state_cells::{expiry, meter, records, wanted, writer};
 use holdpoint_state_files::{ChunkKey, Role, StateKind};
 use holdpoint_state_store::Store;
 use meter::Meter;

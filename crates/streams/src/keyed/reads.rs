@@ -92,22 +92,14 @@ impl<K: Key> Inbox<K> {
     }
 
     /// The result of a load, if it has come.
-    pub(super) fn take(
-        &mut self,
-        reader: &Reader,
-        ticket: &Ticket,
-    ) -> NodeResult<Option<Loaded<K>>> {
+    pub(super) fn take(&mut self, reader: &Reader, of: &Ticket) -> NodeResult<Option<Loaded<K>>> {
         self.mailbox.drain(&mut self.arrived).map_err(|error| error.to_string())?;
-        Ok(self.arrived.remove(&ticket.number).inspect(|_| reader.end(ticket.keys)))
+        Ok(self.arrived.remove(&of.number).inspect(|_| reader.end(of.keys)))
     }
 
     /// Adds its mails to `counts`.
     pub(super) fn count(&self, counts: Counts) -> Counts {
-        let stats = (self.tickets > 0).then(|| self.mailbox.stats());
-        stats.map_or(counts, |stats| Counts {
-            mails: stats.batches,
-            callbacks: stats.callbacks,
-            ..counts
-        })
+        let stats = self.mailbox.stats();
+        Counts { mails: stats.batches, callbacks: stats.callbacks, ..counts }
     }
 }

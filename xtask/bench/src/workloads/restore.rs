@@ -67,7 +67,9 @@ fn compare(
     harness.variables = bucket.iter().flat_map(|s3| s3.aws_variables()).collect();
     let place = if bucket.is_some() { "bucket" } else { "folder" };
     let peers = peers.entry((place, keys.min(FLINK_MOST_KEYS))).or_default();
-    for backend in ["rocksdb", "forst"].into_iter().filter(|_| keys <= FLINK_MOST_KEYS) {
+    // The peer has not been seen to finish with ForSt on a bucket.
+    let backends = if bucket.is_some() { &["rocksdb"][..] } else { &["rocksdb", "forst"] };
+    for &backend in backends.iter().filter(|_| keys <= FLINK_MOST_KEYS) {
         let mut work = format!("restore --keys {keys} --backend {backend}");
         FLINK_CACHE.iter().for_each(|(key, value)| {
             work += &format!(" --set state.backend.{backend}.{key}={value}")
@@ -75,7 +77,9 @@ fn compare(
         bucket.inspect(|s3| {
             work += &format!(" --set execution.checkpointing.dir=s3://{}/{backend}", s3.bucket)
         });
-        peers.push((backend, harness.flink_with_heap(&work, 256)?));
+        // With a million keys, ForSt hangs in the smaller heap.
+        let heap_mib = if backend == "forst" { 1024 } else { 256 };
+        peers.push((backend, harness.flink_with_heap(&work, heap_mib)?));
     }
     let location =
         bucket.map_or("checkpoints".to_owned(), |s3| format!("s3://{}/holdpoint", s3.bucket));

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use holdpoint::{
@@ -131,7 +131,7 @@ fn builder(run: &mut Run) -> Result<JobBuilder> {
 /// Makes the checkpoint, under a checkpoint a second, so that it has as many runs as a job's would.
 pub(crate) fn save(run: &mut Run) -> Result<()> {
     let work = Work::new(run.number("keys", 100_000)?, true, 2)?;
-    let (mut job, fired) = start(builder(run)?.interval(Duration::from_secs(1)), &work, 0)?;
+    let (mut job, _) = start(builder(run)?.interval(Duration::from_secs(1)), &work, 0)?;
     let mut reminded = SystemTime::now();
     for end in [work.keys, work.keys + work.keys / DUE_SHARE] {
         work.gate.set(Limit::Before(end));
@@ -142,7 +142,11 @@ pub(crate) fn save(run: &mut Run) -> Result<()> {
     let last =
         job.handle.status().checkpoints.last_committed.context("no checkpoint was committed")?;
     job.cancel()?;
-    ensure!(fired.load(Relaxed) == 0, "timers fired before the last checkpoint");
+    // Timers may well fire while that checkpoint is uploaded.
+    let due = Timestamp::from_millis(
+        (reminded.duration_since(UNIX_EPOCH)? + DUE_AFTER / 2).as_millis() as i64,
+    );
+    ensure!(last.triggered_at < due, "timers may have fired before the last checkpoint");
     run.put("stored_bytes", last.total_bytes as f64);
     thread::sleep(DUE_AFTER.saturating_sub(reminded.elapsed()?));
     Ok(())

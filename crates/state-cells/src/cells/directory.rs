@@ -10,37 +10,37 @@ use crate::spec::{Data, Key};
 ///
 /// Invariant: it has a chunk, and no chunk is empty. An item is in the last chunk whose bound is not
 /// above it, or else in the first.
-pub(crate) struct Directory<M> {
+pub struct Directory<M> {
     /// Each chunk's number, by its bound.
     chunks: BTreeMap<M, u64>,
     /// The bounds that were set or removed since it was saved; `None` if it must be saved whole.
     changed: Option<BTreeSet<M>>,
     /// How many items all chunks have.
-    pub(crate) len: u64,
+    pub len: u64,
 }
 
 impl<M: Key + Ord> Directory<M> {
-    pub(crate) fn new(bound: M, chunk: u64, len: u64) -> Self {
+    pub fn new(bound: M, chunk: u64, len: u64) -> Self {
         Self { chunks: BTreeMap::from([(bound, chunk)]), changed: None, len }
     }
 
-    pub(crate) fn chunks(&self) -> &BTreeMap<M, u64> {
+    pub fn chunks(&self) -> &BTreeMap<M, u64> {
         &self.chunks
     }
 
     /// The bound and number of the first chunk.
-    pub(crate) fn first(&self) -> (&M, u64) {
+    pub fn first(&self) -> (&M, u64) {
         self.chunks.first_key_value().map(|(bound, chunk)| (bound, *chunk)).expect("it has a chunk")
     }
 
     /// Those of the last.
-    pub(crate) fn last(&self) -> (&M, u64) {
+    pub fn last(&self) -> (&M, u64) {
         self.chunks.last_key_value().map(|(bound, chunk)| (bound, *chunk)).expect("it has a chunk")
     }
 
     /// Those of the one that has, or would get, this item.
     #[inline]
-    pub(crate) fn chunk_of(&self, item: &M) -> (&M, u64) {
+    pub fn chunk_of(&self, item: &M) -> (&M, u64) {
         // Most large maps are by time, and are used at their end.
         match self.last() {
             last if last.0 <= item => last,
@@ -53,14 +53,14 @@ impl<M: Key + Ord> Directory<M> {
     }
 
     /// The chunk before the one with this bound, or else after it.
-    pub(crate) fn neighbour(&self, bound: &M, is_before: bool) -> Option<u64> {
+    pub fn neighbour(&self, bound: &M, is_before: bool) -> Option<u64> {
         let before = || self.chunks.range(..bound).next_back();
         let after = || self.chunks.range(bound..).nth(1);
         if is_before { before() } else { after() }.map(|(_, chunk)| *chunk)
     }
 
     /// Gives a bound this chunk, or takes it away.
-    pub(crate) fn set(&mut self, bound: M, chunk: Option<u64>) {
+    pub fn set(&mut self, bound: M, chunk: Option<u64>) {
         match &mut self.changed {
             Some(changed) if changed.len() < self.chunks.len() => {
                 changed.insert(bound.clone());
@@ -73,15 +73,11 @@ impl<M: Key + Ord> Directory<M> {
         };
     }
 
-    pub(super) fn has_patch(&self) -> bool {
+    pub fn has_patch(&self) -> bool {
         self.changed.is_some()
     }
 
-    pub(super) fn write(
-        &self,
-        encoder: &mut Encoder<'_>,
-        is_patch: bool,
-    ) -> Result<(), CodecError> {
+    pub fn write(&self, encoder: &mut Encoder<'_>, is_patch: bool) -> Result<(), CodecError> {
         encoder.tag(tag::MAP);
         let mut write = |bound: &M, chunk: Option<&u64>| {
             encoder.put(bound)?;
@@ -101,11 +97,11 @@ impl<M: Key + Ord> Directory<M> {
         Ok(())
     }
 
-    pub(super) fn mark_saved(&mut self) {
+    pub fn mark_saved(&mut self) {
         self.changed = Some(BTreeSet::new());
     }
 
-    pub(super) fn read<V: Data>(
+    pub fn read<V: Data>(
         len: u64,
         decoder: &mut Decoder<'_>,
         items: &mut ItemReader<'_, V>,

@@ -4,7 +4,7 @@ use holdpoint_state_files::record::Head;
 use crate::spec::{Data, Migration};
 
 /// What one state holds for one key.
-pub(crate) trait Cell: Sized + Send + 'static {
+pub trait Cell: Sized + Send + 'static {
     /// The user's type within it.
     type Item: Data;
 
@@ -61,19 +61,19 @@ pub(crate) trait Cell: Sized + Send + 'static {
 
 /// What a restore finds out about saved records that another program may have written.
 #[derive(Default)]
-pub(crate) struct Check {
+pub struct Check {
     /// The saved fields that nothing reads.
-    pub(crate) unread: UnreadFields,
+    pub unread: UnreadFields,
     /// Whether the records can be read, but not used as they lie: a key would now be written another
     /// way, and so not be found, or the keys of a map have another order.
-    pub(crate) needs_replay: bool,
+    pub needs_replay: bool,
     bytes: Vec<u8>,
     shapes: Shapes,
 }
 
 impl Check {
     /// Takes note if `key`, which was read from `saved`, would be written as another key.
-    pub(crate) fn compare(&mut self, key: &impl Data, saved: EncodedKey<'_>) {
+    pub fn compare(&mut self, key: &impl Data, saved: EncodedKey<'_>) {
         self.bytes.clear();
         let written = Encoder::new(&mut self.bytes, &mut self.shapes).put(key);
         let is_equal =
@@ -83,10 +83,10 @@ impl Check {
 }
 
 /// Reads the users' values in a cell.
-pub(crate) struct ItemReader<'a, V> {
+pub struct ItemReader<'a, V> {
     /// What converts items that were saved at another version.
-    pub(crate) migration: Option<&'a Migration<V>>,
-    pub(crate) check: Option<&'a mut Check>,
+    pub migration: Option<&'a Migration<V>>,
+    pub check: Option<&'a mut Check>,
 }
 
 impl<V> Default for ItemReader<'_, V> {
@@ -98,7 +98,7 @@ impl<V> Default for ItemReader<'_, V> {
 impl<V: Data> ItemReader<'_, V> {
     /// Reads a value, a list's item or a map's value.
     #[inline]
-    pub(crate) fn item(&mut self, decoder: &mut Decoder<'_>) -> Result<V, CodecError> {
+    pub fn item(&mut self, decoder: &mut Decoder<'_>) -> Result<V, CodecError> {
         match (self.migration, &mut self.check) {
             (None, None) => decoder.take(),
             (None, Some(check)) => check.unread.take(decoder),
@@ -109,7 +109,7 @@ impl<V: Data> ItemReader<'_, V> {
 
     /// Reads a map's key, which no migration applies to.
     #[inline]
-    pub(crate) fn key<M: Data>(&mut self, decoder: &mut Decoder<'_>) -> Result<M, CodecError> {
+    pub fn key<M: Data>(&mut self, decoder: &mut Decoder<'_>) -> Result<M, CodecError> {
         let Some(check) = &mut self.check else { return decoder.take() };
         let start = decoder.input.rest();
         let key = check.unread.take(decoder)?;

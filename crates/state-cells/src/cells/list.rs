@@ -4,25 +4,27 @@ use holdpoint_state_files::record::{Head, open_collection};
 use super::cell::{Cell, ItemReader};
 use crate::spec::Data;
 
-pub(crate) struct ListCell<V> {
-    pub(crate) items: Vec<V>,
+pub struct ListCell<V> {
+    pub items: Vec<V>,
     /// How many items come before those. They are only in files, since pushing does not need them.
-    pub(crate) unread: u32,
+    pub unread: u32,
     /// How many of the first `items` a checkpoint has.
     saved: u32,
 }
 
-impl<V: Data> ListCell<V> {
-    pub(crate) fn new() -> Self {
+impl<V: Data> Default for ListCell<V> {
+    fn default() -> Self {
         Self::of(Vec::new())
     }
+}
 
-    pub(crate) fn of(items: Vec<V>) -> Self {
+impl<V: Data> ListCell<V> {
+    pub fn of(items: Vec<V>) -> Self {
         Self { items, unread: 0, saved: 0 }
     }
 
     /// Takes its unread items from `stored`, which may also have later ones. Returns whether it had them.
-    pub(crate) fn join(&mut self, Self { items: mut stored, .. }: Self) -> bool {
+    pub fn join(&mut self, Self { items: mut stored, .. }: Self) -> bool {
         let has_them = stored.len() >= self.unread as usize;
         if has_them {
             stored.truncate(self.unread as usize);
@@ -81,7 +83,7 @@ impl<V: Data> Cell for ListCell<V> {
     fn unread(length: u64) -> Option<Self> {
         Some(Self {
             unread: u32::try_from(length).ok().filter(|length| *length > 0)?,
-            ..Self::new()
+            ..Self::default()
         })
     }
 }

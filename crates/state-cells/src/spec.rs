@@ -27,7 +27,7 @@ pub trait Key: Data + Eq + Clone {}
 #[diagnostic::do_not_recommend]
 impl<T: Data + Eq + Clone> Key for T {}
 
-pub(crate) type Migration<V> = Box<dyn Fn(&mut Decoder<'_>) -> Result<V, CodecError> + Send>;
+pub type Migration<V> = Box<dyn Fn(&mut Decoder<'_>) -> Result<V, CodecError> + Send>;
 
 /// Declares a state whose values, list items or map values have the type `V`.
 ///
@@ -35,17 +35,22 @@ pub(crate) type Migration<V> = Box<dyn Fn(&mut Decoder<'_>) -> Result<V, CodecEr
 ///
 /// ```
 /// # use std::time::Duration;
-/// # use holdpoint_keyed_state::StateSpec;
+/// # use holdpoint_state_cells::spec::StateSpec;
 /// let cents = StateSpec::<i64>::new("balance")
 ///     .time_to_live(Duration::from_secs(86_400))
 ///     .version(2)
 ///     .migrate(1, |dollars: f64| (dollars * 100.0).round() as i64);
 /// ```
+#[non_exhaustive]
 pub struct StateSpec<V> {
-    pub(crate) name: String,
-    pub(crate) time_to_live: Option<Duration>,
-    pub(crate) version: u32,
-    pub(crate) migrations: BTreeMap<u32, Migration<V>>,
+    #[doc(hidden)]
+    pub name: String,
+    #[doc(hidden)]
+    pub time_to_live: Option<Duration>,
+    #[doc(hidden)]
+    pub version: u32,
+    #[doc(hidden)]
+    pub migrations: BTreeMap<u32, Migration<V>>,
 }
 
 impl<V> StateSpec<V> {
@@ -103,15 +108,15 @@ impl<V> fmt::Debug for StateSpec<V> {
 }
 
 /// What a declared state accepts from a checkpoint.
-pub(crate) struct Declaration<V> {
-    pub(crate) kind: StateKind,
-    pub(crate) version: u32,
-    pub(crate) migrations: BTreeMap<u32, Migration<V>>,
+pub struct Declaration<V> {
+    pub kind: StateKind,
+    pub version: u32,
+    pub migrations: BTreeMap<u32, Migration<V>>,
 }
 
 impl<V> Declaration<V> {
     /// The error says why `saved` does not fit.
-    pub(crate) fn accepts(&self, saved: SavedState<'_>) -> Result<(), String> {
+    pub fn accepts(&self, saved: SavedState<'_>) -> Result<(), String> {
         let (kind, version) = (saved.kind, saved.version);
         if kind != self.kind {
             return Err(format!("it was saved as {kind} state, not as {} state", self.kind));

@@ -9,10 +9,9 @@ use holdpoint_slots::Extra;
 /// Passes start at most this many times in one time to live. Every key was written within that
 /// time, so the passes cost a constant for each write.
 const PASSES: u32 = 4;
-pub(super) const REMOVALS_PER_SLICE: usize = if cfg!(test) { 4 } else { 512 };
 
 #[derive(Debug)]
-pub(super) struct Expiry {
+pub struct Expiry {
     time_to_live: Duration,
     /// No key expires before this, except those that the current pass has yet to see.
     earliest: Timestamp,
@@ -22,25 +21,25 @@ pub(super) struct Expiry {
 
 /// How far a search for expired keys has come.
 #[derive(Debug)]
-pub(super) struct Pass {
-    pub(super) position: u64,
+pub struct Pass {
+    pub position: u64,
     /// How far it has read the store, which it does before it looks at a shard's entries.
-    pub(super) stored: u64,
+    pub stored: u64,
 }
 
 #[inline]
-pub(super) fn is_over(expires_ms: i64, now: Timestamp) -> bool {
+pub fn is_over(expires_ms: i64, now: Timestamp) -> bool {
     expires_ms <= now.as_millis() && expires_ms < i64::MAX
 }
 
 impl Expiry {
-    pub(super) fn new(time_to_live: Duration) -> Self {
+    pub fn new(time_to_live: Duration) -> Self {
         Self { time_to_live, earliest: Timestamp::MAX, next_pass: Timestamp::MIN, pass: None }
     }
 
     /// Takes note of a key that is written `now`, and gives the time at which it expires.
     #[inline]
-    pub(super) fn renew(&mut self, now: Timestamp) -> i64 {
+    pub fn renew(&mut self, now: Timestamp) -> i64 {
         let expires_ms = (now + self.time_to_live).as_millis();
         self.note(expires_ms);
         expires_ms
@@ -48,12 +47,12 @@ impl Expiry {
 
     /// Takes note of a key that expires at this time.
     #[inline]
-    pub(super) fn note(&mut self, expires_ms: i64) {
+    pub fn note(&mut self, expires_ms: i64) {
         self.earliest = self.earliest.min(Timestamp::from_millis(expires_ms));
     }
 
     /// When there is next something to do.
-    pub(super) fn due(&self) -> Option<Timestamp> {
+    pub fn due(&self) -> Option<Timestamp> {
         match self.pass {
             Some(_) => Some(self.next_pass - self.time_to_live),
             None => (self.earliest < Timestamp::MAX).then(|| self.earliest.max(self.next_pass)),
@@ -61,7 +60,7 @@ impl Expiry {
     }
 
     /// The pass that is under way, or a new one over `span` if one is due.
-    pub(super) fn take_pass(&mut self, span: Span, now: Timestamp) -> Option<Pass> {
+    pub fn take_pass(&mut self, span: Span, now: Timestamp) -> Option<Pass> {
         self.pass.take().or_else(|| {
             self.due().filter(|&due| due <= now)?;
             (self.earliest, self.next_pass) = (Timestamp::MAX, now + self.time_to_live / PASSES);
@@ -70,17 +69,12 @@ impl Expiry {
     }
 
     /// Takes back a pass that has not reached its end.
-    pub(super) fn keep_pass(&mut self, pass: Pass) {
+    pub fn keep_pass(&mut self, pass: Pass) {
         self.pass = Some(pass);
     }
 
     /// The first slot, from `from` on, that has expired. It takes note of those that it passes.
-    pub(super) fn next_expired(
-        &mut self,
-        extras: &[Extra],
-        from: usize,
-        now: Timestamp,
-    ) -> Option<usize> {
+    pub fn next_expired(&mut self, extras: &[Extra], from: usize, now: Timestamp) -> Option<usize> {
         (from..extras.len()).find(|&slot| {
             let has_expired = is_over(extras[slot].expires_ms, now);
             if !has_expired {

@@ -73,31 +73,36 @@ impl StateError {
     }
 
     #[cold]
-    pub(crate) fn invalid(step: &str, cause: impl Display) -> Self {
+    #[doc(hidden)]
+    pub fn invalid(step: &str, cause: impl Display) -> Self {
         Self::Invalid { step: step.to_owned(), cause: cause.to_string() }
     }
 }
 
+pub fn undeclared(step: &str, state: &str) -> StateError {
+    StateError::Undeclared { step: step.to_owned(), state: state.to_owned() }
+}
+
 /// Not `From`, which would put an internal type in the API.
-pub(crate) fn from_files(error: holdpoint_state_files::Error) -> StateError {
+pub fn from_files(error: holdpoint_state_files::Error) -> StateError {
     match error {
         holdpoint_state_files::Error::Storage(error) => StateError::Storage(error),
         holdpoint_state_files::Error::Disk { folder, cause } => StateError::Disk { folder, cause },
     }
 }
 
-pub(crate) type Result<T, E = StateError> = std::result::Result<T, E>;
+pub type Result<T, E = StateError> = std::result::Result<T, E>;
 
 /// Names one state in errors.
 #[derive(Clone, Debug)]
-pub(crate) struct StateName {
-    pub(crate) step: Arc<str>,
-    pub(crate) state: Arc<str>,
+pub struct StateName {
+    pub step: Arc<str>,
+    pub state: Arc<str>,
 }
 
 impl StateName {
     #[cold]
-    pub(crate) fn unsavable(&self, cause: CodecError) -> StateError {
+    pub fn unsavable(&self, cause: CodecError) -> StateError {
         StateError::Unsavable {
             step: self.step.to_string(),
             state: self.state.to_string(),
@@ -106,13 +111,13 @@ impl StateName {
     }
 
     #[cold]
-    pub(crate) fn damaged(&self, cause: impl Display) -> StateError {
+    pub fn damaged(&self, cause: impl Display) -> StateError {
         let name = format!("the saved state `{}` of step `{}`", self.state, self.step);
         StorageError::damaged(name, cause).into()
     }
 
     #[cold]
-    pub(crate) fn incompatible(&self, cause: impl Display) -> StateError {
+    pub fn incompatible(&self, cause: impl Display) -> StateError {
         let (step, state) = (self.step.to_string(), self.state.to_string());
         StateError::Incompatible { step, state, cause: cause.to_string() }
     }

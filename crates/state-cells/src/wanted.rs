@@ -8,27 +8,27 @@ use holdpoint_slots::Log;
 use holdpoint_state_files::{Found, Probe};
 use holdpoint_state_store::Store;
 
-use super::records::Order;
 use crate::error::{Result, from_files};
+use crate::records::Order;
 
 #[derive(Debug)]
-pub(crate) struct Wanted {
-    pub(crate) tree: usize,
+pub struct Wanted {
+    pub tree: usize,
     /// How many there are, with repeats.
-    pub(crate) keys: usize,
+    pub keys: usize,
     /// Records without bodies.
-    pub(super) log: Log,
-    pub(super) dictionary: Arc<Dictionary>,
-    pub(super) span: Span,
-    pub(super) order: Order,
-    pub(super) is_shallow: bool,
+    pub log: Log,
+    pub dictionary: Arc<Dictionary>,
+    pub span: Span,
+    pub order: Order,
+    pub is_shallow: bool,
     /// How often the table had evicted.
-    pub(super) evictions: u64,
+    pub evictions: u64,
 }
 
 #[derive(Debug)]
-pub(crate) struct Answers {
-    pub(super) wanted: Wanted,
+pub struct Answers {
+    pub wanted: Wanted,
     bodies: Vec<u8>,
     dictionaries: Vec<Arc<Dictionary>>,
     answers: Vec<Answer>,
@@ -39,7 +39,7 @@ type Answer = (Range<usize>, Option<(Range<usize>, usize)>);
 
 impl Wanted {
     /// Looks the keys up in the order of their ranks, until it has `most_bytes`.
-    pub(crate) async fn read(self, store: &Store, most_bytes: usize) -> Result<Answers> {
+    pub async fn read(self, store: &Store, most_bytes: usize) -> Result<Answers> {
         let (mut order, mut probes, mut keys) = (Vec::new(), Vec::<Probe<'_>>::new(), Vec::new());
         for (record, key) in self.log.sorted(self.span, &mut order) {
             if probes.last().is_none_or(|last| last.key.0 != key) {
@@ -69,7 +69,7 @@ impl Wanted {
 
 impl Answers {
     /// Each key, with its body if it has state.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], Option<(&[u8], &Dictionary)>)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<(&[u8], &Dictionary)>)> {
         self.answers.iter().map(|(key, body)| {
             let body = body
                 .clone()

@@ -7,14 +7,14 @@ use holdpoint_slots::Log;
 use holdpoint_state_files::{GroupBuilder, Record};
 use holdpoint_state_store::Store;
 
-use super::records::{Order, Records};
 use crate::error::{Result, from_files};
+use crate::records::{Order, Records};
 
 /// Shards that come in the order of their positions share groups.
 #[derive(Debug)]
-pub(super) struct Writer {
-    pub(super) store: Store,
-    pub(super) tree: usize,
+pub struct Writer {
+    pub store: Store,
+    pub tree: usize,
     builder: GroupBuilder,
     /// The generation of the records in the builder, and the position after them.
     next: (u64, u64),
@@ -22,13 +22,13 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(store: Store, tree: usize) -> Self {
+    pub fn new(store: Store, tree: usize) -> Self {
         let builder = GroupBuilder::new(store.settings().sizes, true);
         Self { store, tree, builder, next: (0, 0), order: Vec::new() }
     }
 
     /// Adds the records of a shard with this `span`. Reads see them only after a [flush](Self::flush).
-    pub(super) fn append<K>(
+    pub fn append<K>(
         &mut self,
         generation: u64,
         log: &Log,
@@ -61,13 +61,13 @@ impl Writer {
         Ok(())
     }
 
-    pub(super) fn flush<K>(&mut self, records: &Records<K>) -> Result<()> {
+    pub fn flush<K>(&mut self, records: &Records<K>) -> Result<()> {
         let Some(group) = self.builder.finish(records.shapes.dictionary()) else { return Ok(()) };
         self.store.add(self.tree, self.next.0, group).map_err(from_files)
     }
 
     /// Drops what has not been flushed.
-    pub(super) fn discard(&mut self) {
+    pub fn discard(&mut self) {
         *self = Self::new(self.store.clone(), self.tree);
     }
 }

@@ -4,7 +4,7 @@ use holdpoint_state_files::record::Head;
 use super::cell::{Cell, ItemReader};
 use crate::spec::Data;
 
-pub(crate) struct ValueCell<V>(pub(crate) V);
+pub struct ValueCell<V>(pub V);
 
 impl<V: Data> Cell for ValueCell<V> {
     type Item = V;

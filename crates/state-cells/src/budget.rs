@@ -8,16 +8,15 @@ use holdpoint_state_files::IndexBudget;
 /// What all tables of one step on one worker share. Indexes take up to half of it as they need, since
 /// a byte of a filter saves more reads than a byte of an entry.
 #[derive(Debug)]
-pub(crate) struct Budget {
+pub struct Budget {
     cache_bytes: usize,
     /// Only the worker counts this.
     table_bytes: AtomicUsize,
-    pub(crate) indexes: Arc<IndexBudget>,
+    pub indexes: Arc<IndexBudget>,
 }
 
 impl Budget {
-    #[cfg_attr(not(feature = "disk"), expect(dead_code, reason = "only the disk back end has one"))]
-    pub(crate) fn new(cache_bytes: usize) -> Arc<Self> {
+    pub fn new(cache_bytes: usize) -> Arc<Self> {
         Arc::new(Self {
             cache_bytes,
             table_bytes: AtomicUsize::new(0),
@@ -25,23 +24,23 @@ impl Budget {
         })
     }
 
-    pub(crate) fn cache_bytes(&self) -> usize {
+    pub fn cache_bytes(&self) -> usize {
         self.cache_bytes
     }
 
     /// What one queue of timers may use.
-    pub(crate) fn timer_bytes(&self) -> usize {
+    pub fn timer_bytes(&self) -> usize {
         (self.cache_bytes / 32).min(2 << 20)
     }
 
     #[inline]
-    pub(crate) fn is_exceeded(&self) -> bool {
+    pub fn is_exceeded(&self) -> bool {
         let index_bytes = self.indexes.used_bytes().min(self.cache_bytes / 4 * 3);
         self.table_bytes.load(Relaxed) + index_bytes > self.cache_bytes - self.cache_bytes / 16
     }
 
     #[inline]
-    pub(crate) fn account(&self, before_bytes: usize, after_bytes: usize) {
+    pub fn account(&self, before_bytes: usize, after_bytes: usize) {
         self.table_bytes
             .store(self.table_bytes.load(Relaxed) + after_bytes - before_bytes, Relaxed);
     }

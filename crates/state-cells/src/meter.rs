@@ -16,10 +16,10 @@ const SCRATCH_BYTES: usize = 32 << 10;
 
 /// Without a budget it does nothing.
 #[derive(Debug)]
-pub(super) struct Meter {
-    pub(super) budget: Option<Arc<Budget>>,
+pub struct Meter {
+    pub budget: Option<Arc<Budget>>,
     /// The memory that the table's shards are taken to use.
-    pub(super) bytes: usize,
+    pub bytes: usize,
     /// The entry that was last handed out for writing. Its new size is not known yet.
     last_written: Option<Place>,
     draws: u64,
@@ -27,13 +27,13 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub(super) fn new(budget: Option<Arc<Budget>>) -> Self {
+    pub fn new(budget: Option<Arc<Budget>>) -> Self {
         Self { budget, bytes: 0, last_written: None, draws: 0, scratch: Vec::new() }
     }
 
     /// Counts a shard anew, after it may have changed its size.
     #[inline]
-    pub(super) fn count<K: Eq, C>(&mut self, shard: &mut Shard<K, C>) {
+    pub fn count<K: Eq, C>(&mut self, shard: &mut Shard<K, C>) {
         if let Some(budget) = &self.budget {
             let bytes = shard.memory_bytes();
             let before_bytes = std::mem::replace(&mut shard.counted_bytes, bytes);
@@ -43,20 +43,20 @@ impl Meter {
     }
 
     /// Takes note that all shards are gone.
-    pub(super) fn clear(&mut self) {
+    pub fn clear(&mut self) {
         self.budget.iter().for_each(|budget| budget.account(self.bytes, 0));
         (self.bytes, self.last_written) = (0, None);
     }
 
     /// Takes note of an entry that can own heap memory, and may be about to change.
     #[inline]
-    pub(super) fn weigh_later(&mut self, place: Place) {
+    pub fn weigh_later(&mut self, place: Place) {
         self.last_written = self.budget.is_some().then_some(place);
     }
 
     /// Learns how much heap memory the entry that was last written owns. It comes before entries move.
     #[inline]
-    pub(super) fn weigh_last_written<K: Key, C: Cell>(
+    pub fn weigh_last_written<K: Key, C: Cell>(
         &mut self,
         slots: &mut Slots<K, C>,
         shapes: &mut Shapes,

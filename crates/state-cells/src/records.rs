@@ -15,21 +15,21 @@ const MAX_RECORD_BYTES: usize = 512 << 20;
 /// How a table's positions become ranks. A table of chunks leaves room below for the position of the
 /// key that owns each chunk.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Order {
+pub struct Order {
     shift: u32,
 }
 
 impl Order {
-    pub(super) fn role(self) -> Role {
+    pub fn role(self) -> Role {
         if self.shift == 0 { Role::Keys } else { Role::Chunks }
     }
 
     #[inline]
-    pub(super) fn rank(self, record: &Logged) -> Rank {
+    pub fn rank(self, record: &Logged) -> Rank {
         (u64::from(record.position) << self.shift | u64::from(record.within)).into()
     }
 
-    pub(super) fn ranks(self, span: Span) -> Ranks {
+    pub fn ranks(self, span: Span) -> Ranks {
         Ranks {
             start: Rank::from(span.start) << self.shift,
             end: Rank::from(span.end) << self.shift,
@@ -38,33 +38,33 @@ impl Order {
 
     /// The position that `rank` is in, or the one after the last.
     #[inline]
-    pub(super) fn position(self, rank: Rank) -> u64 {
+    pub fn position(self, rank: Rank) -> u64 {
         (rank >> self.shift).min(Span::ALL.end.into()) as u64
     }
 }
 
 /// Writes the records of one table. After an error, nothing of that record is left in the log.
 #[derive(Debug)]
-pub(super) struct Records<K> {
-    pub(super) name: StateName,
+pub struct Records<K> {
+    pub name: StateName,
     /// One dictionary serves all the records that the table writes.
-    pub(super) shapes: Shapes,
+    pub shapes: Shapes,
     /// Whether records have a time of expiry.
-    pub(super) expires: bool,
-    pub(super) order: Order,
+    pub expires: bool,
+    pub order: Order,
     /// In a table of chunks, gives the position of the key that owns one.
     owner: Option<fn(&K) -> u32>,
 }
 
 impl<K: Key> Records<K> {
-    pub(super) fn new(name: StateName, expires: bool, owner: Option<fn(&K) -> u32>) -> Self {
+    pub fn new(name: StateName, expires: bool, owner: Option<fn(&K) -> u32>) -> Self {
         let order = Order { shift: if owner.is_some() { 32 } else { 0 } };
         Self { name, shapes: Shapes::default(), expires, order, owner }
     }
 
     /// Appends a key, and whatever `body` writes.
     #[inline(always)]
-    pub(super) fn write_with(
+    pub fn write_with(
         &mut self,
         log: &mut Log,
         (hash, key): (u64, &K),
@@ -88,7 +88,7 @@ impl<K: Key> Records<K> {
 
     /// Appends an entry: `whole`, or else as a patch where its cell allows that.
     #[inline(always)]
-    pub(super) fn write<C: Cell>(
+    pub fn write<C: Cell>(
         &mut self,
         log: &mut Log,
         entry: &Entry<K, C>,
@@ -103,7 +103,7 @@ impl<K: Key> Records<K> {
         self.write_with(log, (entry.hash(), &entry.key), body).map(drop)
     }
 
-    pub(super) fn write_removal(&mut self, log: &mut Log, hash: u64, key: &K) -> Result<()> {
+    pub fn write_removal(&mut self, log: &mut Log, hash: u64, key: &K) -> Result<()> {
         let body = |encoder: &mut Encoder<'_>| {
             encoder.tag(tag::REMOVED);
             Ok(())
@@ -114,7 +114,7 @@ impl<K: Key> Records<K> {
 
 /// Reads the body of a record that is not a patch.
 #[inline]
-pub(super) fn read_body<C: Cell>(
+pub fn read_body<C: Cell>(
     body: &[u8],
     dictionary: &Dictionary,
     items: &mut ItemReader<'_, C::Item>,
@@ -128,6 +128,6 @@ pub(super) fn read_body<C: Cell>(
 }
 
 #[inline]
-pub(super) fn extra_of(head: Head) -> Extra {
+pub fn extra_of(head: Head) -> Extra {
     Extra { expires_ms: head.expires_ms.unwrap_or(i64::MAX), heap_bytes: 0 }
 }
