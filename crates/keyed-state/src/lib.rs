@@ -39,6 +39,7 @@ mod barriers;
 mod cells;
 mod checkpoint;
 mod entries;
+mod error;
 mod kinds;
 mod load;
 #[cfg(all(test, feature = "disk"))]
@@ -59,7 +60,7 @@ pub use entries::SavedEntries;
 pub use error::StateError;
 #[doc(inline)]
 pub use holdpoint_codec::{CodecError, Value, decode, encode, key_hash, owner};
-use holdpoint_state_cells::{budget, error, spec};
+use holdpoint_state_cells::{budget, spec};
 #[doc(hidden)]
 pub use holdpoint_state_files::Sizes;
 #[doc(inline)]
