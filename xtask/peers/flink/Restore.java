@@ -47,7 +47,7 @@ final class Restore {
             JobID job = cluster.submit(build(cluster, keys, 2, backend));
             save(cluster, job, keys);
             phase = Phase.REMIND;
-            dueAt = System.currentTimeMillis() + 8000 + keys / 500;
+            dueAt = System.currentTimeMillis() + 8000 + keys / 40;
             long id = save(cluster, job, keys + keys / 100);
             CompletedCheckpointStats last = cluster.checkpoints(job).stream()
                     .filter(checkpoint -> checkpoint.getCheckpointId() == id).findFirst().orElseThrow();
