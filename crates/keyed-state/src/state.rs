@@ -10,7 +10,7 @@ use crate::backend::{Backend, Host};
 use crate::barriers::Barriers;
 use crate::cells::TimersCell;
 use crate::error::{Result, StateError};
-use crate::spec::{Key, StateSpec};
+use crate::spec::{Key, SpecFields, StateSpec};
 use crate::table::{DynTable, Kind, Table, TableContext};
 use crate::timer_queue::{TimeDomain, TimerQueue};
 
@@ -91,6 +91,7 @@ impl<K: Key> KeyedState<K> {
         kind: StateKind,
         spec: StateSpec<C::Item>,
     ) -> Result<usize> {
+        let spec = SpecFields::of(spec);
         let (step, index) = (&self.context.step, self.tables.len());
         if self.tables.iter().any(|table| *table.name().state == *spec.name) {
             return Err(StateError::invalid(

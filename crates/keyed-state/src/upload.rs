@@ -19,7 +19,8 @@ pub struct Upload {
     id: CheckpointId,
     step: Arc<str>,
     range: WorkerRange,
-    upload: holdpoint_state_store::Upload,
+    /// Only [`run`](Self::run) takes it out.
+    upload: Option<holdpoint_state_store::Upload>,
 }
 
 impl Upload {
@@ -29,7 +30,7 @@ impl Upload {
         range: WorkerRange,
         upload: holdpoint_state_store::Upload,
     ) -> Self {
-        Self { id, step, range, upload }
+        Self { id, step, range, upload: Some(upload) }
     }
 
     /// Writes what [`work`](crate::KeyedState::work) captures, merges older files as is due, and
@@ -39,9 +40,10 @@ impl Upload {
     /// # Errors
     /// [`StateError::Storage`] if a write or a read fails. [`StateError::Disk`] if the disk back end's
     /// folder does. [`StateError::Invalid`] if the state was dropped before it had captured the barrier.
-    pub async fn run(self, storage: Arc<dyn Storage>, names: FileNames) -> Result<StatePart> {
+    pub async fn run(mut self, storage: Arc<dyn Storage>, names: FileNames) -> Result<StatePart> {
         let mut part = StatePart::new(&*self.step, self.range.worker);
-        match self.upload.run((storage, names), self.id, &mut part, self.range.span()).await {
+        let upload = self.upload.take().expect("an upload runs once");
+        match upload.run((storage, names), self.id, &mut part, self.range.span()).await {
             Ok(()) => Ok(part),
             Err(UploadError::Files(error)) => Err(from_files(error)),
             Err(UploadError::Closed) => {
@@ -49,4 +51,9 @@ impl Upload {
             }
         }
     }
+}
+
+// Released programs may rely on this impl. Dropping the field is what lets the next upload start.
+impl Drop for Upload {
+    fn drop(&mut self) {}
 }

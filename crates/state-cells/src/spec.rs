@@ -41,36 +41,43 @@ pub type Migration<V> = Box<dyn Fn(&mut Decoder<'_>) -> Result<V, CodecError> + 
 ///     .version(2)
 ///     .migrate(1, |dollars: f64| (dollars * 100.0).round() as i64);
 /// ```
-#[non_exhaustive]
 pub struct StateSpec<V> {
-    #[doc(hidden)]
+    fields: SpecFields<V>,
+}
+
+/// What a [`StateSpec`] says. Users can name that type, so its fields stay out of their reach.
+pub struct SpecFields<V> {
     pub name: String,
-    #[doc(hidden)]
     pub time_to_live: Option<Duration>,
-    #[doc(hidden)]
     pub version: u32,
-    #[doc(hidden)]
     pub migrations: BTreeMap<u32, Migration<V>>,
+}
+
+impl<V> SpecFields<V> {
+    pub fn of(spec: StateSpec<V>) -> Self {
+        spec.fields
+    }
 }
 
 impl<V> StateSpec<V> {
     /// A state at version 1 that never expires. Saved state is matched by `name`.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), time_to_live: None, version: 1, migrations: BTreeMap::new() }
+        let (name, migrations) = (name.into(), BTreeMap::new());
+        Self { fields: SpecFields { name, time_to_live: None, version: 1, migrations } }
     }
 
     /// Removes a key's value, list or map once it has not been written for this long, in
     /// processing time. Reading does not count.
     #[must_use]
     pub fn time_to_live(self, time_to_live: Duration) -> Self {
-        Self { time_to_live: Some(time_to_live), ..self }
+        Self { fields: SpecFields { time_to_live: Some(time_to_live), ..self.fields } }
     }
 
     /// Numbers the type. State saved at another version restores only through
     /// [`migrate`](Self::migrate).
     #[must_use]
     pub fn version(self, version: u32) -> Self {
-        Self { version, ..self }
+        Self { fields: SpecFields { version, ..self.fields } }
     }
 
     /// Restores what was saved at `version` by reading it as `Old` and converting it.
@@ -80,7 +87,9 @@ impl<V> StateSpec<V> {
         version: u32,
         convert: impl Fn(Old) -> V + Send + 'static,
     ) -> Self {
-        self.migrations.insert(version, Box::new(move |decoder| decoder.take().map(&convert)));
+        self.fields
+            .migrations
+            .insert(version, Box::new(move |decoder| decoder.take().map(&convert)));
         self
     }
 }
@@ -100,9 +109,9 @@ impl<V> From<String> for StateSpec<V> {
 impl<V> fmt::Debug for StateSpec<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StateSpec")
-            .field("name", &self.name)
-            .field("time_to_live", &self.time_to_live)
-            .field("version", &self.version)
+            .field("name", &self.fields.name)
+            .field("time_to_live", &self.fields.time_to_live)
+            .field("version", &self.fields.version)
             .finish_non_exhaustive()
     }
 }

@@ -15,20 +15,7 @@ pub(crate) const COMMITS: &[&str] = &["b3f09cafd3c0157cd1b989cf19701f5355b53d6c"
 
 /// Changes that no program can notice, such as a loosened bound: a released line, and the line that
 /// stands for it now. Say why beside each.
-pub(crate) const HARMLESS: &[(&str, &str)] = &[
-    // The field was private, so no program could name the tuple.
-    ("pub struct holdpoint_storage::FileStorage(_)", "pub struct holdpoint_storage::FileStorage"),
-    // Its fields were private, so no program could build it or match all of it.
-    (
-        "pub struct holdpoint_keyed_state::StateSpec<V>",
-        "#[non_exhaustive] pub struct holdpoint_keyed_state::StateSpec<V>",
-    ),
-    // Dropping it does the same, through one of its fields.
-    (
-        "impl core::ops::drop::Drop for holdpoint_keyed_state::Upload",
-        "pub struct holdpoint_keyed_state::Upload",
-    ),
-];
+pub(crate) const HARMLESS: &[(&str, &str)] = &[];
 
 pub(crate) fn read(root: &Path, commit: &str) -> Result<Listings> {
     let git = |words: &[&str]| output(Command::new("git").args(words).current_dir(root));

@@ -19,7 +19,7 @@ use holdpoint_state_files::{ChunkKey, StateKind};
 
 use crate::cells::{CHUNK_ITEMS, Chunk, Directory, ItemReader, MapCell, search};
 use crate::error::Result;
-use crate::spec::{Data, Key, StateSpec};
+use crate::spec::{Data, Key, SpecFields};
 use crate::state::KeyedState;
 use crate::table::{DynTable, Kind, Table, TableContext};
 
@@ -322,7 +322,7 @@ impl<K: Key, M: Key + Ord, V: Data> Kind<K> for MapCell<M, V> {
         context: &TableContext,
         generation: u64,
         kind: StateKind,
-        spec: StateSpec<V>,
+        spec: SpecFields<V>,
     ) -> Option<DynTable<ChunkKey>> {
         Some(DynTable::new(Table::<_, Chunk<M, V>>::of_chunks(context, generation, kind, spec)))
     }

@@ -42,7 +42,7 @@ use writer::Writer;
 use crate::budget::Budget;
 use crate::cells::{Cell, ItemReader};
 use crate::error::{Result, StateError, StateName};
-use crate::spec::{Declaration, Key, StateSpec};
+use crate::spec::{Declaration, Key, SpecFields, StateSpec};
 
 /// A cache has at least this many shards, since one is evicted at a time.
 const SHARDS_IN_CACHE: usize = 64;
@@ -66,7 +66,7 @@ pub(crate) trait Kind<K>: Cell {
         _: &TableContext,
         _generation: u64,
         _: StateKind,
-        _: StateSpec<Self::Item>,
+        _: SpecFields<Self::Item>,
     ) -> Option<DynTable<ChunkKey>> {
         None
     }
@@ -117,7 +117,7 @@ impl<C: Kind<ChunkKey>> Table<ChunkKey, C> {
         context: &TableContext,
         generation: u64,
         kind: StateKind,
-        spec: StateSpec<C::Item>,
+        spec: SpecFields<C::Item>,
     ) -> Self {
         let context =
             TableContext { range: WorkerRange { worker: 0, workers: 1 }, ..context.clone() };
@@ -136,9 +136,9 @@ impl<K: Key, C: Kind<K>> Table<K, C> {
         context: &TableContext,
         generation: u64,
         kind: StateKind,
-        spec: StateSpec<C::Item>,
+        spec: SpecFields<C::Item>,
     ) -> Self {
-        let of_chunks = StateSpec::new(&*spec.name).version(spec.version);
+        let of_chunks = SpecFields::of(StateSpec::new(&*spec.name).version(spec.version));
         let table = Self::with_owner(context, generation, kind, spec, None);
         Self { chunks: C::chunk_table(context, generation, kind, of_chunks), ..table }
     }
@@ -147,7 +147,7 @@ impl<K: Key, C: Kind<K>> Table<K, C> {
         context: &TableContext,
         generation: u64,
         kind: StateKind,
-        spec: StateSpec<C::Item>,
+        spec: SpecFields<C::Item>,
         owner: Option<fn(&K) -> u32>,
     ) -> Self {
         let TableContext { step, range, store, budget, program } = context.clone();

@@ -141,3 +141,17 @@ fn both_restore_to_disk() {
         restores_exactly(version, 1, &Backend::Disk(options.clone().cache_bytes(cache_bytes)));
     }
 }
+
+#[test]
+fn a_program_that_names_the_forms_of_release_1_compiles_and_runs() {
+    #[expect(drop_bounds, reason = "a program may have such a bound")]
+    fn discard<T: Drop>(_: T) {}
+
+    let (spec @ StateSpec { .. }, FileStorage { .. }) =
+        (StateSpec::<u64>::new("all"), FileStorage::new(FIXTURES).unwrap());
+    let (rig, (mut state, all)) = (crate::rig::Rig::new(), crate::rig::values(spec));
+    crate::rig::set(&mut state, all, 1_u32, 2);
+    discard(state.barrier(holdpoint_core::CheckpointId::new(1)));
+    // The dropped upload must not hold up the next, and must leave its changes to it.
+    assert_eq!(rig.checkpoint(&mut state).entries, 1);
+}

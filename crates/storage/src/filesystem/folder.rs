@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use holdpoint_core::FileHandle;
 use parking_lot::Mutex;
 
-use super::{DirEntry, FileSystem, WritableFile};
+use super::{DirEntry, FileSystem, OsFileSystem, WritableFile};
 use crate::path::UNFINISHED;
 use crate::{Created, StorageError};
 
@@ -16,6 +16,8 @@ use crate::{Created, StorageError};
 pub(super) struct Folder {
     pub(super) calls: Arc<dyn FileSystem>,
     pub(super) root: PathBuf,
+    /// Whether `calls` are those of the system, so that its paths can be opened directly.
+    pub(super) is_local: bool,
     /// The folders whose own names are known to be durable.
     durable: Mutex<HashSet<PathBuf>>,
     /// A root that has gone since was moved, or its volume is not mounted. A new one in its place
@@ -25,7 +27,12 @@ pub(super) struct Folder {
 
 impl Folder {
     pub(super) fn new(calls: Arc<dyn FileSystem>, root: PathBuf) -> Self {
-        Self { calls, root, durable: Mutex::default(), has_seen_root: AtomicBool::new(false) }
+        let (durable, has_seen_root) = Default::default();
+        Self { calls, root, is_local: false, durable, has_seen_root }
+    }
+
+    pub(super) fn local(root: PathBuf) -> Self {
+        Self { is_local: true, ..Self::new(Arc::new(OsFileSystem), root) }
     }
 
     pub(super) fn saw_root(&self) {

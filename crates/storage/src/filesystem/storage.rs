@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use holdpoint_core::FileHandle;
 
+use super::FileSystem;
 use super::folder::{Folder, Staged};
-use super::{FileSystem, OsFileSystem};
 use crate::path::check_folder;
 use crate::{Created, Storage, StorageError, Upload, check_path};
 
@@ -20,11 +20,7 @@ use crate::{Created, Storage, StorageError, Upload, check_path};
 /// Once it has seen its folder it never makes it again: if the folder is moved or removed, writes
 /// fail until it is back.
 #[derive(Clone, Debug)]
-pub struct FileStorage {
-    folder: Arc<Folder>,
-    /// Whether its paths are those of the system, and not of a [`FileSystem`] that was given.
-    is_local: bool,
-}
+pub struct FileStorage(Arc<Folder>);
 
 impl FileStorage {
     /// Storage in the folder `root`, which is made at the first write.
@@ -36,23 +32,22 @@ impl FileStorage {
         let root = root.as_ref();
         let absolute = std::path::absolute(root)
             .map_err(|error| StorageError::refused(format!("the folder {root:?}"), error))?;
-        let root: PathBuf = absolute.components().collect();
-        Ok(Self { is_local: true, ..Self::on(Arc::new(OsFileSystem), root) })
+        Ok(Self(Arc::new(Folder::local(absolute.components().collect()))))
     }
 
     /// Storage in the folder `root` of the given file system.
     pub fn on(file_system: Arc<dyn FileSystem>, root: impl Into<PathBuf>) -> Self {
-        Self { folder: Arc::new(Folder::new(file_system, root.into())), is_local: false }
+        Self(Arc::new(Folder::new(file_system, root.into())))
     }
 
     async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Arc<Folder>) -> T + Send + 'static,
     ) -> T {
-        if !self.folder.calls.blocks() {
-            return work(&self.folder);
+        if !self.0.calls.blocks() {
+            return work(&self.0);
         }
-        let folder = self.folder.clone();
+        let folder = self.0.clone();
         blocking::unblock(move || work(&folder)).await
     }
 
@@ -62,12 +57,12 @@ impl FileStorage {
         call: impl FnOnce(&dyn FileSystem, &Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T, StorageError> {
         check_path(path)?;
-        let file = self.folder.root.join(path);
+        let file = self.0.root.join(path);
         let result = self.run(move |folder| call(&*folder.calls, &file)).await;
-        result.inspect(|_| self.folder.saw_root()).map_err(|error| match error.kind() {
+        result.inspect(|_| self.0.saw_root()).map_err(|error| match error.kind() {
             // As in an object store, where a folder is only a prefix.
             io::ErrorKind::IsADirectory => StorageError::NotFound { file: self.describe(path) },
-            _ => self.folder.error(path, &error),
+            _ => self.0.error(path, &error),
         })
     }
 
@@ -91,7 +86,7 @@ impl FileStorage {
 #[async_trait]
 impl Storage for FileStorage {
     fn location(&self) -> String {
-        self.folder.root.display().to_string()
+        self.0.root.display().to_string()
     }
 
     async fn put(&self, path: &str, bytes: Bytes) -> Result<(), StorageError> {
@@ -144,7 +139,7 @@ impl Storage for FileStorage {
     }
 
     fn local_path(&self, path: &str) -> Option<PathBuf> {
-        (self.is_local && check_path(path).is_ok()).then(|| self.folder.root.join(path))
+        (self.0.is_local && check_path(path).is_ok()).then(|| self.0.root.join(path))
     }
 
     async fn remove_if_empty(&self) -> Result<(), StorageError> {
@@ -185,7 +180,7 @@ impl Upload for FileUpload {
 
 impl Drop for FileUpload {
     fn drop(&mut self) {
-        if let Some(staged) = self.staged.take().filter(|_| self.storage.folder.calls.blocks()) {
+        if let Some(staged) = self.staged.take().filter(|_| self.storage.0.calls.blocks()) {
             blocking::unblock(move || drop(staged)).detach();
         }
     }
