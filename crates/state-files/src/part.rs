@@ -35,8 +35,6 @@ pub fn chunk_rank(key: ChunkKey) -> Rank {
 pub struct SavedPart {
     /// The part's span within the one that was asked for.
     pub span: Span,
-    /// Whether that is all of its span.
-    pub is_whole: bool,
     pub(crate) name: String,
     pub(crate) content: Content,
     pub(crate) sizes: Sizes,
@@ -74,8 +72,7 @@ impl SavedPart {
         } else {
             opener.trees(&raw, part, within).map(|(span, trees)| (span, Content::Trees(trees)))?
         };
-        let span = whole.intersection(within);
-        Ok(Self { span, is_whole: span == whole, name: raw.name, content, sizes })
+        Ok(Self { span: whole.intersection(within), name: raw.name, content, sizes })
     }
 
     /// The states that it holds.

@@ -148,8 +148,8 @@ pub struct StateEntries {
 impl Checkpoints {
     /// Reads keyed state and operators' lists.
     ///
-    /// If the job may be running and the query is not for one key, the files are first copied to memory or, past 64 MiB, to a
-    /// temporary folder. The entries are thus all of one checkpoint, however slowly they are taken.
+    /// If the job may be running and all keys must be read, the files are first copied to memory or,
+    /// past 64 MiB, to a temporary folder. The entries are thus all of one checkpoint, however slowly they are taken.
     ///
     /// # Errors
     /// [`Error::Empty`], [`Error::NotRetained`], [`Error::NoSuchStep`], or [`Error::Storage`] if a

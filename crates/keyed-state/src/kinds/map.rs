@@ -171,7 +171,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         self.items(state, hash, key)?.last()
     }
 
-    /// The lowest item within `bounds`. Unlike [`range`](Self::range), it reads no other.
+    /// The lowest item within `bounds`. Unlike [`range`](Self::range), it reads only its neighbours.
     pub fn first_in<'s, K: Key>(
         self,
         state: &'s mut KeyedState<K>,
@@ -182,7 +182,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         self.items(state, hash, key)?.end_of(bounds, false)
     }
 
-    /// The highest item within `bounds`. Unlike [`range`](Self::range), it reads no other.
+    /// The highest item within `bounds`. Unlike [`range`](Self::range), it reads only its neighbours.
     pub fn last_in<'s, K: Key>(
         self,
         state: &'s mut KeyedState<K>,

@@ -12,7 +12,7 @@ const HEAD_BYTES: u64 = 64 << 10;
 
 /// Stands for the running executable, if that can be read. Reading all of it would delay every start.
 ///
-/// One program may get several, as when a copy loses its time. Its state is then checked for nothing.
+/// A copy that loses its time of change gets another, which costs one needless check of its state.
 pub(super) fn fingerprint() -> Option<u64> {
     static FINGERPRINT: OnceLock<Option<u64>> = OnceLock::new();
     *FINGERPRINT.get_or_init(|| read().ok())

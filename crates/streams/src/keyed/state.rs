@@ -206,7 +206,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         self.0.last(scope.state, scope.hash, scope.key)
     }
 
-    /// The lowest entry within `range`. Unlike [`range`](Self::range), it reads no other.
+    /// The lowest entry within `range`. Unlike [`range`](Self::range), it reads only its neighbours.
     pub fn first_in<'s, K: Key>(
         self,
         scope: &'s mut KeyScope<'_, K>,
@@ -220,7 +220,7 @@ impl<M: Key + Ord, V: Data> MapState<M, V> {
         )
     }
 
-    /// The highest entry within `range`. Unlike [`range`](Self::range), it reads no other.
+    /// The highest entry within `range`. Unlike [`range`](Self::range), it reads only its neighbours.
     pub fn last_in<'s, K: Key>(
         self,
         scope: &'s mut KeyScope<'_, K>,
