@@ -4,9 +4,12 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use holdpoint::inspect::{Checkpoints, StateQuery};
-use holdpoint::storage::{FileStorage, Storage};
+use holdpoint::storage::{
+    Bytes, Created, FileHandle, FileStorage, Storage, StorageError, Upload, async_trait,
+};
 use holdpoint::{Backend, CheckpointId, ErrorKind, Flow, JobBuilder, JobHandle, RestartPolicy};
 use holdpoint_codec::key_hash;
 use holdpoint_storage::testing::{Fault, FaultyStorage, Gate, Operation};
@@ -178,22 +181,67 @@ fn a_program_that_does_not_fit_fails_before_any_checkpoint_though_it_touches_no_
     }
 }
 
+/// Storage that can only be read, and counts the bytes.
+#[derive(Debug)]
+struct Metered(FileStorage, AtomicUsize);
+
+impl Metered {
+    fn count(&self, bytes: &Bytes) {
+        self.1.fetch_add(bytes.len(), Relaxed);
+    }
+}
+
+#[async_trait]
+impl Storage for Metered {
+    fn location(&self) -> String {
+        self.0.location()
+    }
+
+    async fn get(&self, path: &str) -> Result<Bytes, StorageError> {
+        self.0.get(path).await.inspect(|bytes| self.count(bytes))
+    }
+
+    async fn get_range(&self, path: &str, range: Range<u64>) -> Result<Bytes, StorageError> {
+        self.0.get_range(path, range).await.inspect(|bytes| self.count(bytes))
+    }
+
+    async fn size(&self, path: &str) -> Result<u64, StorageError> {
+        self.0.size(path).await
+    }
+
+    async fn list(&self, folder: &str) -> Result<Vec<FileHandle>, StorageError> {
+        self.0.list(folder).await
+    }
+
+    async fn put(&self, path: &str, _: Bytes) -> Result<(), StorageError> {
+        panic!("{path} was written")
+    }
+
+    async fn create(&self, path: &str, _: Bytes) -> Result<Created, StorageError> {
+        panic!("{path} was written")
+    }
+
+    async fn upload(&self, path: &str) -> Result<Box<dyn Upload>, StorageError> {
+        panic!("{path} was written")
+    }
+
+    async fn delete(&self, paths: &[String]) -> Vec<Result<(), StorageError>> {
+        panic!("{paths:?} were deleted")
+    }
+}
+
 #[test]
 fn looking_at_one_key_reads_a_few_pages() {
     let rig = Rig::new();
-    let (_, last_file) = rig.save(0..KEYS);
-    spoil(&rig.location().join(last_file));
-    let storage = FaultyStorage::new(Arc::new(FileStorage::new(rig.location()).unwrap()));
-    let reads = Watched::<usize>::default();
-    let counted = reads.clone();
-    storage.inject(move |_, path| {
-        counted.with(|reads| *reads += usize::from(path.starts_with("state/")));
-        Fault::None
-    });
-    let checkpoints = Checkpoints::in_storage(Arc::new(storage));
-    let entries = |query| checkpoints.state(&query)?.collect::<Result<Vec<_>, _>>();
-    let query = StateQuery::new().step("count");
-    assert_eq!(entries(query.clone().key(first_key().to_string())).unwrap().len(), 1);
-    assert!((1..=9).contains(&reads.with(|reads| *reads)), "{}", reads.with(|reads| *reads));
-    assert!(entries(query).is_err());
+    rig.save(0..KEYS);
+    let storage = Arc::new(Metered(FileStorage::new(rig.location()).unwrap(), 0.into()));
+    let checkpoints = Checkpoints::in_storage(storage.clone());
+    let read = |query: StateQuery| {
+        let entries = checkpoints.state(&query.step("count")).unwrap().map(Result::unwrap).count();
+        (entries as u64, storage.1.swap(0, Relaxed))
+    };
+    let (entries, bytes) = read(StateQuery::new().key(first_key().to_string()));
+    assert!(entries == 1 && bytes < 32 << 10, "{entries} entries from {bytes} bytes");
+    let (entries, bytes) = read(StateQuery::new());
+    assert!(entries == KEYS && bytes > 6_000_000, "{entries} entries from {bytes} bytes");
 }
