@@ -175,6 +175,22 @@ mod tests {
     }
 
     #[test]
+    fn a_map_fills_named_columns_only_if_it_has_each_in_its_place() {
+        let columns = crate::Columns::new().column::<u8>("a").column::<Option<u8>>("b");
+        let write = |names: &[&str]| {
+            let record = std::collections::BTreeMap::from_iter(names.iter().zip(1_u8..));
+            let (mut writer, mut out) =
+                (CsvWriter::new(Some(columns.0.clone())).unwrap(), Vec::new());
+            let written = writer.write(&record, &mut out);
+            written.map_or_else(|unfit| unfit.to_string(), |()| String::from_utf8(out).unwrap())
+        };
+        assert_eq!(write(&["a", "b"]), "1,2\n");
+        assert_eq!(write(&["a", "c"]), "\"c\" is not the next column");
+        assert_eq!(write(&["a", "b", "c"]), "\"c\" is not the next column");
+        assert_eq!(write(&["a"]), "field `b`: the record lacks it");
+    }
+
+    #[test]
     fn a_type_that_does_not_fit_is_named_before_any_record() {
         #[derive(Serialize, Deserialize)]
         struct Tagged {

@@ -20,11 +20,13 @@
 //! ```
 
 mod csv;
+mod named;
 mod pack;
 mod packed;
 mod shape;
 
 pub use csv::CsvWriter;
+pub use named::Columns;
 pub use pack::{Packer, Unfit};
 pub use packed::Packed;
 pub use shape::{Column, Shape, columns_of};

@@ -6,6 +6,7 @@ use holdpoint_formats::{Decimal, quoted, units_of};
 use serde::Serialize;
 use serde::ser::{self, Impossible, SerializeMap, SerializeSeq, SerializeStruct, Serializer};
 
+use crate::packed::Packed;
 use crate::shape::{Column, Shape};
 
 /// A value, or its type, does not fit a column.
@@ -139,7 +140,8 @@ impl<'a> Slot<'a> {
             return self.misfit(what);
         }
         self.out.extend(self.column.is_optional.then_some(1));
-        Ok(Parts { columns: parts(self.column), places: self.places, out: self.out })
+        let is_struct = matches!(self.column.shape, Shape::Struct(_));
+        Ok(Parts { columns: parts(self.column), is_struct, places: self.places, out: self.out })
     }
 }
 
@@ -300,7 +302,7 @@ impl<'a> Serializer for Slot<'a> {
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Parts<'a>, Unfit> {
-        let is_right = matches!(self.column.shape, Shape::Map(_));
+        let is_right = matches!(self.column.shape, Shape::Map(_) | Shape::Struct(_));
         self.open(is_right, "a map")
     }
 
@@ -314,6 +316,7 @@ impl<'a> Serializer for Slot<'a> {
 struct Parts<'a> {
     /// Of a struct, those that are still to come.
     columns: &'a [Column],
+    is_struct: bool,
     places: Option<u8>,
     out: &'a mut Vec<u8>,
 }
@@ -346,15 +349,33 @@ impl SerializeMap for Parts<'_> {
     type Error = Unfit;
 
     fn serialize_key<V: Serialize + ?Sized>(&mut self, key: &V) -> Result<(), Unfit> {
-        self.serialize_element(key)
+        if !self.is_struct {
+            return self.serialize_element(key);
+        }
+        // The name is packed only to be compared.
+        let text = Column { name: String::new(), shape: Shape::Text, is_optional: false };
+        let start = self.out.len();
+        self.part(&text, key)?;
+        let name = Packed(&self.out[start..]).sized().unwrap_or_default();
+        if self.columns.first().is_none_or(|column| column.name.as_bytes() != name) {
+            return Err(Unfit::new(format_args!("{} is not the next column", quoted(name))));
+        }
+        self.out.truncate(start);
+        Ok(())
     }
 
     fn serialize_value<V: Serialize + ?Sized>(&mut self, value: &V) -> Result<(), Unfit> {
-        self.part(&self.columns[1], value)
+        let column =
+            if self.is_struct { self.columns.split_off_first() } else { self.columns.get(1) };
+        self.part(column.ok_or_else(|| Unfit::new("a value has no name"))?, value)
     }
 
     fn end(self) -> Result<(), Unfit> {
-        SerializeSeq::end(self)
+        match (self.is_struct, self.columns.first()) {
+            (false, _) => SerializeSeq::end(self),
+            (true, Some(column)) => Err(Unfit::new("the record lacks it").within(column)),
+            (true, None) => Ok(()),
+        }
     }
 }
 

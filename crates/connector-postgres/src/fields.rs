@@ -1,7 +1,6 @@
 //! What a record's fields are, as far as a column's type has to agree.
 
-use holdpoint_columns::{Shape, columns_of};
-use serde::de::DeserializeOwned;
+use holdpoint_columns::{Column, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
@@ -36,8 +35,7 @@ impl Kind {
     }
 }
 
-/// `None` unless `T` is a struct with named fields, none of them flattened.
-pub(crate) fn of<T: DeserializeOwned>() -> Option<Vec<(String, Kind)>> {
+pub(crate) fn of(columns: Vec<Column>) -> Vec<(String, Kind)> {
     let kind = |shape| match shape {
         Shape::Bool => Kind::Bool,
         Shape::Signed(_) | Shape::Unsigned(_) => Kind::Integer,
@@ -51,5 +49,5 @@ pub(crate) fn of<T: DeserializeOwned>() -> Option<Vec<(String, Kind)>> {
             Kind::Other
         }
     };
-    Some(columns_of::<T>()?.into_iter().map(|column| (column.name, kind(column.shape))).collect())
+    columns.into_iter().map(|column| (column.name, kind(column.shape))).collect()
 }

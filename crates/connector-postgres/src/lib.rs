@@ -39,4 +39,6 @@ mod writer;
 
 pub use database::Database;
 pub use error::PostgresError;
+#[doc(inline)]
+pub use holdpoint_columns::Columns;
 pub use sink::PostgresSink;

@@ -53,7 +53,8 @@ impl<T: Serialize + DeserializeOwned> PostgresSink<T> {
     /// The table must exist. Before the job reads anything it is checked against the names and types
     /// that `T` deserializes, where an alias counts as a field.
     pub fn new(database: &Database, table: impl Into<String>) -> Self {
-        Self::of(database, table.into(), fields::of::<T>().map_or(Columns::Unknown, Columns::Named))
+        let fields = holdpoint_columns::columns_of::<T>().map(fields::of);
+        Self::of(database, table.into(), fields.map_or(Columns::Unknown, Columns::Named))
     }
 }
 
@@ -67,6 +68,15 @@ impl<T: Serialize> PostgresSink<T> {
     ) -> Self {
         let columns = columns.into_iter().map(|name| (name.into(), Kind::Other));
         Self::of(database, table.into(), Columns::Named(columns.collect()))
+    }
+
+    /// Like [`with_columns`](Self::with_columns), but the columns' types are known and checked too.
+    pub fn with_typed_columns(
+        database: &Database,
+        table: impl Into<String>,
+        columns: crate::Columns,
+    ) -> Self {
+        Self::of(database, table.into(), Columns::Named(fields::of(columns.0)))
     }
 
     /// Appends each record, of any type, as JSON in the column `record`. If the table is missing, it

@@ -27,6 +27,7 @@ mod tests;
 mod writer;
 
 pub use folder::OutputError;
+pub use holdpoint_columns::Columns;
 pub use holdpoint_lake::Compression;
 pub use partition::TimeFolders;
 pub use sink::FileSink;

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_columns::columns_of;
+use holdpoint_columns::{Columns, columns_of};
 use holdpoint_core::{HistoryId, Timestamp};
 use holdpoint_lake::{Backlog, Compression, Content, Layout, Policy, Seat};
 use holdpoint_runtime::{BoxError, Sink, StepContext};
@@ -63,6 +63,15 @@ impl<T> FileSink<T> {
         )
     }
 
+    /// Like [`csv`](Self::csv), with `columns` that no type names.
+    pub fn csv_with(folder: impl Into<PathBuf>, columns: Columns) -> Self
+    where
+        T: Serialize,
+    {
+        let encoding = Encoding::Csv(Some(columns.0), |csv, record, out| csv.write(record, out));
+        Self::with(folder.into(), "csv", encoding)
+    }
+
     /// Writes `part-*.parquet`, with a column for each field of the struct `T`.
     #[cfg(feature = "parquet")]
     pub fn parquet(folder: impl Into<PathBuf>) -> Self
@@ -71,6 +80,17 @@ impl<T> FileSink<T> {
     {
         let encoding =
             Encoding::Parquet(columns_of::<T>(), |packer, record, out| packer.pack(record, out));
+        Self::with(folder.into(), "parquet", encoding)
+    }
+
+    /// Like [`parquet`](Self::parquet), with `columns` that no type names.
+    #[cfg(feature = "parquet")]
+    pub fn parquet_with(folder: impl Into<PathBuf>, columns: Columns) -> Self
+    where
+        T: Serialize,
+    {
+        let encoding =
+            Encoding::Parquet(Some(columns.0), |packer, record, out| packer.pack(record, out));
         Self::with(folder.into(), "parquet", encoding)
     }
 
