@@ -1,9 +1,11 @@
 //! Files as a job's input and output: a replayable source, and a sink whose output appears exactly
 //! once. Both know CSV, JSON Lines and Parquet, in a folder or a bucket.
 //!
-//! Invariant: a value with two readings is an error, never a guess, and a saved position is never
-//! applied to other bytes than those that were read. This crate never changes an input file or a
-//! published one.
+//! Invariant: a saved position is never applied to other bytes than those that were read. This
+//! crate never changes an input file or a published one.
+//!
+//! A file's first rows show its layout and how it spells numbers and dates. What they leave open is
+//! an error or a warning, which names the [`ReadOptions`] that settle it.
 //!
 //! ```
 //! use holdpoint_connector_file::{FileSink, FileSource};
@@ -37,10 +39,10 @@ mod source;
 
 pub use error::InputError;
 #[doc(inline)]
-pub use holdpoint_file_sink::{Compression, FileSink, OutputError, TimeFolders};
+pub use holdpoint_file_sink::{Columns, Compression, FileSink, OutputError, TimeFolders};
 #[doc(inline)]
 pub use holdpoint_formats::{
     BadRow, Decimal, DecimalMark, Format, ParseDecimalError, ParseOptionError, ReadOptions, Row,
-    RowReader, Setting, TextEncoding, TimeFormat,
+    RowReader, Setting, TextEncoding, TimeFormat, TimeZone, TotalsRow,
 };
 pub use source::FileSource;

@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use bigdecimal::{BigDecimal, ToPrimitive};
-use holdpoint_formats::{Decimal, Found, Parser, ReadOptions, Row, Wanted};
+use holdpoint_formats::{Decimal, Found, Origin, Parser, ReadOptions, Row, Wanted};
 use serde::Deserialize;
 
 const ROWS: i64 = 500_000;
@@ -32,10 +32,11 @@ fn compare(name: &str, ours: impl Fn() -> i64, library: &str, theirs: impl Fn() 
 
 fn rows(text: &str, fields: &[&str], mut look: impl FnMut(Row<'_>) -> i64) -> i64 {
     let wanted = Wanted::Fields(fields.iter().map(|&name| name.to_owned()).collect());
-    let parser = Parser::for_file(text.as_bytes(), true, None, &wanted, &ReadOptions::new());
+    let origin = Origin { name: "rows".as_ref(), may_grow: false };
+    let parser = Parser::for_file(text.as_bytes(), true, origin, &wanted, &ReadOptions::new());
     let mut parser = parser.unwrap().unwrap();
     let (mut rest, mut sum) = (&text.as_bytes()[parser.first_row..], 0);
-    while let Found::Row(length) = parser.next(rest, true) {
+    while let Found::Row(length) | Found::Last(length) = parser.next(rest, true) {
         sum += look(parser.row(rest));
         rest = &rest[length..];
     }

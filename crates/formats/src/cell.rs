@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::error::BadRow;
+use crate::csv::Dialect;
+use crate::error::{BadRow, Refusal};
 use crate::value::{self, Unreadable};
 
 /// Which fields a source needs.
@@ -21,10 +22,15 @@ pub enum Wanted {
 pub enum Found {
     /// A row of this length.
     Row(usize),
-    /// A blank row or a repeated header.
+    /// A row that may be the last, and so may hold totals: ask
+    /// [`Parser::last_row`](crate::Parser::last_row).
+    Last(usize),
+    /// A blank row, a comment or a repeated header.
     Nothing(usize),
     /// A malformed row.
     Bad(usize, BadRow),
+    /// A row after which no other can be trusted.
+    Refused(Box<Refusal>),
     /// More bytes are needed to tell.
     Unfinished,
 }
@@ -44,6 +50,7 @@ pub(crate) enum Kind {
     Null,
     /// CSV without quotes, where surrounding spaces do not count.
     Bare,
+    BareEscaped,
     /// The bytes are the value.
     Plain,
     CsvEscaped,
@@ -71,10 +78,15 @@ impl Cell {
     }
 
     /// The value with its escapes undone.
-    pub(crate) fn unescaped(self, row: &[u8]) -> Result<Cow<'_, [u8]>, Unreadable> {
+    pub(crate) fn unescaped<'a>(
+        self,
+        row: &'a [u8],
+        dialect: &Dialect,
+    ) -> Result<Cow<'a, [u8]>, Unreadable> {
         let bytes = self.of(row);
         match self.kind {
-            Kind::CsvEscaped => Ok(value::unquote_csv(bytes).into()),
+            Kind::BareEscaped => Ok(dialect.unescape(value::trim(bytes), false).into()),
+            Kind::CsvEscaped => Ok(dialect.unescape(bytes, true).into()),
             Kind::JsonEscaped => value::unescape_json(bytes).map(Cow::Owned),
             Kind::JsonNested => Err(Unreadable::new("is an object or a list, not a single value")),
             _ => Ok(bytes.into()),

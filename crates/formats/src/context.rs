@@ -1,12 +1,18 @@
+use crate::ReadOptions;
 use crate::cell::{Cell, Kind};
-use crate::value::{self, Marks, NumberEvidence, TimeEvidence, TimeHint};
-use crate::{ReadOptions, TimeFormat};
+use crate::csv::Dialect;
+use crate::options::Nulls;
+use crate::value::{self, Marks, NumberEvidence, TimeEvidence, TimeHint, TimeRules};
 
 /// How the fields of one file are named and spelled.
 #[derive(Clone, Debug)]
 pub(crate) struct Context {
+    /// For warnings. It is empty if it is not known.
+    pub(crate) file: String,
     pub(crate) fields: Vec<FieldContext>,
-    pub(crate) time_format: TimeFormat,
+    pub(crate) dialect: Dialect,
+    pub(crate) nulls: Nulls,
+    pub(crate) time: TimeRules,
 }
 
 #[derive(Clone, Debug)]
@@ -19,22 +25,27 @@ pub(crate) struct FieldContext {
 /// What the first rows of a file show about its fields.
 ///
 /// Invariant: every worker and every restart looks at the same rows, and so reads a value alike.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Evidence {
     fields: Vec<(NumberEvidence, TimeEvidence)>,
+    pub(crate) file: String,
+    pub(crate) dialect: Dialect,
     /// Whether something other than the fields themselves points to decimal commas.
     pub(crate) commas_likely: bool,
 }
 
 impl Evidence {
     pub(crate) fn new(fields: usize) -> Self {
-        Self { fields: vec![Default::default(); fields], commas_likely: false }
+        Self { fields: vec![Default::default(); fields], ..Self::default() }
     }
 
-    pub(crate) fn observe(&mut self, row: &[u8], cells: &[Cell]) {
+    pub(crate) fn observe(&mut self, row: &[u8], cells: &[Cell], nulls: &Nulls) {
         for ((number, time), cell) in self.fields.iter_mut().zip(cells) {
-            let Ok(bytes) = cell.unescaped(row) else { continue };
+            let Ok(bytes) = cell.unescaped(row, &self.dialect) else { continue };
             let bytes = value::trim(&bytes);
+            if nulls.has(bytes) {
+                continue;
+            }
             if cell.kind != Kind::JsonNumber {
                 number.observe(bytes);
             }
@@ -51,7 +62,15 @@ impl Evidence {
                 time: time.hint(),
             }
         };
-        let fields = names.into_iter().zip(&self.fields).map(field).collect();
-        Context { fields, time_format: options.time_format.clone() }
+        Context {
+            fields: names.into_iter().zip(&self.fields).map(field).collect(),
+            file: self.file,
+            dialect: self.dialect,
+            nulls: options.nulls.clone(),
+            time: TimeRules {
+                format: options.time_format.clone(),
+                zone: options.time_zone.clone(),
+            },
+        }
     }
 }

@@ -31,10 +31,19 @@ impl fmt::Debug for Decoded {
 /// # Errors
 /// Those of `raw` and of its decompression. Here and in the text, an error may hold a [`Refusal`].
 pub fn decode(
-    mut raw: impl Read + 'static,
+    raw: impl Read + 'static,
     options: &ReadOptions,
     may_grow: bool,
 ) -> io::Result<Option<Decoded>> {
+    let decoded = text_of(raw, options, may_grow)?;
+    Ok((decoded.is_compressed || decoded.encoding != UTF_8).then_some(decoded))
+}
+
+pub(crate) fn text_of(
+    mut raw: impl Read + 'static,
+    options: &ReadOptions,
+    may_grow: bool,
+) -> io::Result<Decoded> {
     let magic = first_bytes(&mut raw)?;
     let raw = Cursor::new(magic.clone()).chain(raw);
     let (mut text, is_compressed): (Box<dyn Read>, _) = match magic[..] {
@@ -52,7 +61,7 @@ pub fn decode(
         let reader = DecodingReader::new(raw, encoding.new_decoder_with_bom_removal());
         text = Box::new(Converted { reader, encoding, may_grow });
     }
-    Ok((is_compressed || encoding != UTF_8).then_some(Decoded { text, is_compressed, encoding }))
+    Ok(Decoded { text, is_compressed, encoding })
 }
 
 /// Whether the file `name`, which begins with `start`, is Parquet or what is left of it.

@@ -22,9 +22,26 @@ pub enum Setting {
     Follow,
     /// `FileSource::allow_changed_input`
     AllowChangedInput,
+    /// [`ReadOptions::delimiter`](crate::ReadOptions::delimiter)
+    Delimiter,
+    /// [`ReadOptions::quote`](crate::ReadOptions::quote)
+    Quote,
+    /// [`ReadOptions::escape`](crate::ReadOptions::escape)
+    Escape,
+    /// [`ReadOptions::comment`](crate::ReadOptions::comment)
+    Comment,
+    /// [`ReadOptions::columns`](crate::ReadOptions::columns)
+    Columns,
+    /// [`ReadOptions::skip_rows`](crate::ReadOptions::skip_rows)
+    SkipRows,
+    /// [`ReadOptions::null`](crate::ReadOptions::null)
+    Null,
+    /// [`ReadOptions::totals_row`](crate::ReadOptions::totals_row)
+    TotalsRow,
 }
 
-/// The text names no [`TimeFormat`](crate::TimeFormat) or [`TextEncoding`](crate::TextEncoding).
+/// The text names no [`TimeFormat`](crate::TimeFormat), [`TimeZone`](crate::TimeZone) or
+/// [`TextEncoding`](crate::TextEncoding).
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected {expected}")]
 pub struct ParseOptionError {
@@ -32,7 +49,7 @@ pub struct ParseOptionError {
 }
 
 /// Why a whole input cannot be read. The connector adds which input that is.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}")]
 pub struct Refusal {
     /// What is wrong.

@@ -2,6 +2,32 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::warning::Warning;
+
+/// Ctrl-Z, with which DOS and `copy` end a file.
+pub(crate) const END_OF_FILE: u8 = 0x1A;
+
+/// How many bytes at the start of a row are left over from joining or truncating files: byte-order
+/// marks, ends of files, and NULs.
+#[inline]
+pub(crate) fn padding(row: &[u8]) -> usize {
+    let mut rest = row;
+    while let [0 | END_OF_FILE, after @ ..] | [0xEF, 0xBB, 0xBF, after @ ..] = rest {
+        rest = after;
+    }
+    row.len() - rest.len()
+}
+
+/// A row of `file` without its [`padding`].
+#[inline]
+pub(crate) fn unpadded<'a>(row: &'a [u8], file: &str) -> &'a [u8] {
+    let (padding, rest) = row.split_at(padding(row));
+    if padding.contains(&0) {
+        Warning::Nul.give(file, || "NUL bytes before a row are passed over".to_owned());
+    }
+    rest
+}
+
 /// The line that starts `bytes`, and its length with its line end.
 pub(crate) fn line(bytes: &[u8], is_last: bool) -> Option<(&[u8], usize)> {
     match memchr::memchr2(b'\n', b'\r', bytes) {

@@ -1,4 +1,4 @@
-use crate::error::{BadRow, Setting};
+use crate::error::BadRow;
 use crate::lines::without_line_end;
 use crate::options::ReadOptions;
 use crate::parser::Parser;
@@ -21,7 +21,7 @@ use crate::unseen::UnseenFields;
 #[derive(Debug)]
 pub struct RowReader {
     parser: Parser,
-    max_row_bytes: usize,
+    options: ReadOptions,
     warns_of_unseen: bool,
 }
 
@@ -31,7 +31,7 @@ impl RowReader {
         let names = fields.into_iter().map(Into::into).collect();
         Self {
             parser: Parser::for_messages(names, options),
-            max_row_bytes: options.max_row_bytes,
+            options: options.clone(),
             warns_of_unseen: !options.allow_unseen_fields,
         }
     }
@@ -46,10 +46,8 @@ impl RowReader {
         bytes: &[u8],
         convert: impl FnOnce(&Row<'_>) -> Result<T, BadRow>,
     ) -> Result<T, BadRow> {
-        let limit = self.max_row_bytes;
-        if bytes.len() > limit {
-            let cause = format!("the row is longer than the limit of {limit} bytes");
-            return Err(BadRow::new(cause).without(Some(Setting::MaxRowBytes)));
+        if bytes.len() > self.options.max_row_bytes {
+            return Err(self.options.long_row().with_bytes(without_line_end(bytes)));
         }
         let converted = self.parser.message(bytes).and_then(|()| {
             let row = self.parser.row(bytes);

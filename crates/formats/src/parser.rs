@@ -1,18 +1,32 @@
+use std::io::{self, Read};
+use std::path::Path;
+
 use crate::cell::{Cell, Found, Wanted};
 use crate::context::{Context, Evidence};
 use crate::csv::CsvParser;
-use crate::error::{BadRow, Refusal};
+use crate::decode::text_of;
+use crate::error::{BadRow, Refusal, Setting};
 use crate::json::JsonParser;
-use crate::lines::{line, skip_lines};
+use crate::lines::{line, skip_lines, unpadded};
 use crate::options::{Format, ReadOptions};
 use crate::row::Row;
 use crate::rows::Rows;
 
 #[derive(Debug)]
 enum Syntax {
-    Csv(CsvParser),
+    Csv(Box<CsvParser>),
     Json(JsonParser),
-    Lines,
+    /// With the file's name.
+    Lines(String),
+}
+
+/// The file that a [`Parser`] reads.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    /// Its extension may give the format.
+    pub name: &'a Path,
+    /// Whether it is followed, so that no row can wait for its end.
+    pub may_grow: bool,
 }
 
 /// Finds the rows of one file.
@@ -37,64 +51,78 @@ impl Parser {
     pub fn for_file(
         start: &[u8],
         is_whole: bool,
-        format: Option<Format>,
+        origin: Origin<'_>,
         wanted: &Wanted,
         options: &ReadOptions,
     ) -> Result<Option<Self>, Refusal> {
-        let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start);
+        let file = origin.name.display().to_string();
+        let text = unpadded(start, &file);
         let content = text.trim_ascii_start();
         if content.is_empty() || !is_whole && memchr::memchr2(b'\n', b'\r', content).is_none() {
             return Ok(None);
         }
         let mut first_row = start.len() - text.len();
+        let format = options.format.or_else(|| Format::of_name(origin.name));
         let (syntax, names) = match format.unwrap_or_else(|| Format::of_content(text)) {
             Format::Csv => {
-                let Some((parser, names, header_end)) = CsvParser::new(text, is_whole, wanted)?
+                let Some((parser, names, header_end)) =
+                    CsvParser::new(text, is_whole, origin, wanted, options)?
                 else {
                     return Ok(None);
                 };
                 first_row += header_end;
-                (Syntax::Csv(parser), names)
+                (Syntax::Csv(Box::new(parser)), names)
             }
             Format::JsonLines => match wanted {
                 Wanted::Fields(names) => {
                     crate::json::refuse_documents(content)?;
                     let sample = &text[..text.len().min(Self::SAMPLE_BYTES)];
-                    (Syntax::Json(JsonParser::new(names).with_aliases_from(sample)), names.clone())
+                    (
+                        Syntax::Json(JsonParser::new(&file, names).with_aliases_from(sample)),
+                        names.clone(),
+                    )
                 }
-                _ => (Syntax::Lines, Vec::new()),
+                _ => (Syntax::Lines(file.clone()), Vec::new()),
             },
         };
         let sample = &start[first_row..start.len().min(first_row + Self::SAMPLE_BYTES)];
         let is_whole = is_whole && sample.len() < Self::SAMPLE_BYTES;
-        Ok(Some(Self { first_row, ..Self::new(syntax, names, sample, is_whole, options) }))
+        Ok(Some(Self { first_row, ..Self::new(syntax, (file, names), sample, is_whole, options) }))
     }
 
     /// A parser for JSON objects that come one at a time.
     pub(crate) fn for_messages(names: Vec<String>, options: &ReadOptions) -> Self {
-        Self::new(Syntax::Json(JsonParser::new(&names)), names, &[], true, options)
+        Self::new(
+            Syntax::Json(JsonParser::new("", &names)),
+            (String::new(), names),
+            &[],
+            true,
+            options,
+        )
     }
 
     fn new(
         mut syntax: Syntax,
-        names: Vec<String>,
+        (file, names): (String, Vec<String>),
         mut sample: &[u8],
         is_whole: bool,
         options: &ReadOptions,
     ) -> Self {
         let mut cells = vec![Cell::default(); names.len()];
         let mut evidence = Evidence::new(names.len());
+        evidence.file = file;
         if let Syntax::Csv(parser) = &mut syntax {
-            evidence.commas_likely = parser.suggests_decimal_commas(sample);
+            evidence.dialect = parser.dialect.clone();
+            evidence.commas_likely = parser.survey(sample, is_whole);
         }
         loop {
             let length = match syntax.next(sample, is_whole, &mut cells) {
-                Found::Row(length) => {
-                    evidence.observe(sample, &cells);
+                Found::Row(length) | Found::Last(length) => {
+                    evidence.observe(sample, &cells, &options.nulls);
                     length
                 }
                 Found::Nothing(length) | Found::Bad(length, _) => length,
-                Found::Unfinished => break,
+                Found::Unfinished | Found::Refused(_) => break,
             };
             sample = &sample[length..];
         }
@@ -105,6 +133,34 @@ impl Parser {
     #[inline(always)]
     pub fn next(&mut self, bytes: &[u8], is_last: bool) -> Found {
         self.syntax.next(bytes, is_last, &mut self.cells)
+    }
+
+    /// Settles what the [`Found::Last`] `row` is, which starts at `offset` of the text. It may read
+    /// the file again, from the start of its `raw` bytes.
+    ///
+    /// # Errors
+    /// Those of [`decode`](crate::decode) and of its text.
+    #[cold]
+    pub fn last_row(
+        &mut self,
+        row: &[u8],
+        (offset, is_last): (u64, bool),
+        raw: impl Read + 'static,
+    ) -> io::Result<Found> {
+        let Syntax::Csv(parser) = &mut self.syntax else { return Ok(Found::Row(row.len())) };
+        let first_row = self.first_row as u64;
+        parser.last_row(row, (offset, is_last), |options| {
+            let mut text = text_of(raw, options, true)?.text.take(offset);
+            io::copy(&mut text.by_ref().take(first_row), &mut io::sink())?;
+            Ok(text)
+        })
+    }
+
+    /// Why the `rest` of a file, which is [`Found::Unfinished`], is no row.
+    pub fn open_quote(&self, rest: &[u8]) -> Refusal {
+        let cure = if let Syntax::Csv(parser) = &self.syntax { parser.cure(rest) } else { None };
+        Refusal::new("a quote opens in this row and is never closed")
+            .without(cure.unwrap_or(Setting::Quote))
     }
 
     /// Takes all of `bytes`, line ends too, as one JSON object.
@@ -148,9 +204,11 @@ impl Syntax {
         match self {
             Self::Json(parser) => parser.next(bytes, is_last, cells),
             Self::Csv(parser) => parser.next(bytes, is_last, cells),
-            Self::Lines => match line(bytes, is_last) {
+            Self::Lines(file) => match line(bytes, is_last) {
                 None => Found::Unfinished,
-                Some((line, length)) if line.trim_ascii().is_empty() => Found::Nothing(length),
+                Some((line, length)) if unpadded(line, file).trim_ascii().is_empty() => {
+                    Found::Nothing(length)
+                }
                 Some((_, length)) => Found::Row(length),
             },
         }

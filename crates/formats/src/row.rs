@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::error::{BadRow, quoted};
 use crate::lines::without_line_end;
 use crate::value::{self, Decimal, DecimalMark, Marks, TimeFormat, Unreadable};
+use crate::warning::Warning;
 
 /// A row of a file, borrowed from the reader's buffer. Only the values that are asked for are
 /// converted.
@@ -51,22 +52,45 @@ impl<'a> Row<'a> {
         if cell.kind == Kind::Bytes && str::from_utf8(cell.of(self.bytes)).is_err() {
             return Err(self.unreadable(field, Unreadable::new("is bytes, not text")));
         }
-        let text = cell.unescaped(self.bytes).and_then(|bytes| match bytes {
-            Cow::Borrowed(bytes) => value::decode_text(bytes),
-            Cow::Owned(bytes) => value::decode_text(&bytes).map(|text| text.into_owned().into()),
-        });
-        text.map(Some).map_err(|problem| self.unreadable(field, problem))
+        let text =
+            cell.unescaped(self.bytes, &self.context.dialect).and_then(|bytes| match bytes {
+                Cow::Borrowed(bytes) => value::decode_text(bytes),
+                Cow::Owned(bytes) => {
+                    value::decode_text(&bytes).map(|text| text.into_owned().into())
+                }
+            });
+        let text = text.map_err(|problem| self.unreadable(field, problem))?;
+        // Text that is converted is never borrowed.
+        if matches!(text, Cow::Owned(_)) && str::from_utf8(cell.of(self.bytes)).is_err() {
+            Warning::Windows1252.give(&self.context.file, || {
+                let (name, text) = (&self.context.fields[field].name, quoted(text.as_bytes()));
+                format!(
+                    "field {name:?} is not UTF-8, and is read as Windows-1252, which gives {text}"
+                )
+            });
+        }
+        Ok(Some(text))
     }
 
-    /// The field as an exact number, or `None` if it is empty, `NA`, `null` or missing.
+    /// Whether the field is missing, JSON's `null`, empty, or a [null word](crate::ReadOptions::null).
+    /// `NA` is text, unless it is such a word.
+    pub fn is_null(&self, field: usize) -> bool {
+        let cell = self.cells[field];
+        let is_null = |bytes: Cow<'_, [u8]>| bytes.is_empty() || self.context.nulls.has(&bytes);
+        cell.kind == Kind::Null
+            || cell.unescaped(self.bytes, &self.context.dialect).is_ok_and(is_null)
+    }
+
+    /// The field as an exact number, or `None` if it is empty, `NA`, `null`, a null word or missing.
     ///
     /// # Errors
     /// The value is not a number, or has two readings, as `1,234` can.
     #[inline(always)]
     pub fn decimal(&self, field: usize) -> Result<Option<Decimal>, BadRow> {
-        match value::parse_integer(self.cells[field].of(self.bytes)) {
-            Some(whole) => Ok(Some(whole.into())),
-            None => self.written_number(field),
+        let bytes = self.cells[field].of(self.bytes);
+        match value::parse_integer(bytes) {
+            Some(whole) if !self.context.nulls.has(bytes) => Ok(Some(whole.into())),
+            _ => self.written_number(field),
         }
     }
 
@@ -86,10 +110,12 @@ impl<'a> Row<'a> {
         let hint = self.context.fields[field].time;
         let format = match self.cells[field].kind {
             Kind::Time => &TimeFormat::Auto,
-            _ => &self.context.time_format,
+            _ => &self.context.time.format,
         };
-        self.convert(field, |bytes| value::parse_time(bytes, format, hint))?
-            .ok_or_else(|| self.reject(field, "the row has no time"))
+        self.convert(field, |bytes| {
+            self.context.time.parse(bytes, format, hint, &self.context.file)
+        })?
+        .ok_or_else(|| self.reject(field, "the row has no time"))
     }
 
     /// The whole row as it was written, without its line end. Of Parquet, it is the wanted values
@@ -110,10 +136,12 @@ impl<'a> Row<'a> {
         field: usize,
         parse: impl FnOnce(&[u8]) -> Result<T, Unreadable>,
     ) -> Result<Option<T>, BadRow> {
-        let converted = self.cells[field].unescaped(self.bytes).and_then(|bytes| {
-            let bytes = value::trim(&bytes);
-            if value::is_absent(bytes) { Ok(None) } else { parse(bytes).map(Some) }
-        });
+        let converted =
+            self.cells[field].unescaped(self.bytes, &self.context.dialect).and_then(|bytes| {
+                let bytes = value::trim(&bytes);
+                let is_absent = value::is_absent(bytes) || self.context.nulls.has(bytes);
+                if is_absent { Ok(None) } else { parse(bytes).map(Some) }
+            });
         converted.map_err(|problem| self.unreadable(field, problem))
     }
 

@@ -10,6 +10,7 @@ use serde::forward_to_deserialize_any;
 
 use crate::cell::Kind;
 use crate::error::{BadRow, quoted};
+use crate::lines::padding;
 use crate::row::Row;
 use crate::value::{self, Decimal};
 use crate::variant::InVariant;
@@ -79,7 +80,7 @@ impl<T: DeserializeOwned> Typed<T> {
 
 #[inline]
 fn json_text<'a>(row: &Row<'a>) -> &'a [u8] {
-    row.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row.bytes).trim_ascii_end()
+    row.bytes[padding(row.bytes)..].trim_ascii_end()
 }
 
 fn bad_json(error: serde_json::Error) -> BadRow {
@@ -361,8 +362,8 @@ impl<'de> de::Deserializer<'de> for Column<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
-        let is_absent =
-            !matches!(self.kind(), Kind::Text | Kind::Bytes) && value::is_absent(self.bytes());
+        let is_absent = self.row.context.nulls.has(self.bytes())
+            || !matches!(self.kind(), Kind::Text | Kind::Bytes) && value::is_absent(self.bytes());
         if is_absent { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 

@@ -15,7 +15,18 @@ use crate::error::Unplaced;
 
 const MAX_DEPTH: usize = 64;
 /// Names that programs give to a file that they have not finished, or to a backup.
-const UNFINISHED: [&str; 6] = [".tmp", ".part", ".partial", ".crdownload", ".bak", "~"];
+const UNFINISHED: [&str; 10] = [
+    ".tmp",
+    ".part",
+    ".partial",
+    ".filepart",
+    ".crdownload",
+    ".download",
+    ".inprogress",
+    "._COPYING_",
+    ".bak",
+    "~",
+];
 
 /// What a file keeps when it is renamed. A deleted file's inode can come back, so the content
 /// always has the last word.

@@ -1,14 +1,14 @@
 //! Reads one worker's share of one open file.
 
 use std::fs::File;
-use std::io::Seek;
+use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::path::Path;
 
-use holdpoint_formats::{Found, Parser, Refusal, Wanted, without_line_end};
+use holdpoint_formats::{Found, Origin, Parser, Refusal, Wanted, without_line_end};
 
 use super::plan::{Output, Plan};
-use super::position::{FilePosition, Mark};
+use super::position::{FilePosition, Mark, read_at};
 use super::ranges::Share;
 use crate::error::Problem;
 use crate::input::{Fill, MARK_BYTES, Window, name_of};
@@ -16,8 +16,6 @@ use crate::{BadRow, Format, ReadOptions, Setting};
 
 /// Bounds a turn that finds few rows, as when it passes over the blocks of other workers.
 const FILLS_A_TURN: usize = 8;
-
-pub(super) const OPEN_QUOTE: &str = "a quote opens in this row and is never closed";
 
 /// Why a turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,20 +52,20 @@ impl Cursor {
         let mut window = Window::open(file, options, may_grow)?;
         // Compressed data says where it ends, so its last row needs no line end.
         let may_grow = may_grow && !window.is_compressed();
-        let format = options.format.or_else(|| Format::of_name(path));
+        let origin = Origin { name: path, may_grow };
         let (parser, is_last) = loop {
             let has_ended = window.fill()? == Fill::End;
             let (start, is_last) = (window.unread(), has_ended && !may_grow);
             if !has_ended && start.len() < Parser::SAMPLE_BYTES {
                 continue;
             }
-            match Parser::for_file(start, is_last, format, wanted, options)? {
+            match Parser::for_file(start, is_last, origin, wanted, options)? {
                 Some(parser)
                     if has_ended || start.len() >= parser.first_row + Parser::SAMPLE_BYTES =>
                 {
                     break (parser, is_last);
                 }
-                None if start.len() > options.max_row_bytes => {
+                None if start.len() > options.held_row_bytes() => {
                     return Err(too_long(options).at(1).into());
                 }
                 None if has_ended => return Ok(None),
@@ -131,14 +129,15 @@ impl Cursor {
     /// Gets more bytes for an unfinished row. `End` means that no row is left to read.
     pub(super) fn fill(&mut self, options: &ReadOptions) -> Result<Fill, Problem> {
         let unread = self.window.unread().len();
-        if unread > options.max_row_bytes {
+        if unread > options.held_row_bytes() {
             return Err(too_long(options).at(self.window.line()?).into());
         }
         match (self.is_last, unread) {
             (true, _) if !self.has_arrived && unread == 0 => return Err(Problem::Changed),
             (true, 0) => return Ok(Fill::End),
             (true, _) => {
-                return Err(Refusal::new(OPEN_QUOTE).at(self.window.line()?).into());
+                let refusal = self.parser.open_quote(self.window.unread());
+                return Err(refusal.at(self.window.line()?).into());
             }
             (false, _) => {}
         }
@@ -175,8 +174,15 @@ impl Cursor {
         let mut wanted = out.wanted();
         while wanted > 0 && self.window.offset() < self.range.end {
             let bytes = self.window.unread();
-            let (length, converted) = match self.parser.next(bytes, self.is_last) {
+            let mut found = self.parser.next(bytes, self.is_last);
+            if let Found::Last(length) = found {
+                let (raw, offset) =
+                    (Again(self.window.file().try_clone()?, 0), self.window.offset());
+                found = self.parser.last_row(&bytes[..length], (offset, self.is_last), raw)?;
+            }
+            let (length, converted) = match found {
                 Found::Unfinished => return Ok(true),
+                Found::Refused(refusal) => return Err(refusal.at(self.window.line()?).into()),
                 Found::Nothing(length) => {
                     self.window.consume(length);
                     continue;
@@ -184,9 +190,14 @@ impl Cursor {
                 Found::Row(length) | Found::Bad(length, _)
                     if length > plan.options.max_row_bytes =>
                 {
-                    return Err(too_long(&plan.options).at(self.window.line()?).into());
+                    if length > plan.options.held_row_bytes() {
+                        return Err(too_long(&plan.options).at(self.window.line()?).into());
+                    }
+                    (length, Err(plan.options.long_row()))
                 }
-                Found::Row(length) => (length, (plan.convert)(&self.parser.row(&bytes[..length]))),
+                Found::Row(length) | Found::Last(length) => {
+                    (length, (plan.convert)(&self.parser.row(&bytes[..length])))
+                }
                 Found::Bad(length, bad) => (length, Err(bad)),
             };
             out.push(match converted {
@@ -241,8 +252,19 @@ impl Cursor {
     }
 }
 
+/// A file's bytes from an offset on, for a second reader beside its window.
+struct Again(File, u64);
+
+impl Read for Again {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let bytes = read_at(&self.0, self.1, into.len() as u64)?;
+        self.1 += bytes.len() as u64;
+        bytes.as_slice().read(into)
+    }
+}
+
 pub(super) fn too_long(options: &ReadOptions) -> Refusal {
-    let limit = options.max_row_bytes;
+    let limit = options.held_row_bytes();
     let cause = format!("the row is longer than the limit of {limit} bytes, or has an open quote");
     Refusal::new(cause).without(Setting::MaxRowBytes)
 }

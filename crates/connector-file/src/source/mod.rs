@@ -37,6 +37,8 @@ use crate::{BadRow, Format, InputError, ReadOptions, Row};
 
 /// The name under which a checkpoint keeps the positions in buckets.
 const OBJECTS: &str = "objects";
+/// The name under which it keeps [what the rows were read with](ReadOptions::meaning).
+const MEANING: &str = "holdpoint.meaning";
 
 /// Reads CSV, JSON Lines or Parquet from files, folders and globs, and resumes at the very row where a
 /// checkpoint left off. An input may also be an `s3://`, `az://` or `gs://` URL.
@@ -134,12 +136,14 @@ impl<T: 'static> FileSource<T> {
         self
     }
 
-    /// Settles what the files leave open. A typed source keeps its format.
+    /// Settles what the files leave open. A typed source keeps its format. Once it has read a row,
+    /// a source refuses to resume with options of another [meaning](ReadOptions::meaning).
     #[must_use]
     pub fn options(mut self, mut options: ReadOptions) -> Self {
         if !matches!(self.plan.wanted, Wanted::Fields(_)) {
             options.format = self.plan.options.format;
         }
+        options.keeps_bad_rows = self.plan.on_bad_row.is_some();
         self.plan.options = options;
         self
     }
@@ -160,12 +164,14 @@ impl<T: 'static> FileSource<T> {
     #[must_use]
     pub fn on_bad_row(mut self, convert: impl Fn(BadRow) -> T + 'static) -> Self {
         self.plan.on_bad_row = Some(Box::new(convert));
+        self.plan.options.keeps_bad_rows = true;
         self.plan.convert = self.convert_unwrapped.take().unwrap_or(self.plan.convert);
         self
     }
 
     /// Reads a file that was truncated or replaced as a new one, and forgets one that is gone
     /// though partly read. Rows may then be missed or repeated, so by default either is an error.
+    /// It also accepts options of another [meaning](ReadOptions::meaning), for the rows still to come.
     #[must_use]
     pub fn allow_changed_input(mut self, allow: bool) -> Self {
         self.plan.allow_changed_input = allow;
@@ -192,6 +198,7 @@ impl<T: 'static> Source for FileSource<T> {
         let (worker, workers) = (context.worker(), context.workers());
         let seat = Seat { worker, workers, in_order: context.in_order() };
         let mut plan = self.plan;
+        let has_read = check_meaning(&plan, context.restored_all(MEANING)?)?;
         let urls =
             plan.inputs.patterns.extract_if(.., |input| input.to_str().is_some_and(is_bucket));
         let urls = urls.map(|url| url.to_string_lossy().into_owned()).collect();
@@ -199,7 +206,7 @@ impl<T: 'static> Source for FileSource<T> {
             Objects::open(urls, &plan, seat, context.restored_all(OBJECTS)?, context.waker());
         let (objects, files) =
             (objects.map_err(failure)?, Files::open(plan, seat, saved).map_err(failure)?);
-        Ok(FileReader { files, objects, files_go_first: true })
+        Ok(FileReader { files, objects, files_go_first: true, has_read })
     }
 }
 
@@ -207,7 +214,8 @@ impl<T: 'static> DeadLetterSource for FileSource<T> {
     type DeadLetter = BadRow;
     type WithDeadLetters = FileSource<Result<T, BadRow>>;
 
-    fn with_dead_letters(self) -> Self::WithDeadLetters {
+    fn with_dead_letters(mut self) -> Self::WithDeadLetters {
+        self.plan.options.keeps_bad_rows = true;
         let Plan { inputs, wanted, options, convert, allow_changed_input, block_bytes, .. } =
             self.plan;
         let plan = Plan {
@@ -228,6 +236,8 @@ pub struct FileReader<T> {
     files: Files<T, InputId>,
     objects: Objects<InputId>,
     files_go_first: bool,
+    /// Until it has, the options may change, as when the first row asks for one.
+    has_read: bool,
 }
 
 impl<T> fmt::Debug for FileReader<T> {
@@ -243,10 +253,12 @@ impl<T: 'static> SourceReader for FileReader<T> {
     fn read(&mut self, out: &mut SourceOutput<T>) -> Result<ReadStatus, BoxError> {
         // They take turns, so that neither starves the other.
         self.files_go_first = !self.files_go_first;
+        let wanted = out.wanted();
         let early =
             self.files_go_first.then(|| self.files.read(out)).transpose().map_err(failure)?;
         let next = self.objects.read(&self.files.plan, out).map_err(failure)?;
         let next = next.min(early.map_or_else(|| self.files.read(out), Ok).map_err(failure)?);
+        self.has_read |= out.wanted() < wanted;
         out.inputs_declared();
         let (files, objects) = (self.files.progress(), self.objects.progress());
         out.set_progress(files.0 + objects.0, files.1 + objects.1);
@@ -263,9 +275,27 @@ impl<T: 'static> SourceReader for FileReader<T> {
     }
 
     fn snapshot(&mut self, snapshot: &mut StepSnapshot) -> Result<(), BoxError> {
+        if self.has_read {
+            snapshot.save(MEANING, [self.files.plan.options.meaning()])?;
+        }
         let positions = self.objects.positions();
         if positions.is_empty() { Ok(()) } else { snapshot.save(OBJECTS, positions) }
     }
+}
+
+/// Says whether any rows were read before, if so with options that mean the same.
+fn check_meaning<T>(plan: &Plan<T>, saved: Vec<String>) -> Result<bool, BoxError> {
+    let now = plan.options.meaning();
+    if let Some(before) = saved.iter().find(|before| **before != now) {
+        let change = format!("earlier rows were read with {before}, and now it has {now}");
+        if !plan.allow_changed_input {
+            let advice = "use the earlier options, or start the job afresh; if the earlier rows \
+                          mean the same either way, pass --allow-changed-input once";
+            return Err(Permanent::new(format!("{change} ({advice})")).into());
+        }
+        tracing::warn!("{change}");
+    }
+    Ok(!saved.is_empty())
 }
 
 /// A restart may mend a failing disk, but not what a file holds or that it is missing.

@@ -69,7 +69,8 @@ impl Search<'_> {
                 Found::Unfinished if cursor.fill(&plan.options)? == Fill::End => break,
                 Found::Unfinished => 0,
                 Found::Nothing(length) | Found::Bad(length, _) => length,
-                Found::Row(length) => {
+                Found::Refused(_) => break,
+                Found::Row(length) | Found::Last(length) => {
                     self.unseen.observe(&cursor.parser.row(&cursor.window.unread()[..length]));
                     self.has_rows = true;
                     length

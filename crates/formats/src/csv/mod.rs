@@ -1,26 +1,45 @@
 //! Rows of separated values under a header.
 
 mod header;
+mod names;
+mod options;
 mod split;
+mod survey;
+mod totals;
+
+use std::io::{self, Read};
 
 use header::Header;
-use split::split;
+use names::{Likeness, Names};
+pub(crate) use options::CsvOptions;
+pub use options::TotalsRow;
+pub(crate) use split::Dialect;
+use split::Split;
+use totals::{Sums, Verdict};
 
 use crate::cell::{Cell, Found, Kind, Wanted};
-use crate::error::{BadRow, Refusal};
-use crate::lines::skip_lines;
-use crate::value::{NumberEvidence, is_number};
+use crate::error::{BadRow, Refusal, Setting, quoted};
+use crate::lines::{skip_lines, unpadded};
+use crate::options::ReadOptions;
+use crate::parser::Origin;
+use crate::warning::Warning;
 
 #[derive(Debug)]
 pub(crate) struct CsvParser {
-    separator: u8,
-    /// The header as it is written, by which a repeat of it is known.
-    header: Vec<u8>,
+    pub(crate) dialect: Dialect,
+    options: ReadOptions,
+    file: String,
+    may_grow: bool,
+    names: Names,
     /// How many cells a row may have: more than the header has names only if the header ends in
     /// columns without a name.
     widths: std::ops::RangeInclusive<usize>,
     /// The column of each wanted field.
     columns: Vec<usize>,
+    /// Whether lines above the header start with `#`.
+    has_remarks: bool,
+    /// The row of units below the header, as it is written. It is empty if there is none.
+    units: Vec<u8>,
     all: Vec<Cell>,
 }
 
@@ -29,9 +48,13 @@ impl CsvParser {
     pub(crate) fn new(
         text: &[u8],
         is_whole: bool,
+        origin: Origin<'_>,
         wanted: &Wanted,
+        options: &ReadOptions,
     ) -> Result<Option<(Self, Vec<String>, usize)>, Refusal> {
-        let Some(header) = Header::find(text, is_whole, wanted)? else { return Ok(None) };
+        let Some(header) = Header::find(text, is_whole, wanted, &options.csv)? else {
+            return Ok(None);
+        };
         let column_of = |name: &str| match header.columns_of(name)[..] {
             [first, second, ..] => Err(Refusal::new(format!(
                 "columns {} and {} are both called {name:?}",
@@ -62,102 +85,243 @@ impl CsvParser {
             Wanted::Lines => return Err(Refusal::new("it is CSV, and the job reads JSON Lines")),
         }
         let parser = Self {
-            separator: header.separator,
-            header: text[header.start..header.end].trim_ascii_end().to_vec(),
+            options: options.clone(),
+            file: origin.name.display().to_string(),
+            may_grow: origin.may_grow,
+            names: Names::new(header.written(text)),
             widths: header.names.len()..=header.width,
             columns,
+            has_remarks: header.start > 0 && text.starts_with(b"#"),
+            units: Vec::new(),
             all: Vec::new(),
+            dialect: header.dialect,
         };
         Ok(Some((parser, names, header.end)))
     }
 
     #[inline]
     pub(crate) fn next(&mut self, bytes: &[u8], is_last: bool, cells: &mut [Cell]) -> Found {
-        let Some(found) = split(bytes, self.separator, is_last, &mut self.all) else {
-            return Found::Unfinished;
-        };
-        let row = &bytes[..found.length];
-        let is_empty = |cell: &Cell| cell.of(row).is_empty();
-        // A row that is just `""` is how a lone empty value is written.
-        if self.all.iter().all(is_empty) && (*self.widths.end() > 1 || !row.contains(&b'"')) {
-            return Found::Nothing(row.len());
-        }
-        let unmarked = row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row);
-        if unmarked.trim_ascii_end() == self.header && *self.widths.start() > 1 {
-            return Found::Nothing(row.len());
-        }
-        let bad = |cause: &str| Found::Bad(row.len(), BadRow::new(cause));
-        if found.stray_text {
-            return bad("a field goes on after its closing quote");
-        }
-        let (has, needs) = (self.all.len(), *self.widths.start());
-        if !self.widths.contains(&has)
-            && (has < needs || !self.all[*self.widths.end()..].iter().all(is_empty))
-        {
-            let fields = if has == 1 { "field" } else { "fields" };
-            return bad(&format!("the row has {has} {fields}, and the header has {needs}"));
-        }
-        if self.looks_like_totals(row) {
-            match bytes[row.len()..].iter().all(|&byte| self.is_filler(byte)) {
-                true if is_last => return bad("the last row holds totals, not data"),
-                true => return Found::Unfinished,
-                false => {}
-            }
-        }
+        let found = self.split(bytes, is_last);
+        let Found::Row(length) = found else { return found };
         for (cell, &column) in cells.iter_mut().zip(&self.columns) {
             *cell = self.all[column];
+        }
+        let Dialect { delimiter, quote, .. } = self.dialect;
+        let is_filler = |&byte: &u8| byte <= b' ' || byte == delimiter || Some(byte) == quote;
+        if !bytes[length..].iter().all(is_filler)
+            || self.options.csv.totals_row == Some(TotalsRow::Keep)
+        {
+            return found;
+        }
+        let can_wait = !is_last && !self.may_grow && bytes.len() <= self.options.max_row_bytes;
+        if can_wait { Found::Unfinished } else { Found::Last(length) }
+    }
+
+    /// Splits the row that starts `bytes` into `all`, and says what it is.
+    #[inline]
+    fn split(&mut self, bytes: &[u8], is_last: bool) -> Found {
+        let Some(split) = self.dialect.split(bytes, is_last, &mut self.all) else {
+            return Found::Unfinished;
+        };
+        let row = &bytes[..split.length];
+        let is_plain = !split.stray_text
+            && !split.has_control
+            && self.widths.contains(&self.all.len())
+            && match self.all[0].of(row) {
+                [] | [b'#', ..] => false,
+                first => !self.names.may_hold(first) && row != self.units,
+            };
+        if is_plain { Found::Row(row.len()) } else { self.examine(row, split) }
+    }
+
+    /// Tells data from blank rows, comments, headers and malformed rows.
+    #[inline(never)]
+    fn examine(&self, row: &[u8], split: Split) -> Found {
+        let (content, all) = (unpadded(row, &self.file), &self.all[..]);
+        let is_empty = |cell: &Cell| cell.of(row).is_empty();
+        // A row that is just `""` is how a lone empty value is written.
+        let is_bare = |cell: &Cell| cell.kind == Kind::Bare;
+        if all.iter().all(is_empty) && (*self.widths.end() > 1 || all.iter().all(is_bare)) {
+            return Found::Nothing(row.len());
+        }
+        let bad = |cause: &str, setting| Found::Bad(row.len(), BadRow::new(cause).without(setting));
+        if split.stray_text {
+            let setting = self.cure(content).or(Some(Setting::Quote));
+            return bad("a field goes on after its closing quote", setting);
+        }
+        let (has, needs) = (all.len(), *self.widths.start());
+        let fits = has >= needs && all.iter().skip(*self.widths.end()).all(is_empty);
+        match self.names.likeness(row, all, &self.columns) {
+            Likeness::Same if fits => return Found::Nothing(row.len()),
+            Likeness::None => {}
+            _ if !self.options.csv.columns.is_empty() => {}
+            // Were it only a bad row, all the rows after it could be read by the wrong names.
+            _ if fits => {
+                let cause = "a second header has the columns in another order; give each table a \
+                             file of its own";
+                return Found::Refused(Box::new(Refusal::new(cause)));
+            }
+            _ => return bad("the row is a second header, with other columns", None),
+        }
+        let has_hole = |cell: Cell| {
+            let (bytes, last) = (cell.of(row), |byte: &u8| *byte != 0);
+            bytes[..bytes.iter().rposition(last).unwrap_or(0)].windows(2).any(|it| it == [0, 0])
+        };
+        let is_torn = || match fits {
+            true => self.columns.iter().any(|&column| has_hole(all[column])),
+            false => content.contains(&0),
+        };
+        if split.has_control && is_torn() {
+            return bad("the row has NUL bytes inside it, as a crash of its writer leaves", None);
+        }
+        if !fits {
+            let fields = if has == 1 { "field" } else { "fields" };
+            let cause = format!("the row has {has} {fields}, and the header has {needs}");
+            return bad(&cause, self.cure(content));
+        }
+        if row == self.units {
+            return bad(
+                "the row is a second header, with words where the others have numbers",
+                None,
+            );
+        }
+        if split.has_control && self.options.csv.quote.is_none() && self.is_several_rows(content) {
+            let cause = "a quoted field spans lines that could each be a row";
+            // Commas are common in long texts, and tabs are not.
+            if self.dialect.delimiter == b'\t' {
+                return bad(cause, Some(Setting::Quote));
+            }
+            Warning::Quote.give(&self.file, || format!("{cause}, in {}", quoted(content)));
+        }
+        if self.dialect.comment.is_empty()
+            && content.starts_with(if self.has_remarks { b"#" } else { b"# " })
+        {
+            Warning::Comment.give(&self.file, || format!("{} is read as data", quoted(content)));
         }
         Found::Row(row.len())
     }
 
-    fn is_filler(&self, byte: u8) -> bool {
-        byte == self.separator || byte.is_ascii_whitespace()
+    fn is_several_rows(&self, row: &[u8]) -> bool {
+        let is_row = |line: &[u8]| {
+            let delimiters = memchr::memchr_iter(self.dialect.delimiter, line).count();
+            delimiters > 0 && self.widths.contains(&(delimiters + 1))
+        };
+        let mut lines = row.split(|&byte| byte == b'\n').filter(|it| !it.trim_ascii().is_empty());
+        self.dialect.escape.is_none() && lines.clone().count() > 1 && lines.all(is_row)
     }
 
-    /// A spreadsheet's totals have their label first, sums below numbers, and gaps below text.
-    #[inline]
-    fn looks_like_totals(&self, row: &[u8]) -> bool {
-        let label = self.all[0].of(row);
-        let is_label = |known: &&str| label.eq_ignore_ascii_case(known.as_bytes());
-        let rest = self.all[1..*self.widths.start()].iter().map(|cell| cell.of(row));
-        ["total", "totals", "total:", "grand total"].iter().any(is_label)
-            && rest.clone().any(<[u8]>::is_empty)
-            && rest.clone().any(|value| !value.is_empty())
-            && rest.clone().all(|value| value.is_empty() || is_number(value))
+    /// The setting that a malformed row points to.
+    pub(crate) fn cure(&self, row: &[u8]) -> Option<Setting> {
+        let Dialect { delimiter, quote, escape, .. } = self.dialect;
+        let is_escaped = |it: &[u8]| it[0] == b'\\' && (it[1] == delimiter || Some(it[1]) == quote);
+        let is_quoted =
+            |field: &[u8]| matches!(field, [b'\'' | b'"', ..] if quote != Some(field[0]));
+        if self.dialect.comment.is_empty() && (row.starts_with(b"#") || row.starts_with(b"//")) {
+            Some(Setting::Comment)
+        } else if escape.is_none() && row.windows(2).any(is_escaped) {
+            Some(Setting::Escape)
+        } else if row.trim_ascii().contains(&b'\n')
+            || row.split(|&it| it == delimiter).any(is_quoted)
+        {
+            Some(Setting::Quote)
+        } else {
+            None
+        }
     }
 
-    /// See [`Parser::skip`](crate::Parser::skip). Only rows with a quote have to be split.
+    /// See [`Parser::last_row`](crate::Parser::last_row). `above` opens the rows before it.
+    pub(crate) fn last_row<R: Read>(
+        &mut self,
+        row: &[u8],
+        (offset, is_last): (u64, bool),
+        above: impl FnOnce(&ReadOptions) -> io::Result<R>,
+    ) -> io::Result<Found> {
+        let drops = self.options.csv.totals_row == Some(TotalsRow::Drop);
+        let is_thorough = drops && !self.may_grow;
+        let cells = self.all.iter().map(|cell| cell.of(row));
+        let verdict = match Sums::new(cells, &self.options.nulls, self.may_grow) {
+            Some(sums) if offset <= totals::MAX_BYTES || is_thorough => {
+                self.add_up(sums, above(&self.options)?, is_thorough)?
+            }
+            _ => None,
+        };
+        let warn = |cause| {
+            let row = quoted(row.trim_ascii());
+            Warning::Totals.give(&self.file, || format!("the last row, {row}, {cause}"));
+        };
+        Ok(match verdict {
+            None => {
+                if is_thorough {
+                    warn("does not hold the totals of the others, and is read as data");
+                }
+                Found::Row(row.len())
+            }
+            Some(Verdict::Possible) if !drops && (is_last || self.may_grow) => {
+                warn("is read as data, though it may hold the totals of the others");
+                Found::Row(row.len())
+            }
+            Some(_) if !is_last => {
+                if self.may_grow && !drops {
+                    warn("holds the totals of the others, and is read only if more rows follow");
+                }
+                Found::Unfinished
+            }
+            Some(_) if drops => Found::Nothing(row.len()),
+            Some(_) => {
+                let bad = BadRow::new("the last row holds the totals of the others");
+                Found::Bad(row.len(), bad.without(Some(Setting::TotalsRow)))
+            }
+        })
+    }
+
+    fn add_up(
+        &mut self,
+        mut sums: Sums,
+        mut text: impl Read,
+        is_thorough: bool,
+    ) -> io::Result<Option<Verdict>> {
+        let (mut bytes, mut at, mut is_last) = (Vec::new(), 0, false);
+        while is_thorough || sums.may_match() {
+            match self.split(&bytes[at..], is_last) {
+                Found::Unfinished if is_last => return Ok(sums.verdict()),
+                Found::Unfinished => {
+                    bytes.drain(..std::mem::take(&mut at));
+                    let wanted = bytes.len().max(32 << 10);
+                    is_last = text.by_ref().take(wanted as u64).read_to_end(&mut bytes)? < wanted;
+                }
+                Found::Row(length) | Found::Last(length) => {
+                    sums.add(&bytes[at..], &self.all);
+                    at += length;
+                }
+                Found::Nothing(length) | Found::Bad(length, _) => at += length,
+                Found::Refused(_) => break,
+            }
+        }
+        Ok(None)
+    }
+
+    /// See [`Parser::skip`](crate::Parser::skip). Only rows with a quote or an escape have to be
+    /// split.
     pub(crate) fn skip(&mut self, bytes: &[u8], target: usize, is_last: bool) -> usize {
+        let Dialect { quote, escape, .. } = self.dialect;
+        let find = |bytes| memchr::memchr2(quote.or(escape)?, escape.or(quote)?, bytes);
         let mut at = 0;
         while at < target.min(bytes.len()) {
             let rest = &bytes[at..];
             let lines = skip_lines(rest, target - at, is_last);
-            let Some(quote) = memchr::memchr(b'"', &rest[..lines]) else { return at + lines };
-            at += memchr::memrchr2(b'\n', b'\r', &rest[..quote]).map_or(0, |end| end + 1);
+            let Some(special) = find(&rest[..lines]) else { return at + lines };
+            at += memchr::memrchr2(b'\n', b'\r', &rest[..special]).map_or(0, |end| end + 1);
             // Rows with quotes come together, so look for the next only after one that has none.
             while at < target {
-                let Some(found) = split(&bytes[at..], self.separator, is_last, &mut self.all)
-                else {
+                let Some(split) = self.dialect.split(&bytes[at..], is_last, &mut self.all) else {
                     return at;
                 };
-                at += found.length;
+                at += split.length;
                 if self.all.iter().all(|cell| cell.kind == Kind::Bare) {
                     break;
                 }
             }
         }
         at
-    }
-
-    /// Whether the separator, or any column of `sample`, points to decimal commas.
-    pub(crate) fn suggests_decimal_commas(&mut self, mut sample: &[u8]) -> bool {
-        let mut evidence = NumberEvidence::default();
-        while matches!(self.separator, b'\t' | b'|')
-            && let Some(found) = split(sample, self.separator, false, &mut self.all)
-        {
-            self.all.iter().for_each(|cell| evidence.observe(cell.of(sample)));
-            sample = &sample[found.length..];
-        }
-        self.separator == b';' || evidence.has_decimal_comma()
     }
 }

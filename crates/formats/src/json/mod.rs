@@ -12,7 +12,7 @@ use walk::Walk;
 
 use crate::cell::{Cell, Found, Kind};
 use crate::error::{BadRow, Refusal};
-use crate::lines::line;
+use crate::lines::{line, unpadded};
 use crate::value::fold_name;
 
 /// Longer rows gain little from a shape, and would make it large.
@@ -20,6 +20,7 @@ const MAX_SHAPE_BYTES: usize = 16 << 10;
 
 #[derive(Debug, Default)]
 pub(crate) struct JsonParser {
+    file: String,
     names: Vec<String>,
     /// For a field that the file spells in another way, its place and that spelling.
     aliases: Vec<(usize, String)>,
@@ -31,8 +32,8 @@ pub(crate) struct JsonParser {
 }
 
 impl JsonParser {
-    pub(crate) fn new(names: &[String]) -> Self {
-        Self { names: names.to_vec(), ..Self::default() }
+    pub(crate) fn new(file: &str, names: &[String]) -> Self {
+        Self { file: file.to_owned(), names: names.to_vec(), ..Self::default() }
     }
 
     /// Also finds a field under a name that differs only in case and spacing, if `sample` has just
@@ -71,7 +72,7 @@ impl JsonParser {
     #[inline(never)]
     fn next_of_any_shape(&mut self, bytes: &[u8], is_last: bool, cells: &mut [Cell]) -> Found {
         let Some((line, length)) = line(bytes, is_last) else { return Found::Unfinished };
-        if line.trim_ascii().is_empty() {
+        if unpadded(line, &self.file).trim_ascii().is_empty() {
             return Found::Nothing(length);
         }
         if let Err(bad) = self.object(line, cells) {

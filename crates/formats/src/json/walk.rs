@@ -2,6 +2,7 @@
 
 use super::value::{Scanned, scalar, string};
 use crate::cell::{Cell, Kind};
+use crate::lines::padding;
 use crate::value::unescape_json;
 
 /// The deepest nesting of objects and lists.
@@ -21,7 +22,7 @@ impl<'a, F: FnMut(&[u8], Cell)> Walk<'a, F> {
     pub(super) fn run(bytes: &'a [u8], path: &'a mut Vec<u8>, visit: F) -> Result<(), String> {
         path.clear();
         let mut walk = Self { bytes, path, visit, too_deep: false };
-        let start = walk.after_spaces(if bytes.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 });
+        let start = walk.after_spaces(padding(bytes));
         if bytes.get(start) != Some(&b'{') {
             return Err("the row is not a JSON object".to_owned());
         }

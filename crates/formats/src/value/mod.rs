@@ -10,9 +10,9 @@ pub use decimal::{Decimal, ParseDecimalError, SERDE_NAME as DECIMAL_NAME, units_
 pub use number::DecimalMark;
 pub(crate) use number::{Marks, NumberEvidence, is_number, parse_integer, parse_number};
 pub use text::places_of;
-pub(crate) use text::{decode_text, fold_name, json_escape, trim, unescape_json, unquote_csv};
-pub use time::TimeFormat;
-pub(crate) use time::{TimeEvidence, TimeHint, parse_time};
+pub(crate) use text::{decode_text, fold_name, json_escape, trim, unescape_json};
+pub(crate) use time::{TimeEvidence, TimeHint, TimeRules};
+pub use time::{TimeFormat, TimeZone};
 
 use crate::error::Setting;
 

@@ -27,6 +27,10 @@ pub(crate) enum Marks {
 }
 
 const NOT_A_NUMBER: Unreadable = Unreadable::new("is not a number");
+const NO_DIGITS: Unreadable = Unreadable::without(Setting::Null, "is not a number");
+const WITH_TEXT: Unreadable = Unreadable::new(
+    "is not a number, since it has a currency sign, a unit or other text beside its digits",
+);
 const TOO_LONG: Unreadable =
     Unreadable::new("has more than 400 digits on one side of the decimal mark");
 const AMBIGUOUS: Unreadable = Unreadable::without(
@@ -66,10 +70,10 @@ pub(crate) fn parse_number(bytes: &[u8], marks: Marks) -> Result<Decimal, Unread
     {
         return Ok(number);
     }
-    let written = Written::new(bytes).ok_or(NOT_A_NUMBER)?;
+    let written = Written::new(bytes).ok_or_else(|| not_a_number(bytes))?;
     let (point, comma) = (written.read(DecimalMark::Point), written.read(DecimalMark::Comma));
     let parts = match (point, comma, marks) {
-        (None, None, _) => return Err(NOT_A_NUMBER),
+        (None, None, _) => return Err(not_a_number(bytes)),
         (Some(parts), _, Marks::Known(DecimalMark::Point))
         | (_, Some(parts), Marks::Known(DecimalMark::Comma))
         | (Some(parts), None, Marks::LikelyPoint | Marks::Unknown)
@@ -83,6 +87,18 @@ pub(crate) fn parse_number(bytes: &[u8], marks: Marks) -> Result<Decimal, Unread
     whole.retain(u8::is_ascii_digit);
     Decimal::from_digits(written.negative, &whole, parts.1, written.exponent, MAX_DIGITS)
         .ok_or(TOO_LONG)
+}
+
+#[cold]
+fn not_a_number(bytes: &[u8]) -> Unreadable {
+    let is_text = |byte: &u8| !byte.is_ascii_digit();
+    let before = bytes.iter().take_while(|byte| is_text(byte)).count();
+    let after = bytes.iter().rev().take_while(|byte| is_text(byte)).count();
+    match bytes.get(before..bytes.len() - after).filter(|digits| !digits.is_empty()) {
+        None => NO_DIGITS,
+        Some(digits) if is_number(digits) => WITH_TEXT,
+        Some(_) => NOT_A_NUMBER,
+    }
 }
 
 /// Whether `bytes` are a number with either decimal mark.
@@ -178,6 +194,10 @@ impl NumberEvidence {
         self.comma
     }
 
+    pub(crate) fn has_decimal_point(self) -> bool {
+        self.point
+    }
+
     /// `commas_likely` says that the rest of the file points to a land of decimal commas.
     pub(crate) fn marks(self, commas_likely: bool) -> Marks {
         match (self.point, self.comma) {
@@ -241,11 +261,15 @@ mod tests {
 
     #[test]
     fn other_text_is_refused() {
-        for text in
-            ["-", ".", "e5", "1e", "NaN", "inf", "1 2", "1,23,4", "1.2.3", "--1", "0x1F", "12 kg"]
-        {
+        for (texts, problem) in [
+            (&["-", ".", "NaN", "inf", "N/A"][..], NO_DIGITS),
+            (&["e5", "1e", "--1", "12 kg", "-$5.00", "1.200,50 €", "7%"], WITH_TEXT),
+            (&["1 2", "1,23,4", "1.2.3", "0x1F"], NOT_A_NUMBER),
+        ] {
             for marks in [POINT, COMMA, Marks::LikelyPoint, Marks::Unknown] {
-                assert_eq!(read(text, marks), Err(NOT_A_NUMBER), "{text}");
+                for text in texts {
+                    assert_eq!(read(text, marks), Err(problem.clone()), "{text}");
+                }
             }
         }
         assert_eq!(read("1e999999999", POINT), Err(TOO_LONG));

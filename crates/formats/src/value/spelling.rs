@@ -31,7 +31,8 @@ pub(super) struct WrittenClock {
     pub(super) minute: i64,
     pub(super) second: i64,
     pub(super) millis: i64,
-    pub(super) offset_seconds: i64,
+    /// `None` if it names no zone.
+    pub(super) offset_seconds: Option<i64>,
 }
 
 /// The part of the text that has not been taken yet.
@@ -85,7 +86,7 @@ impl Spelling<'_> {
     pub(super) fn clock(&mut self) -> Option<WrittenClock> {
         let mut clock = WrittenClock::default();
         if self.0.is_empty() || self.0 == b"Z" {
-            return Some(clock);
+            return Some(WrittenClock { offset_seconds: (self.0 == b"Z").then_some(0), ..clock });
         }
         self.one_of(b"Tt ,:_")?;
         self.spaces().word("at");
@@ -109,7 +110,7 @@ impl Spelling<'_> {
         Some(clock)
     }
 
-    fn zone(&mut self) -> Option<i64> {
+    fn zone(&mut self) -> Option<Option<i64>> {
         let mut known = self.word("z") || self.word("utc") || self.word("gmt");
         let mut seconds = 0;
         if let Some(sign) = self.one_of(b"+-") {
@@ -120,10 +121,10 @@ impl Spelling<'_> {
         }
         // A zone's name only repeats an offset. Without the offset it would have to be looked up.
         match self.spaces().0 {
-            [] => Some(seconds),
-            [b'[', .., b']'] | [b'(', .., b')'] if known => Some(seconds),
+            [] => Some(known.then_some(seconds)),
+            [b'[', .., b']'] | [b'(', .., b')'] if known => Some(Some(seconds)),
             name if known && name.iter().all(u8::is_ascii_uppercase) && name.len() > 2 => {
-                Some(seconds)
+                Some(Some(seconds))
             }
             _ => None,
         }

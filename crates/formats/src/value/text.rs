@@ -39,16 +39,6 @@ fn is_western(bytes: &[u8]) -> bool {
         && bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii())
 }
 
-/// Turns each pair of quotes into one.
-pub(crate) fn unquote_csv(bytes: &[u8]) -> Vec<u8> {
-    let mut second = false;
-    let keep = |byte: &u8| {
-        second = *byte == b'"' && !second;
-        *byte != b'"' || second
-    };
-    bytes.iter().copied().filter(keep).collect()
-}
-
 /// The form in which `Dep Delay`, `dep-delay` and `depDelay` are all `dep_delay`.
 pub(crate) fn fold_name(name: &str) -> String {
     let joins = |c: &char| c.is_whitespace() || matches!(c, '_' | '-' | '\u{feff}');

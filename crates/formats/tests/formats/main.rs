@@ -1,4 +1,5 @@
 //! The parsers against simple models. The file source's tests read whole files through them.
 
 mod decimal;
+mod dialects;
 mod parsing;

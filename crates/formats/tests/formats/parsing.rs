@@ -1,11 +1,11 @@
-use holdpoint_formats::{Found, Parser, ReadOptions, RowReader, Wanted};
+use holdpoint_formats::{Found, Origin, Parser, ReadOptions, RowReader, Wanted};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
-fn config(cases: u32) -> Config {
+pub(crate) fn config(cases: u32) -> Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
     Config { cases, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() }
 }
@@ -49,7 +49,8 @@ proptest! {
         let second = format!("{}{piece}{}", &first[..place], &first[(place + length).min(first.len())..]);
         let text = format!("{first}\n{second}\n{first}\n");
         let (wanted, options) = (Wanted::Fields(vec!["k".to_owned()]), ReadOptions::new());
-        let mut parser = Parser::for_file(text.as_bytes(), true, None, &wanted, &options).unwrap().unwrap();
+        let origin = Origin { name: "rows".as_ref(), may_grow: false };
+        let mut parser = Parser::for_file(text.as_bytes(), true, origin, &wanted, &options).unwrap().unwrap();
         prop_assert_eq!(parser.next(text.as_bytes(), true), Found::Row(first.len() + 1));
         let bytes = &text.as_bytes()[first.len() + 1..];
         match (parser.next(bytes, true), serde_json::from_str::<Value>(&second)) {

@@ -21,6 +21,8 @@ use crate::{Checkpoints, Error, section};
 
 /// What the names of the sections that hold an operator's lists start with.
 const OPERATOR_STATE: &str = "state.";
+/// What the names of those start with in which a connector only notes its own options.
+const OPTIONS: &str = "holdpoint.";
 
 /// Which entries to read. By default, all of the newest checkpoint.
 #[derive(Clone, Debug, Default)]
@@ -220,7 +222,8 @@ impl StateEntries {
 
     async fn read_lists(&mut self, part: &StatePart) -> Result<(), Error> {
         for (name, place) in &part.sections {
-            let Some(state) = name.strip_prefix(OPERATOR_STATE) else { continue };
+            let state = name.strip_prefix(OPERATOR_STATE).filter(|it| !it.starts_with(OPTIONS));
+            let Some(state) = state else { continue };
             let values = match section::read(&*self.storage, part, name, place).await? {
                 Value::Sequence(values) => values,
                 value => vec![value],

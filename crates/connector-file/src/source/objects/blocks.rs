@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use holdpoint_formats::{
-    BadRow, Format, Found, LineCount, Parser, ReadOptions, Refusal, Rows, Wanted, decode,
+    BadRow, Format, Found, LineCount, Origin, Parser, ReadOptions, Refusal, Rows, Wanted, decode,
     is_parquet, without_line_end,
 };
 use holdpoint_storage::Bytes;
@@ -13,7 +13,7 @@ use holdpoint_storage::Bytes;
 use super::listing::{Listed, io_error};
 use super::position::Progress;
 use crate::error::Problem;
-use crate::source::cursor::{OPEN_QUOTE, too_long};
+use crate::source::cursor::too_long;
 #[cfg(feature = "parquet")]
 use crate::source::parquet::Batches;
 use crate::source::ranges::Share;
@@ -98,20 +98,21 @@ impl Order {
         let decoded = decode(raw(head.clone(), 0), options, false)?;
         let (is_raw, encoding) =
             (decoded.is_none(), decoded.as_ref().map_or("UTF-8", |it| it.encoding.name()));
-        let reader = decoded.map_or_else(|| Box::new(raw(head, 0)) as _, |decoded| decoded.text);
+        let reader =
+            decoded.map_or_else(|| Box::new(raw(head.clone(), 0)) as _, |decoded| decoded.text);
         let mut text =
             Text { reader, bytes: Vec::new(), at: 0, is_last: false, read: LineCount::default() };
-        let format = options.format.or_else(|| Format::of_name(self.listed.object.path.as_ref()));
+        let origin = Origin { name: self.listed.object.path.as_ref(), may_grow: false };
         let mut parser = loop {
             text.fill()?;
-            match Parser::for_file(&text.bytes, text.is_last, format, &self.wanted, options)? {
+            match Parser::for_file(&text.bytes, text.is_last, origin, &self.wanted, options)? {
                 Some(parser)
                     if text.is_last
                         || text.bytes.len() >= parser.first_row + Parser::SAMPLE_BYTES =>
                 {
                     break parser;
                 }
-                None if text.bytes.len() > options.max_row_bytes => {
+                None if text.bytes.len() > options.held_row_bytes() => {
                     return Err(too_long(options).at(1).into());
                 }
                 None if text.is_last => return Ok(()),
@@ -145,7 +146,8 @@ impl Order {
         }
         loop {
             let (mut rows, mut lines) = (parser.rows(), Vec::new());
-            let ending = text.parse(&mut parser, options, &mut rows, &mut lines);
+            let ending =
+                text.parse(&mut parser, options, || raw(head.clone(), 0), &mut rows, &mut lines);
             let places = Places::Text { lines, format: parser.format(), encoding };
             // The rows before a fault count, as they do in a local file.
             if !take(Block { rows, places })
@@ -212,39 +214,51 @@ impl Text {
         Ok(count > 0)
     }
 
-    /// Takes all whole rows.
+    /// Takes all whole rows. `again` gives the object from its start.
     fn parse(
         &mut self,
         parser: &mut Parser,
         options: &ReadOptions,
+        again: impl Fn() -> Onwards,
         rows: &mut Rows,
         lines: &mut Vec<Line>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Problem> {
         loop {
             let (number, unread) = (self.read.ended + 1, self.unread());
-            let (length, bad) = match parser.next(unread, self.is_last) {
-                Found::Unfinished if unread.len() > options.max_row_bytes => {
-                    return Err(too_long(options).at(number));
+            let mut found = parser.next(unread, self.is_last);
+            if let Found::Last(length) = found {
+                found = parser.last_row(
+                    &unread[..length],
+                    (self.read.offset, self.is_last),
+                    again(),
+                )?;
+            }
+            let (length, bad) = match found {
+                Found::Unfinished if unread.len() > options.held_row_bytes() => {
+                    return Err(too_long(options).at(number).into());
                 }
                 Found::Unfinished if self.is_last && !unread.is_empty() => {
-                    return Err(Refusal::new(OPEN_QUOTE).at(number));
+                    return Err(parser.open_quote(unread).at(number).into());
                 }
+                Found::Refused(refusal) => return Err(refusal.at(number).into()),
                 Found::Unfinished => return Ok(()),
                 Found::Nothing(length) => {
                     self.consume(length);
                     continue;
                 }
                 Found::Row(length) | Found::Bad(length, _) if length > options.max_row_bytes => {
-                    return Err(too_long(options).at(number));
+                    if length > options.held_row_bytes() {
+                        return Err(too_long(options).at(number).into());
+                    }
+                    (length, Some(options.long_row()))
                 }
-                Found::Row(length) => {
+                Found::Row(length) | Found::Last(length) => {
                     rows.push(&parser.row(&unread[..length]));
                     (length, None)
                 }
-                Found::Bad(length, bad) => {
-                    (length, Some(bad.with_bytes(without_line_end(&unread[..length]))))
-                }
+                Found::Bad(length, bad) => (length, Some(bad)),
             };
+            let bad = bad.map(|bad| bad.with_bytes(without_line_end(&unread[..length])));
             self.consume(length);
             lines.push(Line { number, after: self.read, bad });
         }

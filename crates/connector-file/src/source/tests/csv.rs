@@ -108,7 +108,7 @@ fn errors_name_the_place_and_the_cause() {
         ("k,v\na,1,5\n", ", line 2: the row has 3 fields, and the header has 2"),
         ("k,v\n\"a\"b,1\n", ", line 2: a field goes on after its closing quote"),
         ("k,v\na,1\n\"b,2\nc,3\n", ", line 3: a quote opens in this row and is never closed"),
-        ("x,k,v\n1,a,1\nTotal,,1\n\n", ", line 3: the last row holds totals, not data"),
+        ("x,k,v\n1,a,1\nTotal,,1\n\n", ", line 3: the last row holds the totals of the others"),
         ("key;v\na;1\n", ": there is no field \"k\"; the fields are: key, v"),
         ("a,b\nk,v\n1,2\n", ": there is no field \"k\"; the fields are: a, b"),
         ("Title\na;b\n1;2\n", ": there is no field \"k\"; the fields are: a, b"),
