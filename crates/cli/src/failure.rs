@@ -55,7 +55,7 @@ fn advice(error: &holdpoint::Error, advisor: Advisor) -> Option<&'static str> {
         return Some(advice);
     }
     if let Some(OutputError::Unfit { .. }) = cause.downcast_ref() {
-        return Some("--decimal-places moves the point of Parquet's sum");
+        return Some("--decimal-places moves the point of Parquet's exact numbers");
     }
     match cause.downcast_ref()? {
         InputError::BadRow(row) => row.setting().map_or(Some(SKIP), option),
@@ -67,12 +67,25 @@ pub(crate) fn option(setting: Setting) -> Option<&'static str> {
     Some(match setting {
         Setting::Format => "pass --format csv or --format jsonl",
         Setting::Encoding => "name its encoding with --encoding",
-        Setting::DecimalMark => {
-            "pass --decimal point or --decimal comma; rows that are already counted keep their \
-             reading, so start afresh if some of them are like 1.234 or 1,234"
+        Setting::DecimalMark => "pass --decimal point or --decimal comma",
+        Setting::Delimiter => "name the character between its fields with --delimiter",
+        Setting::Quote => {
+            "if quotes are plain text here, pass --quote none, or else name the --quote"
         }
+        Setting::Escape => "if a backslash escapes what follows it, pass --escape '\\'",
+        Setting::Comment => "if the line is a comment, name what starts it, as in --comment '#'",
+        Setting::Columns => "if the file has no header, name its columns with --columns",
+        Setting::SkipRows => {
+            "a later line has that name; --skip-rows passes over the lines above it"
+        }
+        Setting::Null => {
+            "if it stands for no value, name it with --null; else mend the row, or pass --on-bad-row skip"
+        }
+        Setting::TotalsRow => "pass --totals-row drop, or --totals-row keep if it is data",
         Setting::TimeFormat => "--time-format takes dmy, mdy, s, ms, us, ns, excel or a pattern",
-        Setting::MaxRowBytes => "--max-row-bytes raises the limit",
+        Setting::MaxRowBytes => {
+            "--max-row-bytes raises the limit, and --on-bad-row skip sets aside a row of up to 256 MiB"
+        }
         Setting::AllowUnseenFields => "if the field is only rare, pass --allow-unseen-fields",
         Setting::Follow => "for a file that is still being written, pass --follow",
         Setting::AllowChangedInput => {

@@ -1,7 +1,8 @@
-"""DuckDB, pyarrow and Polars, as writers and readers of Parquet.
+"""DuckDB, pyarrow and Polars, as writers and readers of Parquet and as a reference.
 
 write-samples FOLDER         files of many types from each writer, and their values as text
 check-flights URL CSV        reads hourly partitions on S3, and compares them with the CSV
+query-flights CSV SQL        prints the rows of a query of the table `flights`, as JSON
 convert JSONL PARQUET        the benchmark's events
 aggregate PARQUET FOLDER     the benchmark's job; prints its seconds
 """
@@ -192,6 +193,18 @@ def check_flights(url: str, flights: Path) -> None:
     )
 
 
+def query_flights(flights: str, sql: str) -> None:
+    database = connect()
+    database.execute("SET TimeZone = 'UTC'")
+    database.execute("CREATE MACRO utc(t) AS strftime(t, '%Y-%m-%dT%H:%M:%SZ')")
+    database.execute(
+        "CREATE TABLE flights AS FROM read_csv(?, nullstr = 'NA')", [flights]
+    )
+    result = database.sql(sql)
+    for row in result.fetchall():
+        print(json.dumps(dict(zip(result.columns, row, strict=True))))
+
+
 def convert(events: str, parquet: str) -> None:
     connect().read_json(events).write_parquet(parquet)
 
@@ -214,6 +227,8 @@ if __name__ == "__main__":
             write_samples(Path(folder))
         case ["check-flights", url, flights]:
             check_flights(url, Path(flights))
+        case ["query-flights", flights, sql]:
+            query_flights(flights, sql)
         case ["convert", events, parquet]:
             convert(events, parquet)
         case ["aggregate", parquet, folder]:

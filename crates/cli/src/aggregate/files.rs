@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
-use holdpoint::file::{Compression, FileSink, TimeFolders};
+use holdpoint::file::{Columns, Compression, FileSink, TimeFolders};
 use holdpoint::{JobBuilder, Stream, Timestamp};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::Options;
+use super::options::WindowOptions;
 use super::output::{LATE, REJECTED, RESULTS};
-use super::table::Table;
 use crate::duration;
 use crate::failure::{Usage, say};
 
@@ -44,7 +43,7 @@ pub(super) struct FileOptions {
     #[arg(long, requires = "partition_by")]
     success_marker: bool,
 
-    /// How many of the 38 digits of Parquet's sum follow the point [default: 18]
+    /// How many of the 38 digits of Parquet's exact numbers follow the point [default: 18]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=38))]
     decimal_places: Option<u8>,
 }
@@ -151,34 +150,29 @@ pub(super) fn results<T: 'static>(
         sink = sink.partition_by_time(folders).time_of(start_of);
         if files.success_marker {
             // Otherwise a partition's last window may end up to a window after it.
-            let ends_together = millis % window.as_millis().max(1) == 0;
-            sink = sink.success_marker(if ends_together { Duration::ZERO } else { window });
+            let WindowOptions { slide, time_zone, allowed_lateness, .. } = &options.windows;
+            let ends_together = millis % window.as_millis().max(1) == 0 && slide.is_none();
+            let delay = match time_zone {
+                None if ends_together => Duration::ZERO,
+                None => window,
+                // A day is an hour longer when clocks are put back.
+                Some(_) => window + Duration::from_secs(3600),
+            };
+            sink = sink.success_marker(delay + allowed_lateness.unwrap_or_default());
         }
     }
     rows.sink(RESULTS, sink);
 }
 
-/// Results as CSV or Parquet.
-pub(super) struct Columns<'a>(pub(super) &'a Options);
-
-impl Table for Columns<'_> {
-    fn write<T: Serialize + DeserializeOwned + 'static>(
-        self,
-        rows: Stream<T>,
-        start_of: Option<fn(&T) -> Timestamp>,
-    ) {
-        let Options { output, files, .. } = self.0;
-        let sink = match files.format() {
-            #[cfg(feature = "parquet")]
-            OutputFormat::Parquet => files
-                .decimal_places
-                .into_iter()
-                .fold(FileSink::parquet(output), FileSink::decimal_places),
-            _ => FileSink::csv(output),
-        };
-        results(rows, sink, self.0, move |row| {
-            start_of.map_or(Timestamp::MIN, |start_of| start_of(row))
-        });
+/// The sink for results as CSV or Parquet.
+pub(super) fn table_sink<T: Serialize>(options: &Options, columns: Columns) -> FileSink<T> {
+    match options.files.format() {
+        #[cfg(feature = "parquet")]
+        OutputFormat::Parquet => {
+            let sink = FileSink::parquet_with(&options.output, columns);
+            options.files.decimal_places.into_iter().fold(sink, FileSink::decimal_places)
+        }
+        _ => FileSink::csv_with(&options.output, columns),
     }
 }
 

@@ -1,13 +1,20 @@
 //! Where rows come from.
 
 use holdpoint::file::{BadRow, FileSource, Row};
-use holdpoint::{Flow, SourceOptions, Stream};
+use holdpoint::{Flow, SourceOptions, Stream, Timestamp};
 
 use super::Options;
-use super::options::OnBadRow;
+use super::reading::OnBadRow;
 
-/// A row's record, or the row itself if it is bad and is to be skipped.
-pub(super) type Read<T> = Result<T, BadRow>;
+/// A row's record, or why it has none.
+pub(super) type Read<T> = Result<T, Aside>;
+
+pub(super) enum Aside {
+    /// It is to be skipped.
+    Bad(BadRow),
+    /// It fails a condition. Its time still moves the watermark.
+    Unwanted(Option<Timestamp>),
+}
 
 const STEP: &str = "input";
 
@@ -16,7 +23,7 @@ pub(super) fn read<T: 'static>(
     flow: &Flow,
     options: &Options,
     fields: Vec<String>,
-    convert: impl Fn(&Row<'_>) -> Result<T, BadRow> + 'static,
+    convert: impl Fn(&Row<'_>) -> Result<Read<T>, BadRow> + 'static,
     mut pacing: SourceOptions<Read<T>>,
 ) -> Stream<Read<T>> {
     let reading = &options.reading;
@@ -32,7 +39,7 @@ pub(super) fn read<T: 'static>(
             pacing,
         );
     }
-    let source = FileSource::rows(first, fields, move |row| convert(row).map(Ok))
+    let source = FileSource::rows(first, fields, convert)
         .except(&options.output)
         .options(options.read_options())
         .follow(reading.follow)
@@ -42,7 +49,7 @@ pub(super) fn read<T: 'static>(
         source = source.except(folder);
     }
     if reading.on_bad_row == OnBadRow::Skip {
-        source = source.on_bad_row(Err);
+        source = source.on_bad_row(|bad| Err(Aside::Bad(bad)));
     }
     flow.source_with(STEP, source, pacing)
 }

@@ -49,6 +49,30 @@ impl Key {
     }
 }
 
+impl AsRef<[Self]> for Key {
+    fn as_ref(&self) -> &[Self] {
+        std::slice::from_ref(self)
+    }
+}
+
+/// A row's keys. A lone one is stored as it is, so that `holdpoint state --key` finds it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(super) enum Keys {
+    One(Key),
+    /// None, or several.
+    List(Vec<Key>),
+}
+
+impl AsRef<[Key]> for Keys {
+    fn as_ref(&self) -> &[Key] {
+        match self {
+            Self::One(key) => key.as_ref(),
+            Self::List(keys) => keys,
+        }
+    }
+}
+
 #[inline(always)]
 fn word<const BYTES: usize>(bytes: &[u8], at: usize) -> u64 {
     let mut word = [0; 8];

@@ -1,14 +1,18 @@
-//! `holdpoint aggregate`: a count and a sum for each key, or for each key and window.
+//! `holdpoint aggregate`: a count and other measures for each key, or for each key and window.
 
+mod condition;
 mod files;
 mod input;
 mod kafka;
 mod key;
 mod line;
 mod max_ahead;
+mod measures;
 mod options;
 mod output;
 mod postgres;
+mod query;
+mod reading;
 mod steps;
 mod table;
 mod totals;

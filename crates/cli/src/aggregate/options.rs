@@ -1,11 +1,11 @@
-use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use holdpoint::file::{DecimalMark, Format, ReadOptions, TextEncoding, TimeFormat};
+use holdpoint::file::{ReadOptions, TimeFormat, TimeZone};
 
+use super::query::{QueryOptions, listed};
+use super::reading::ReadingOptions;
 use crate::duration;
 use crate::failure::Usage;
 use crate::job::JobOptions;
@@ -14,26 +14,20 @@ use crate::status::StatusOptions;
 const EXAMPLES: &str = "\
 Examples:
   holdpoint aggregate --input flights.csv --key carrier --sum dep_delay --output delays
+  holdpoint aggregate --input flights.csv --key origin --key dest --where 'dep_delay > 0' \\
+      --mean dep_delay --max dep_delay --distinct carrier --output routes
   holdpoint aggregate --input logs/ --follow --key user.id --output visits \\
       --time ts --window 1h --lateness 10m
 
 The same command resumes after any stop. Exit status: 0 done, 1 failed, 2 wrong usage.";
 
-/// Count rows and sum a field for each key, exactly once through any crash
+/// Count, sum and average rows by key and window, exactly once through any crash
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Options {
     /// Files, folders, globs or s3:// URLs of Parquet, CSV or JSON Lines, plain, gzip or zstd
     #[arg(long, value_name = "PATH", required = true, num_args = 1..)]
     pub(super) input: Vec<PathBuf>,
-
-    /// The field to group by; in JSON, a dotted path
-    #[arg(long, value_name = "FIELD")]
-    pub(super) key: String,
-
-    /// The field to add up, exactly
-    #[arg(long, value_name = "FIELD")]
-    pub(super) sum: Option<String>,
 
     /// The folder or s3:// URL for part-*.jsonl
     #[arg(long, value_name = "DIR")]
@@ -46,6 +40,9 @@ pub(crate) struct Options {
     /// Start a new job although DIR holds the results of another
     #[arg(long)]
     pub(super) append: bool,
+
+    #[command(flatten)]
+    pub(super) query: QueryOptions,
 
     #[command(flatten)]
     pub(super) windows: WindowOptions,
@@ -81,21 +78,40 @@ pub(super) enum Emit {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Windows")]
 pub(super) struct WindowOptions {
-    /// The field with each row's time; a time without a zone is UTC
-    #[arg(long, value_name = "FIELD", requires = "window")]
+    /// The field with each row's time
+    #[arg(long, value_name = "FIELD", requires = "shape")]
     pub(super) time: Option<String>,
 
-    /// The length of tumbling windows, which are aligned to 1970 in UTC
+    /// The length of windows, which are aligned to 1970
     #[arg(long, value_name = "TIME", requires = "time", value_parser = duration::parse_positive)]
+    #[arg(group = "shape")]
     pub(super) window: Option<Duration>,
 
+    /// Start a window this often, so that they overlap [default: their length]
+    #[arg(long, value_name = "TIME", requires = "window", value_parser = duration::parse_positive)]
+    #[arg(conflicts_with = "session")]
+    pub(super) slide: Option<Duration>,
+
+    /// In place of --window, sessions of a key's rows that are at most this far apart
+    #[arg(long, value_name = "TIME", requires = "time", value_parser = duration::parse_positive)]
+    #[arg(group = "shape", conflicts_with = "partition_by")]
+    pub(super) session: Option<Duration>,
+
+    /// The zone of times that name none, and of days and weeks, which begin on Monday [default: UTC]
+    #[arg(long, value_name = "NAME", requires = "time")]
+    pub(super) time_zone: Option<TimeZone>,
+
     /// Close a window once each input is this far past its end; later rows go to late-*.jsonl
-    #[arg(long, value_name = "TIME", requires = "window", value_parser = duration::parse)]
+    #[arg(long, value_name = "TIME", requires = "shape", value_parser = duration::parse)]
     pub(super) lateness: Option<Duration>,
+
+    /// For this long after a window has closed, late rows have it written again
+    #[arg(long, value_name = "TIME", requires = "shape", value_parser = duration::parse)]
+    pub(super) allowed_lateness: Option<Duration>,
 
     /// How long a followed input may be quiet before windows stop waiting for it
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = duration::parse)]
-    #[arg(requires = "window")]
+    #[arg(requires = "shape")]
     pub(super) idle_after: Duration,
 
     /// A row whose time is more than this ahead of the clock is a bad row
@@ -107,73 +123,18 @@ pub(super) struct WindowOptions {
     time_format: Option<TimeFormat>,
 }
 
-#[derive(Debug, Args)]
-#[command(next_help_heading = "Reading")]
-pub(super) struct ReadingOptions {
-    /// The format of every input but Parquet [default: by extension, else by content]
-    #[arg(long, value_enum)]
-    format: Option<FormatName>,
-
-    /// Keep reading as files grow and appear
-    #[arg(long)]
-    pub(super) follow: bool,
-
-    /// At most this many input rows a second, all workers together
-    #[arg(long, value_name = "N")]
-    pub(super) rate: Option<NonZeroU64>,
-
-    /// What a row that cannot be read does
-    #[arg(long, value_enum, value_name = "ACTION", default_value_t = OnBadRow::Fail)]
-    pub(super) on_bad_row: OnBadRow,
-
-    /// The decimal mark, where 1,234 or 1.234 could be read in two ways
-    #[arg(long, value_enum, value_name = "MARK")]
-    decimal: Option<MarkName>,
-
-    /// The inputs' encoding, unless it is UTF-8, UTF-16 or Windows-1252
-    #[arg(long, value_name = "NAME")]
-    encoding: Option<TextEncoding>,
-
-    /// The longest row, up to 1 GiB
-    #[arg(long, value_name = "N", default_value_t = 16 << 20)]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1 << 30))]
-    max_row_bytes: usize,
-
-    /// Accept a JSON field that none of the first rows has
-    #[arg(long)]
-    allow_unseen_fields: bool,
-
-    /// Read a truncated or replaced file from its start, and forget one that is gone
-    #[arg(long)]
-    pub(super) allow_changed_input: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(super) enum OnBadRow {
-    /// Stop, naming the file, line and field
-    Fail,
-    /// Write it to rejected-*.jsonl and go on
-    Skip,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum FormatName {
-    Csv,
-    Jsonl,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum MarkName {
-    Point,
-    Comma,
-}
-
 impl Options {
     pub(super) fn check(&self) -> Result<(), Usage> {
         if self.never_ends() && self.emit == Some(Emit::Final) {
             let cause = "--follow has no end at which --emit final could write; add a window";
             return Err(Usage(cause.to_owned()));
         }
+        if self.windows.session.is_some() && self.emit == Some(Emit::Updates) {
+            let cause = "sessions merge, so they have no running totals for --emit updates";
+            return Err(Usage(cause.to_owned()));
+        }
+        self.query.check()?;
+        self.reading.check()?;
         let inputs = self.input.iter().map(|input| ("--input", input));
         let output = super::postgres::url(self).is_none().then_some(("--output", &self.output));
         for (option, place) in inputs.chain(output) {
@@ -192,7 +153,7 @@ impl Options {
     }
 
     fn never_ends(&self) -> bool {
-        self.reading.follow && self.windows.window.is_none()
+        self.reading.follow && self.windows.time.is_none()
     }
 
     pub(super) fn emit(&self) -> Emit {
@@ -202,33 +163,29 @@ impl Options {
     /// The options that give the saved totals their meaning, and so may not change.
     pub(super) fn settings(&self) -> impl Iterator<Item = (&'static str, String)> {
         let emit = if self.emit() == Emit::Final { "final" } else { "updates" };
+        let (windows, shown) =
+            (&self.windows, |span: Option<Duration>| span.map(duration::display));
+        let mut nulls = self.reading.null.clone();
+        nulls.sort();
         let settings = [
-            ("--key", Some(self.key.clone())),
-            ("--sum", self.sum.clone()),
             ("--emit", Some(emit.to_owned())),
-            ("--time", self.windows.time.clone()),
-            ("--window", self.windows.window.map(duration::display)),
-            ("--lateness", self.windows.lateness.map(duration::display)),
+            ("--time", windows.time.clone()),
+            ("--window", shown(windows.window)),
+            ("--slide", shown(windows.slide)),
+            ("--session", shown(windows.session)),
+            ("--lateness", shown(windows.lateness)),
+            ("--allowed-lateness", shown(windows.allowed_lateness)),
+            ("--time-zone", windows.time_zone.as_ref().map(TimeZone::to_string)),
+            // To the other measures, such a word was no number before.
+            ("--null", listed(&nulls).filter(|_| !self.query.distinct.is_empty())),
         ];
-        settings.into_iter().filter_map(|(name, value)| Some((name, value?)))
+        self.query.settings().chain(settings).filter_map(|(name, value)| Some((name, value?)))
     }
 
     pub(super) fn read_options(&self) -> ReadOptions {
-        let reading = &self.reading;
-        let mut options = ReadOptions::new()
-            .time_format(self.windows.time_format.clone().unwrap_or_default())
-            .max_row_bytes(reading.max_row_bytes)
-            .allow_unseen_fields(reading.allow_unseen_fields);
-        options = match reading.format {
-            Some(FormatName::Csv) => options.format(Format::Csv),
-            Some(FormatName::Jsonl) => options.format(Format::JsonLines),
-            None => options,
-        };
-        options = match reading.decimal {
-            Some(MarkName::Point) => options.decimal_mark(DecimalMark::Point),
-            Some(MarkName::Comma) => options.decimal_mark(DecimalMark::Comma),
-            None => options,
-        };
-        reading.encoding.into_iter().fold(options, ReadOptions::encoding)
+        let WindowOptions { time_format, time_zone, .. } = &self.windows;
+        let options =
+            self.reading.read_options().time_format(time_format.clone().unwrap_or_default());
+        time_zone.iter().cloned().fold(options, ReadOptions::time_zone)
     }
 }

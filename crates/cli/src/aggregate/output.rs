@@ -1,12 +1,17 @@
 //! Where rows go.
 
-use holdpoint::file::FileSink;
-use holdpoint::{BoxError, Stream, Timestamp};
+use std::rc::Rc;
 
+use holdpoint::file::FileSink;
+use holdpoint::{BoxError, Stream};
+
+use super::Options;
 use super::files::{self, OutputFormat};
 use super::key::Key;
-use super::totals::Totals;
-use super::{Options, line, table};
+use super::line::Lines;
+use super::query::Query;
+use super::table::{Table, TableRow};
+use super::totals::Grouped;
 use crate::failure::Usage;
 
 /// The names of the sinks, which are also what their files start with.
@@ -14,34 +19,29 @@ pub(super) const RESULTS: &str = "part";
 pub(super) const LATE: &str = "late";
 pub(super) const REJECTED: &str = "rejected";
 
-/// Adds the sink for results, which `parts` takes apart: a key, any window's start, and totals.
-pub(super) fn results<T: 'static>(
-    records: Stream<T>,
-    options: &Options,
-    parts: impl Fn(&T) -> (&Key, Option<Timestamp>, &Totals) + Copy + 'static,
-) {
-    let totalled = move |record| {
-        let (key, start, totals) = parts(&record);
-        (key.clone(), start, totals.clone())
+/// Adds the sink for results.
+pub(super) fn results<T: Grouped>(records: Stream<T>, options: &Options, query: &Query) {
+    let (has_end, format) = (options.windows.session.is_some(), options.files.format());
+    let in_table = |records: Stream<T>| {
+        let table = Rc::new(Table::new(query, has_end, format != OutputFormat::Csv));
+        (Rc::clone(&table), records.map(move |record| TableRow(Rc::clone(&table), record)))
     };
     #[cfg(feature = "postgres")]
     if super::postgres::url(options).is_some() {
-        return table::write(records.map(totalled), options, &options.postgres);
+        let (table, rows) = in_table(records);
+        return options.postgres.results(rows, &table);
     }
-    if options.files.format() != OutputFormat::Jsonl {
-        return table::write(records.map(totalled), options, files::Columns(options));
+    if format != OutputFormat::Jsonl {
+        let (table, rows) = in_table(records);
+        let sink = files::table_sink(options, table.columns.clone());
+        return files::results(rows, sink, options, |row| row.1.start());
     }
-    let has_sum = options.sum.is_some();
-    let encode = move |record: &T, out: &mut Vec<u8>| {
-        let (key, start, totals) = parts(record);
-        line::totals(out, key, start, totals, has_sum)
-    };
+    let json = Lines::new(query, has_end);
+    let encode = move |record: &T, out: &mut Vec<u8>| json.totals(out, record.group());
     if super::kafka::topic(&options.output).is_some() {
-        return write(records, RESULTS, options, move |record| Some(parts(record).0), encode);
+        return write(records, RESULTS, options, |record| record.group().key, encode);
     }
-    files::results(records, lines(options, encode), options, move |record| {
-        parts(record).1.unwrap_or_default()
-    });
+    files::results(records, lines(options, encode), options, T::start);
 }
 
 fn lines<T>(
@@ -58,7 +58,7 @@ pub(super) fn write<T: 'static>(
     records: Stream<T>,
     name: &str,
     options: &Options,
-    #[cfg_attr(not(feature = "kafka"), expect(unused_variables))] key_of: impl Fn(&T) -> Option<&Key>
+    #[cfg_attr(not(feature = "kafka"), expect(unused_variables))] key_of: impl Fn(&T) -> &[Key]
     + 'static,
     encode: impl Fn(&T, &mut Vec<u8>) -> Result<(), BoxError> + 'static,
 ) {

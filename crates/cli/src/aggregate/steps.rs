@@ -1,95 +1,123 @@
 //! The job's steps, from the source to the sinks.
 
-use std::time::Duration;
+use std::rc::Rc;
 
-use holdpoint::file::{BadRow, Row};
-use holdpoint::{Either, EventTime, Flow, SourceOptions, Stream, Timestamp};
+use holdpoint::file::Row;
+use holdpoint::{
+    Either, EventTime, Flow, KeyedStream, Late, SourceOptions, Stream, Timestamp, Windowed,
+};
 
-use super::input::{self, Read};
-use super::key::Key;
+use super::input::{self, Aside, Read};
+use super::line::Lines;
 use super::max_ahead::MaxAhead;
+use super::measures::Measures;
 use super::options::Emit;
-use super::totals::{Amount, Totals};
-use super::{Options, line, output};
+use super::query::Query;
+use super::totals::{OneSum, Totals};
+use super::{Options, output};
 
 const TOTALS: &str = "totals";
 
-/// A row's time, and what it adds to the sum.
-type Timed = (Timestamp, Option<Amount>);
+/// A row's time, and what it adds.
+type Timed<S> = (Timestamp, <S as Totals>::Input);
 
 pub(super) fn build(flow: &Flow, options: &Options) {
-    let fields = [Some(&options.key), options.sum.as_ref(), options.windows.time.as_ref()];
-    let fields = fields.into_iter().flatten().cloned().collect();
-    match options.windows.window {
-        None => by_key(flow, options, fields),
-        Some(size) => by_key_and_window(flow, options, fields, size),
+    let query = &Rc::new(options.query.query(options.windows.time.as_deref()));
+    match (query.time, query.is_one_sum()) {
+        (None, true) => by_key::<OneSum>(flow, options, query),
+        (None, false) => by_key::<Measures>(flow, options, query),
+        (Some(time), true) => by_key_and_window::<OneSum>(flow, options, query, time),
+        (Some(time), false) => by_key_and_window::<Measures>(flow, options, query, time),
     }
 }
 
-fn by_key(flow: &Flow, options: &Options, fields: Vec<String>) {
-    let has_sum = options.sum.is_some();
-    let convert = move |row: &Row<'_>| key_and_amount(row, has_sum);
-    let rows = input::read(flow, options, fields, convert, SourceOptions::new());
-    let rows = without_rejected(rows, options);
-    let add = |totals: &mut Totals, amount: Option<Amount>| totals.add(amount.as_ref());
+fn by_key<S: Totals>(flow: &Flow, options: &Options, query: &Rc<Query>) {
+    let asked = Rc::clone(query);
+    let convert = move |row: &Row<'_>| match asked.takes(row)? {
+        true => S::read(&asked, row).map(Ok),
+        false => Ok(Err(Aside::Unwanted(None))),
+    };
+    let rows = input::read(flow, options, query.fields.clone(), convert, SourceOptions::new());
+    let rows = wanted(rows, options);
     let totals = match options.emit() {
-        Emit::Final => rows.fold_merging(TOTALS, add, Totals::merge),
-        Emit::Updates => rows.keyed().process(TOTALS, |amount, totals: &mut Totals, out| {
-            totals.add(amount.as_ref());
+        Emit::Final => rows.fold_merging(TOTALS, |totals: &mut S, it| totals.add(&it), S::merge),
+        Emit::Updates => rows.keyed().process(TOTALS, |input, totals: &mut S, out| {
+            totals.add(&input);
             out.emit((out.key().clone(), totals.clone()));
         }),
     };
-    output::results(totals, options, |(key, totals)| (key, None, totals));
+    output::results(totals, options, query);
 }
 
-fn by_key_and_window(flow: &Flow, options: &Options, fields: Vec<String>, size: Duration) {
-    let (has_sum, time_field) = (options.sum.is_some(), fields.len() - 1);
+fn by_key_and_window<S: Totals>(flow: &Flow, options: &Options, query: &Rc<Query>, field: usize) {
     let max_ahead = options.windows.max_ahead.map(MaxAhead::new);
-    let convert = move |row: &Row<'_>| {
-        let (key, amount) = key_and_amount(row, has_sum)?;
-        let time = row.time(time_field)?;
-        if let Some(cause) = max_ahead.as_ref().and_then(|bound| bound.refusal(time)) {
-            return Err(row.reject(time_field, cause));
-        }
-        Ok((key, (time, amount)))
+    let time_in = move |row: &Row<'_>| {
+        let time = row.time(field)?;
+        let refusal = max_ahead.as_ref().and_then(|bound| bound.refusal(time));
+        refusal.map_or(Ok(time), |cause| Err(row.reject(field, cause)))
     };
-    let time_of = |row: &Read<(Key, Timed)>| row.as_ref().ok().map(|(_, (time, _))| *time);
+    let asked = Rc::clone(query);
+    let convert = move |row: &Row<'_>| {
+        if !asked.takes(row)? {
+            return Ok(Err(Aside::Unwanted(time_in(row).ok())));
+        }
+        let (key, input) = S::read(&asked, row)?;
+        Ok(Ok((key, (time_in(row)?, input))))
+    };
+    let time_of = |row: &Read<(S::Key, Timed<S>)>| match row {
+        Ok((_, (time, _))) | Err(Aside::Unwanted(Some(time))) => Some(*time),
+        Err(_) => None,
+    };
     let mut time = EventTime::optional(time_of).idle_after(options.windows.idle_after);
     if let Some(lateness) = options.windows.lateness {
         time = time.lateness(lateness);
     }
-    let rows = input::read(flow, options, fields, convert, time.into());
-    let mut windows = without_rejected(rows, options).keyed().tumbling(size);
-    if options.emit() == Emit::Updates {
-        windows = windows.emit_updates();
-    }
-    let (totals, late) = windows
-        .fold(TOTALS, |totals: &mut Totals, (_, amount): &Timed| totals.add(amount.as_ref()));
-    output::results(totals, options, |it| (&it.key, Some(it.start), &it.value));
+    let rows = input::read(flow, options, query.fields.clone(), convert, time.into());
+    let (totals, late) = fold_windows::<S>(wanted(rows, options).keyed(), options);
+    output::results(totals, options, query);
+    let lines = Lines::new(query, false);
     output::write(
         late,
         output::LATE,
         options,
-        |(key, _)| Some(key),
-        move |(key, (time, amount)), out| line::late(out, key, *time, amount.as_ref(), has_sum),
+        |(key, _)| key.as_ref(),
+        move |(key, row), out| lines.late::<S>(out, key.as_ref(), row),
     );
 }
 
-#[inline(always)]
-fn key_and_amount(row: &Row<'_>, has_sum: bool) -> Result<(Key, Option<Amount>), BadRow> {
-    let key = Key::new(row.text(0)?.as_deref());
-    Ok((key, if has_sum { row.decimal(1)?.map(Amount) } else { None }))
+#[expect(clippy::type_complexity, reason = "it is what the library's folds return")]
+fn fold_windows<S: Totals>(
+    rows: KeyedStream<S::Key, Timed<S>>,
+    options: &Options,
+) -> (Stream<Windowed<S::Key, S>>, Late<S::Key, Timed<S>>) {
+    let asked = &options.windows;
+    let add = |totals: &mut S, (_, input): &Timed<S>| totals.add(input);
+    let allowed_lateness = asked.allowed_lateness.unwrap_or_default();
+    if let Some(gap) = asked.session {
+        let sessions = rows.sessions(gap).allowed_lateness(allowed_lateness);
+        return sessions.fold(TOTALS, add, |totals, later| totals.merge(&later));
+    }
+    let size = asked.window.expect("--time requires --window or --session");
+    let mut windows = rows.sliding(size, asked.slide.unwrap_or(size));
+    if let Some(zone) = &asked.time_zone {
+        windows = windows.time_zone(&zone.to_string());
+    }
+    if options.emit() == Emit::Updates {
+        windows = windows.emit_updates();
+    }
+    windows.allowed_lateness(allowed_lateness).fold_merging(TOTALS, add, S::merge)
 }
 
 /// The sink is there even if no row is ever skipped, so that `--on-bad-row` may change between runs.
-fn without_rejected<T: 'static>(rows: Stream<Read<T>>, options: &Options) -> Stream<T> {
-    let (good, bad) = rows.split(|row| row.map_or_else(Either::Right, Either::Left));
+fn wanted<T: 'static>(rows: Stream<Read<T>>, options: &Options) -> Stream<T> {
+    let (wanted, aside) = rows.split(|row| row.map_or_else(Either::Right, Either::Left));
+    let bad = aside.filter_map(|row| if let Aside::Bad(bad) = row { Some(bad) } else { None });
     output::write(
         bad,
         output::REJECTED,
         options,
-        |_| None,
+        |_| &[],
         |bad, out| Ok(serde_json::to_writer(out, bad)?),
     );
-    good
+    wanted
 }

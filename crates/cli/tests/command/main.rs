@@ -2,6 +2,7 @@
 
 mod buckets;
 mod contract;
+mod exports;
 mod failures;
 mod far_ahead;
 mod folders;
@@ -17,6 +18,7 @@ mod parquet;
 mod peers;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod queries;
 mod releases;
 mod replacing;
 mod resuming;

@@ -7,12 +7,12 @@ use std::sync::OnceLock;
 use clap::{Args, ValueEnum};
 use holdpoint::file::{BadRow, Row, RowReader};
 use holdpoint::kafka::{AvroDecoder, Cluster, KafkaError, KafkaSink, KafkaSource, Message, Start};
-use holdpoint::{BoxError, Stream, Timestamp};
+use holdpoint::{BoxError, Source, SourceContext, Stream, Timestamp};
 
 use super::{Topic, side_topic};
-use crate::aggregate::input::Read;
+use crate::aggregate::input::{Aside, Read};
 use crate::aggregate::key::Key;
-use crate::aggregate::options::OnBadRow;
+use crate::aggregate::reading::OnBadRow;
 use crate::aggregate::{Options, output};
 use crate::failure;
 
@@ -94,8 +94,8 @@ pub(in crate::aggregate) fn source<T: 'static>(
     topic: Topic<'_>,
     options: &Options,
     fields: Vec<String>,
-    convert: impl Fn(&Row<'_>) -> Result<T, BadRow> + 'static,
-) -> KafkaSource<Read<T>> {
+    convert: impl Fn(&Row<'_>) -> Result<Read<T>, BadRow> + 'static,
+) -> WithMeaning<KafkaSource<Read<T>>> {
     let cluster = options.kafka.input.get().expect("options are checked first");
     let mut reader = RowReader::json(fields, &options.read_options());
     let (name, skips) = (topic.name.to_owned(), options.reading.on_bad_row == OnBadRow::Skip);
@@ -105,7 +105,7 @@ pub(in crate::aggregate) fn source<T: 'static>(
         let read = match &mut avro {
             Some(avro) => match avro.value_as_json(message) {
                 Ok(json) => reader.read(&json.unwrap_or_default(), &convert),
-                Err(cause) => Err(BadRow::new(cause)),
+                Err(cause) => Err(BadRow::new(cause).with_bytes(value)),
             },
             None if value.first() == Some(&0) => reader.read(value, &convert).map_err(|bad| {
                 let cause = "it starts with a zero byte, as Avro does; if it is that, pass --kafka-format avro";
@@ -114,18 +114,42 @@ pub(in crate::aggregate) fn source<T: 'static>(
             None => reader.read(value, &convert),
         };
         match read {
-            Ok(record) => Ok(Some(Ok(record))),
+            Ok(record) => Ok(Some(record)),
             Err(bad) if skips => {
                 let (partition, offset) = (message.partition(), message.offset());
                 let place = format!("topic {name}, partition {partition}, offset {offset}");
-                Ok(Some(Err(bad.at(place, None))))
+                Ok(Some(Err(Aside::Bad(bad.at(place, None)))))
             }
             Err(bad) => Err(bad.into()),
         }
     });
     let source =
         source.start(options.kafka.kafka_start.clone()).skip_gaps(options.kafka.kafka_skip_gaps);
-    source.until_end(!options.reading.follow)
+    let meaning = (!options.reading.allow_changed_input).then(|| options.read_options().meaning());
+    WithMeaning(source.until_end(!options.reading.follow), meaning)
+}
+
+/// Refuses to resume with reading options of another meaning, as a file source does. `None` forgets
+/// the saved one.
+pub(in crate::aggregate) struct WithMeaning<S>(S, Option<String>);
+
+impl<S: Source> Source for WithMeaning<S> {
+    type Record = S::Record;
+    type Position = S::Position;
+    type Reader = S::Reader;
+
+    fn open(
+        self,
+        context: &mut SourceContext<'_>,
+        saved: Vec<S::Position>,
+    ) -> Result<S::Reader, BoxError> {
+        const MEANING: &str = "holdpoint.meaning";
+        match self.1 {
+            Some(meaning) => context.setting(MEANING, meaning)?,
+            None => drop(context.restored_all::<String>(MEANING)?),
+        }
+        self.0.open(context, saved)
+    }
 }
 
 /// Adds the sink `name`, unless no row can reach it, so that its topic need not exist.
@@ -134,7 +158,7 @@ pub(in crate::aggregate) fn sink<T: 'static>(
     name: &str,
     topic: Topic<'_>,
     options: &Options,
-    key_of: impl Fn(&T) -> Option<&Key> + 'static,
+    key_of: impl Fn(&T) -> &[Key] + 'static,
     encode: impl Fn(&T, &mut Vec<u8>) -> Result<(), BoxError> + 'static,
 ) {
     let topic = match name {
@@ -148,7 +172,12 @@ pub(in crate::aggregate) fn sink<T: 'static>(
         let mut json = Vec::with_capacity(128);
         encode(&record, &mut json)?;
         // The null key is an empty one here, so that its updates too stay in order.
-        Ok(Message::new(json).key(key_of(&record).map(Key::to_bytes).unwrap_or_default()))
+        let key = match key_of(&record) {
+            [] => Vec::new(),
+            [one] => one.to_bytes(),
+            several => serde_json::to_vec(several)?,
+        };
+        Ok(Message::new(json).key(key))
     };
     let sink = KafkaSink::new(cluster, topic, message)
         .allow_lost_markers(options.kafka.kafka_allow_lost_markers);

@@ -45,6 +45,7 @@ pub(super) fn url(options: &Options) -> Option<&str> {
 }
 
 pub(super) fn check(options: &Options) -> Result<(), Usage> {
+    let (upsert, windows) = (options.postgres.upsert, &options.windows);
     let mistake = match (url(options), &options.postgres.table) {
         (None, None) => return Ok(()),
         (None, Some(_)) => "--table needs --output postgres://…",
@@ -52,6 +53,12 @@ pub(super) fn check(options: &Options) -> Result<(), Usage> {
             "this holdpoint cannot write to postgres://; install it with --features postgres"
         }
         (_, None) => "--table is needed when --output is a database",
+        _ if upsert && options.query.key.is_empty() && windows.time.is_none() => {
+            "--upsert needs a --key or a window to go by"
+        }
+        _ if upsert && windows.session.is_some() && windows.allowed_lateness.is_some() => {
+            "a late row can merge sessions, whose earlier rows --upsert would leave behind"
+        }
         _ if options.job.checkpoints.is_none() => {
             "--checkpoints is needed when --output is a database"
         }

@@ -3,9 +3,8 @@
 use std::error::Error;
 
 use holdpoint::postgres::{Database, PostgresError, PostgresSink};
-use holdpoint::{BoxError, Stream, Timestamp};
+use holdpoint::{BoxError, Stream};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::{PostgresOptions, side_table};
@@ -27,18 +26,16 @@ impl PostgresOptions {
     fn place(&self) -> (&Database, &str) {
         self.database.get().zip(self.table.as_deref()).expect("the options were checked")
     }
-}
 
-impl Table for &PostgresOptions {
-    fn write<T: Serialize + DeserializeOwned + 'static>(
-        self,
+    pub(in crate::aggregate) fn results<T: Serialize + 'static>(
+        &self,
         rows: Stream<T>,
-        start_of: Option<fn(&T) -> Timestamp>,
+        layout: &Table,
     ) {
         let (database, table) = self.place();
-        let mut sink = PostgresSink::new(database, table);
+        let mut sink = PostgresSink::with_typed_columns(database, table, layout.columns.clone());
         if self.upsert {
-            sink = sink.upsert(["key"].into_iter().chain(start_of.map(|_| "window_start")));
+            sink = sink.upsert(layout.unique.iter().copied());
         }
         sink = self.dead_letter_table.iter().fold(sink, PostgresSink::dead_letter_table);
         rows.sink(output::RESULTS, sink.allow_missing_output(self.allow_missing_output));
