@@ -1,8 +1,10 @@
 use crate::ReadOptions;
 use crate::cell::{Cell, Kind};
 use crate::csv::Dialect;
+use crate::error::quoted;
 use crate::options::Nulls;
 use crate::value::{self, Marks, NumberEvidence, TimeEvidence, TimeHint, TimeRules};
+use crate::warning::Warning;
 
 /// How the fields of one file are named and spelled.
 #[derive(Clone, Debug)]
@@ -42,7 +44,11 @@ impl Evidence {
     pub(crate) fn observe(&mut self, row: &[u8], cells: &[Cell], nulls: &Nulls) {
         for ((number, time), cell) in self.fields.iter_mut().zip(cells) {
             let Ok(bytes) = cell.unescaped(row, &self.dialect) else { continue };
-            let bytes = value::trim(&bytes);
+            let (whole, bytes) = (&bytes[..], value::trim(&bytes));
+            if bytes.len() < whole.len() && !bytes.is_empty() && !value::is_number(bytes) {
+                Warning::Spaces
+                    .give(&self.file, || format!("{} keeps the spaces around it", quoted(whole)));
+            }
             if nulls.has(bytes) {
                 continue;
             }

@@ -78,6 +78,14 @@ fn a_second_header_in_another_order_stops_even_a_job_that_skips_rows() {
 }
 
 #[test]
+fn spaces_around_a_quoted_key_are_kept_with_a_warning() {
+    let (ended, found) = read(b"{\"k\":\"x\"}\n{\"k\":\"x \"}\n", "--format jsonl");
+    ended.assert(0, &["in.csv: \"x \" keeps the spaces"]);
+    assert_eq!(found, "x =1 x=1");
+    reads_quietly("k,v\n x ,\" 1\"\n", "--sum v", "x=1/1");
+}
+
+#[test]
 fn a_hole_of_nul_bytes_is_named() {
     let hole = "\0".repeat(20);
     for (text, options) in [
@@ -116,6 +124,7 @@ fn a_file_in_another_dialect_names_the_option_for_it() {
     asks("# log\nk,v\nx,1\n#z,9\ny,2\n", sum, (0, "is read as data"), "--comment #", both);
     asks("k,n,v\nx,\"a,1\ny,b\",2\n", sum, (0, "could each be a row"), "--quote none", both);
     reads_quietly("k\tn\tv\nx\t\"a\t1\ny\tb\"\t2\n", "--sum v --quote \"", "x=1/2");
+    reads_quietly("x;0,5;1,5\n", "--columns k,v,w --sum v", "x=1/0.5");
     reads_quietly("k,v\n#fff,1\n", sum, "#fff=1/1");
 }
 

@@ -14,7 +14,7 @@ use xtask_services::{
     serialize_with_confluent, unique_name,
 };
 
-use crate::scene::{FLIGHTS, Scene};
+use crate::scene::{FLIGHTS, Scene, wait_until};
 
 /// Makes a topic on the shared broker, and gives its name.
 fn topic(stem: &str, partitions: usize) -> String {
@@ -340,4 +340,26 @@ fn wrong_usage_is_refused_without_repeating_a_password() {
         ended.assert(2, &[expected]);
         assert!(!ended.said.contains("hunter2"));
     }
+}
+
+#[test]
+#[ignore = "needs Kafka; run cargo xtask services"]
+fn several_keys_are_a_message_key_and_reading_options_may_not_change() {
+    let (scene, java, input, out) =
+        (Scene::new(), KafkaClient::shared(), topic("in", 1), topic("out", 1));
+    fill_with_json(&input, &[json!({"k": "a", "j": 1, "v": "1,5"})]);
+    let command = format!(
+        "aggregate --input kafka://{0}/{input} --output kafka://{0}/{out} --checkpoints checkpoints \
+         --key k --key j --max v --emit updates --interval 20ms",
+        Kafka::shared().unwrap()
+    );
+    let running = scene.start(&format!("{command} --decimal comma --follow"));
+    wait_until(|| !read(java, &out).is_empty());
+    running.signal(nix::sys::signal::SIGTERM).wait().assert_done();
+    scene.run(&command).assert(1, &["saved with --decimal comma"]);
+    scene.run(&format!("{command} --allow-changed-input")).assert(0, &["resumed"]);
+    assert_eq!(
+        read(java, &out)[r#"["a","1"]"#],
+        [json!({"key": ["a", "1"], "count": 1, "max_v": 1.5})]
+    );
 }

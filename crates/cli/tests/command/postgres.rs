@@ -120,3 +120,23 @@ fn windows_late_rows_and_refused_rows_each_have_their_table() {
     );
     assert_eq!(sql("SELECT record ->> 'line' FROM t_rejected"), "6");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL; run cargo xtask services"]
+fn several_keys_and_every_measure_have_columns() {
+    let (scene, server) = (Scene::new(), Postgres::start().unwrap());
+    let database = server.database();
+    let sql = |statements: &str| database.sql(statements).unwrap();
+    sql(
+        "CREATE TABLE t (key text[] PRIMARY KEY, count int, min_v numeric, mean_v float8, distinct_v int)",
+    );
+    scene.write("in.csv", "a,b,v\nx,\"y,z\",1.5\nx,\"y,z\",3\nx,,\n");
+    let job = format!(
+        "aggregate --input in.csv --min v --mean v --distinct v --emit updates --output {} --table t \
+         --upsert --checkpoints c",
+        database.url
+    );
+    scene.run(&job).assert(2, &["--upsert needs a --key"]);
+    scene.run(&format!("{job} --key a --key b")).assert_done();
+    assert_eq!(sql("SELECT * FROM t ORDER BY count"), "{x,\"\"}|1|||0\n{x,\"y,z\"}|2|1.5|2.25|2");
+}

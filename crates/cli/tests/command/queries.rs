@@ -153,7 +153,7 @@ fn another_question_is_refused_on_a_resume() {
     }
 }
 
-/// Runs `job` on `rows` rows to its end, after killing it so many times with other workers.
+/// Runs `job` on `rows` rows to its end, after killing it so many times with other workers and back ends.
 fn run_through_kills(scene: &Scene, job: &str, rows: usize, kills: usize, longest_ms: u64) {
     let newest = || {
         let manifests = scene.path("out/.checkpoints/manifests").read_dir().ok()?;
@@ -163,7 +163,8 @@ fn run_through_kills(scene: &Scene, job: &str, rows: usize, kills: usize, longes
     for kill in 0..kills {
         let pace =
             format!("--interval 20ms --rate {} --workers {}", rows / kills / 8, kill % 3 + 1);
-        let running = scene.start(&format!("{job} {pace}"));
+        let running =
+            scene.start(&format!("{job} {pace} --state {}", ["memory", "disk"][kill % 2]));
         for _ in 0..4 {
             let before = newest();
             wait_until(|| newest() != before);
@@ -173,7 +174,7 @@ fn run_through_kills(scene: &Scene, job: &str, rows: usize, kills: usize, longes
         let ended = running.signal(SIGKILL).wait();
         assert_eq!(ended.code, None, "it ended by itself: {}", ended.said);
     }
-    let ended = scene.run(&format!("{job} --workers 4 --state disk"));
+    let ended = scene.run(&format!("{job} --workers 4"));
     ended.assert(0, &["resumed from checkpoint"]);
     assert!(!ended.said.contains("WARN"), "{}", ended.said);
 }

@@ -101,7 +101,12 @@ impl Header {
     /// The user's names, in the dialect in which most rows have so many fields, below any remarks.
     fn given(tables: &[Vec<Self>], names: &[String]) -> Option<Self> {
         let fits = |row: &&Self| (row.names.len()..=row.width).contains(&names.len());
-        let rows = tables.iter().min_by_key(|rows| Reverse(rows.iter().filter(fits).count()))?;
+        // Of delimiters that fit alike, the comma is the likeliest to be part of the values.
+        let rank = |rows: &&Vec<Self>| {
+            let mut fitting = rows.iter().filter(fits);
+            (fitting.clone().count(), fitting.any(|row| row.dialect.delimiter != b','))
+        };
+        let rows = tables.iter().min_by_key(|rows| Reverse(rank(rows)))?;
         let first = rows.iter().find(|row| fits(row) || !row.is_remark())?;
         Some(Self { names: names.to_vec(), width: names.len(), end: first.start, ..first.clone() })
     }

@@ -9,8 +9,8 @@ use crate::value::is_number;
 #[derive(Debug)]
 pub(super) struct Names {
     names: Vec<Vec<u8>>,
-    /// A bit for each name, by its first byte and its length. It rules out most values at once.
-    filter: [u16; 128],
+    /// A bit for each name, by a hash of its ends and its length. It rules out most values at once.
+    filter: [u64; 64],
 }
 
 /// How much a row is like the header.
@@ -24,13 +24,16 @@ pub(super) enum Likeness {
 }
 
 #[inline]
-fn slot(value: &[u8]) -> Option<(usize, u16)> {
-    Some((usize::from((value.first()? | 0x20) & 0x7F), 1 << value.len().min(15)))
+fn slot(value: &[u8]) -> Option<(usize, u64)> {
+    let ends =
+        u32::from_le_bytes([value.first()? | 0x20, value.last()? | 0x20, value.len() as u8, 0]);
+    let hash = ends.wrapping_mul(0x9E37_79B1) >> 20;
+    Some((hash as usize / 64, 1 << (hash % 64)))
 }
 
 impl Names {
     pub(super) fn new(names: Vec<Vec<u8>>) -> Self {
-        let mut filter = [0; 128];
+        let mut filter = [0; 64];
         for (place, bit) in names.iter().filter_map(|name| slot(name)) {
             filter[place] |= bit;
         }

@@ -122,7 +122,7 @@ impl Dialect {
         while let Some(&byte) = bytes.get(at)
             && !(byte == self.delimiter || byte == b'\n' || byte == b'\r')
         {
-            if self.escapes(&bytes[at..]) {
+            if self.escape == Some(byte) && self.escapes(&bytes[at..]) {
                 (at, kind) = (at + 1, Kind::BareEscaped);
             }
             at += 1;

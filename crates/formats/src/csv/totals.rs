@@ -11,7 +11,7 @@ use crate::value::{DecimalMark, Marks, is_absent, parse_integer, parse_number};
 /// A longer text is no spreadsheet.
 pub(super) const MAX_BYTES: u64 = 64 << 20;
 /// After so many rows, a column that has had only one sign is taken to keep it.
-const TELLING_ROWS: u64 = 1000;
+const TELLING_ROWS: u64 = 100;
 /// So many terms of one sign do not add up to the next value by chance.
 const TELLING_TERMS: u64 = 4;
 
@@ -51,11 +51,20 @@ struct Sum {
 }
 
 fn number(value: &[u8], mark: DecimalMark) -> Option<f64> {
+    // The last is what those signs become where they are not UTF-8.
+    const SIGNS: [char; 5] = ['$', '€', '£', '¥', '\u{fffd}'];
     if let Some(whole) = parse_integer(value) {
         return Some(whole as f64);
     }
-    let plain = String::from_utf8_lossy(value).replace(['$', '€', '£', '¥', '\u{fffd}'], "");
-    parse_number(plain.trim().as_bytes(), Marks::Known(mark)).ok().map(|number| number.to_f64())
+    let text = String::from_utf8_lossy(value);
+    if let Some(float) =
+        text.parse().ok().filter(|it: &f64| it.is_finite() && mark == DecimalMark::Point)
+    {
+        return Some(float);
+    }
+    let parse = |text: &str| parse_number(text.trim().as_bytes(), Marks::Known(mark)).ok();
+    let number = if text.contains(SIGNS) { parse(&text.replace(SIGNS, "")) } else { parse(&text) };
+    number.map(|number| number.to_f64())
 }
 
 fn has_digit(value: &[u8]) -> bool {
@@ -142,7 +151,7 @@ impl Sums {
     pub(super) fn may_match(&self) -> bool {
         let is_open = |sum: &Sum| match sum.has_one_sign() {
             true => sum.magnitude <= sum.expected.abs() + sum.tolerance(),
-            false => self.labels.len() == 1 && !self.is_hurried,
+            false => !self.is_hurried && matches!(&self.labels[..], [one] if !has_digit(&one.text)),
         };
         self.labels.iter().any(|label| label.is_new)
             && (self.rows < TELLING_ROWS || self.stands_out() || self.sums().any(is_open))

@@ -27,7 +27,7 @@ pub(crate) enum Marks {
 }
 
 const NOT_A_NUMBER: Unreadable = Unreadable::new("is not a number");
-const NO_DIGITS: Unreadable = Unreadable::without(Setting::Null, "is not a number");
+const NO_VALUE: Unreadable = Unreadable::without(Setting::Null, "is not a number");
 const WITH_TEXT: Unreadable = Unreadable::new(
     "is not a number, since it has a currency sign, a unit or other text beside its digits",
 );
@@ -95,7 +95,9 @@ fn not_a_number(bytes: &[u8]) -> Unreadable {
     let before = bytes.iter().take_while(|byte| is_text(byte)).count();
     let after = bytes.iter().rev().take_while(|byte| is_text(byte)).count();
     match bytes.get(before..bytes.len() - after).filter(|digits| !digits.is_empty()) {
-        None => NO_DIGITS,
+        None => NO_VALUE,
+        // A spreadsheet's error, such as `#DIV/0!`.
+        _ if bytes[0] == b'#' => NO_VALUE,
         Some(digits) if is_number(digits) => WITH_TEXT,
         Some(_) => NOT_A_NUMBER,
     }
@@ -262,7 +264,7 @@ mod tests {
     #[test]
     fn other_text_is_refused() {
         for (texts, problem) in [
-            (&["-", ".", "NaN", "inf", "N/A"][..], NO_DIGITS),
+            (&["-", ".", "NaN", "inf", "N/A", "#DIV/0!"][..], NO_VALUE),
             (&["e5", "1e", "--1", "12 kg", "-$5.00", "1.200,50 €", "7%"], WITH_TEXT),
             (&["1 2", "1,23,4", "1.2.3", "0x1F"], NOT_A_NUMBER),
         ] {
