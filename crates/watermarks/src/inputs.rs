@@ -40,6 +40,10 @@ pub struct Inputs {
     all: Vec<Input>,
     /// The indexes of those that have not ended.
     open: Vec<usize>,
+    /// The indexes of those that were removed, which new ones take.
+    free: Vec<usize>,
+    /// The highest time of any that was removed.
+    removed_highest: Timestamp,
     selected: Option<usize>,
     /// A later time moves no watermark.
     latest: Timestamp,
@@ -89,6 +93,8 @@ impl Inputs {
             declared,
             all,
             open,
+            free: Vec::new(),
+            removed_highest: Timestamp::MIN,
             selected,
             latest,
             furthest,
@@ -107,9 +113,14 @@ impl Inputs {
     }
 
     fn insert(&mut self, name: Option<String>, highest: Timestamp) -> usize {
-        self.open.push(self.all.len());
-        self.all.push(Input { name, highest, caught_up: false, quiet: Quiet::default() });
-        self.all.len() - 1
+        let input = Input { name, highest, caught_up: false, quiet: Quiet::default() };
+        let index = self.free.pop().unwrap_or(self.all.len());
+        match self.all.get_mut(index) {
+            Some(free) => *free = input,
+            None => self.all.push(input),
+        }
+        self.open.insert(self.open.partition_point(|open| *open < index), index);
+        index
     }
 
     /// Stops waiting for restored inputs.
@@ -158,6 +169,17 @@ impl Inputs {
         if let Ok(place) = self.open.binary_search(&input.0) {
             self.open.remove(place);
         }
+    }
+
+    /// Ends `input` and forgets it, so that it is in no later checkpoint.
+    pub fn remove(&mut self, input: InputId) {
+        self.end(input);
+        let Input { name, highest, .. } = &mut self.all[input.0];
+        let Some(name) = name.take() else { return };
+        self.saved.remove(&name);
+        self.removed_highest = std::mem::replace(highest, Timestamp::MIN).max(self.removed_highest);
+        self.selected.take_if(|selected| *selected == input.0);
+        self.free.push(input.0);
     }
 
     /// Call before each read, with a way to learn the time of day.
@@ -227,11 +249,9 @@ impl Inputs {
         });
         if self.open.is_empty() && awaited.is_none() {
             // A reader with nothing of its own must not hold the others back.
-            let highest = self.all.iter().map(|input| input.highest).max();
-            return Mark {
-                watermark: highest.unwrap_or(Timestamp::MIN) - lateness,
-                idle: nothing_waiting,
-            };
+            let all = self.all.iter().map(|input| input.highest);
+            let highest = all.fold(self.removed_highest, Timestamp::max);
+            return Mark { watermark: highest - lateness, idle: nothing_waiting };
         }
         let open = self.open.iter().map(|&index| {
             let input = &mut self.all[index];
@@ -306,6 +326,26 @@ mod tests {
         let stamp = |time, watermark| Stamp::new(at(time), at(watermark));
         assert_eq!(stamps, [stamp(3000, 2000), Stamp::NONE, stamp(1500, 2000), stamp(5000, 4000)]);
         assert_eq!(observe(&mut inputs, 100), stamp(100, 4000));
+    }
+
+    #[test]
+    fn a_removed_input_leaves_nothing_but_its_time() {
+        let mut inputs = start(Duration::ZERO, &[], 0, 1);
+        let stays = inputs.add("stays");
+        inputs.select(stays);
+        observe(&mut inputs, 5);
+        for time in 10..100 {
+            let input = inputs.add(&format!("goes at {time}"));
+            assert_eq!(inputs.after_read(SECOND, false).watermark, Timestamp::MIN);
+            inputs.select(input);
+            observe(&mut inputs, time);
+            inputs.remove(input);
+            assert_eq!(inputs.after_read(SECOND, false).watermark, at(5));
+        }
+        assert_eq!(inputs.saved().highest, [("stays".to_owned(), at(5))]);
+        assert_eq!(inputs.all.len(), 2);
+        inputs.remove(stays);
+        assert_eq!(inputs.after_read(SECOND, false).watermark, at(99));
     }
 
     #[test]

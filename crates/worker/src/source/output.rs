@@ -77,6 +77,13 @@ impl<T> SourceOutput<T> {
         self.inputs.end(input);
     }
 
+    /// Says that `input` no longer exists, such as a file that was deleted. It ends, and unlike an
+    /// input that has only ended, it is left out of checkpoints. Its id must not be used again.
+    pub fn remove_input(&mut self, input: InputId) {
+        self.stamp();
+        self.inputs.remove(input);
+    }
+
     /// Reports how much of this worker's share is read, in any unit, for progress bars.
     pub fn set_progress(&mut self, done: u64, total: u64) {
         self.progress = Some((done, total));
