@@ -29,7 +29,7 @@ const LAYERS: &[&[&str]] = &[
     &["worker"],
     &["streams", "supervisor"],
     &["runtime"],
-    &["file-sink"],
+    &["file-sink", "file-input"],
     &["connector-file", "connector-kafka", "connector-postgres", "status", "operators"],
     &["holdpoint"],
     &["cli"],

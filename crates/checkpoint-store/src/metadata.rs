@@ -17,6 +17,11 @@ const MAX_CAUSE_CHARS: usize = 300;
 pub(crate) trait Record: Serialize + DeserializeOwned {
     const FORMAT: Format;
 
+    /// The oldest version that can hold this value.
+    fn format(&self) -> Format {
+        Self::FORMAT
+    }
+
     /// What is wrong with a value that passed its checksum, if anything.
     fn flaw(&self) -> Option<String> {
         None
@@ -25,7 +30,7 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
     fn encode(&self) -> Bytes {
         let mut payload = Vec::new();
         ciborium::into_writer(self, &mut payload).expect("plain data encodes into memory");
-        Self::FORMAT.encode(&payload)
+        self.format().encode(&payload)
     }
 
     fn decode(file: &str, bytes: &Bytes) -> Result<Self, StorageError> {
@@ -74,7 +79,13 @@ pub(crate) struct Metadata {
 }
 
 impl Record for Metadata {
-    const FORMAT: Format = Format::new(*b"META", 1);
+    const FORMAT: Format = Format::new(*b"META", 2);
+
+    fn format(&self) -> Format {
+        let mut sections = self.checkpoint.parts.iter().flat_map(|part| part.sections.values());
+        let has_shared = sections.any(|section| matches!(section, Section::Shared(_)));
+        if has_shared { Self::FORMAT } else { Format::new(Self::FORMAT.kind(), 1) }
+    }
 
     fn flaw(&self) -> Option<String> {
         if let Some(file) = self.checkpoint.files().find(|f| !layout::may_hold_state(f.path())) {
@@ -91,12 +102,14 @@ pub(crate) fn malformation(checkpoint: &Checkpoint) -> Option<String> {
         return Some(format!("its id is above the limit of {MAX_ID}"));
     }
     checkpoint.parts.iter().find_map(|part| {
-            let lacks_file = |section: &Section| {
-                matches!(section, Section::Private(index) if *index as usize >= part.private.len())
-            };
-            let flaw = || format!("a section of step {:?} has no file", part.step);
-            part.sections.values().any(lacks_file).then(flaw)
-})
+        let lacks_file = |section: &Section| match section {
+            Section::Private(index) => *index as usize >= part.private.len(),
+            Section::Shared(pieces) => pieces.iter().any(|it| it.0 as usize >= part.shared.len()),
+            _ => false,
+        };
+        let flaw = || format!("a section of step {:?} has no file", part.step);
+        part.sections.values().any(lacks_file).then(flaw)
+    })
 }
 
 /// Reads checkpoint `id` from `file` of a job's mounted storage.

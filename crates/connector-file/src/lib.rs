@@ -33,11 +33,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod error;
-mod input;
 mod source;
 
-pub use error::InputError;
+use holdpoint_file_input as input;
+#[doc(inline)]
+pub use holdpoint_file_input::InputError;
 #[doc(inline)]
 pub use holdpoint_file_sink::{Columns, Compression, FileSink, OutputError, TimeFolders};
 #[doc(inline)]

@@ -123,7 +123,7 @@ impl StatePart {
     pub fn inline_bytes(&self) -> u64 {
         let size = |section: &Section| match section {
             Section::Inline(bytes) => bytes.len() as u64,
-            Section::Private(_) => 0,
+            Section::Private(_) | Section::Shared(_) => 0,
         };
         self.sections.values().map(size).sum()
     }
@@ -138,4 +138,7 @@ pub enum Section {
     Inline(#[serde(with = "serde_bytes")] Vec<u8>),
     /// In the private file with this index, because it is large.
     Private(u32),
+    /// In pieces of shared files, because it is large and changes little. Each piece is a file's
+    /// index, an offset in its payload and a length.
+    Shared(Vec<(u32, u64, u64)>),
 }

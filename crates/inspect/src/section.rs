@@ -2,7 +2,8 @@
 
 use holdpoint_codec::Value;
 use holdpoint_core::{Section, StatePart};
-use holdpoint_storage::{Format, Storage};
+use holdpoint_state_files::read_section;
+use holdpoint_storage::Storage;
 
 use crate::Error;
 
@@ -18,16 +19,7 @@ pub(crate) async fn read(
     let unreadable = |cause: String| Error::Unusable {
         reason: format!("cannot read `{name}` of step `{}`: {cause}", part.step),
     };
-    let file = match section {
-        Section::Private(index) => part.private.get(*index as usize),
-        _ => None,
-    };
-    let decoded = match (section, file) {
-        (Section::Inline(bytes), _) => Value::decode(bytes),
-        (_, Some(file)) => {
-            Value::decode(&Format::SECTION.read(storage, file.path()).await?.payload)
-        }
-        _ => return Err(unreadable("it names no file".to_owned())),
-    };
-    decoded.map_err(|cause| unreadable(cause.to_string()))
+    let bytes = read_section(storage, part, section).await?;
+    let bytes = bytes.ok_or_else(|| unreadable("it names no file".to_owned()))?;
+    Value::decode(&bytes).map_err(|cause| unreadable(cause.to_string()))
 }

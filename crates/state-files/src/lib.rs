@@ -17,6 +17,7 @@
 //!
 //! [`find`] looks one key up, a [`Scan`] merges runs, and a [`FileWriter`] stores the result. A
 //! [`SavedPart`] opens a checkpoint of any version, and an [`EntryReader`] shows what it holds.
+//! A [`SharedSection`] stores any other large section so that checkpoints share what has not changed.
 //!
 //! Invariant: this crate knows no table and no user's type. It deletes nothing, reads no clock and
 //! draws no random number, so the same records always give the same files.
@@ -51,6 +52,7 @@ mod error;
 mod file;
 mod group;
 mod kind;
+mod large_section;
 mod lookup;
 mod page;
 mod part;
@@ -70,6 +72,7 @@ pub use error::Error;
 pub use file::{Mirror, StateFile};
 pub use group::{Group, GroupBuilder};
 pub use kind::StateKind;
+pub use large_section::{SharedSection, read_section};
 pub use lookup::{Found, Probe, READS_AT_ONCE, find, read_indexes};
 pub use page::Record;
 pub use part::{ChunkKey, SavedPart, SavedState, chunk_rank};

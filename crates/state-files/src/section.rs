@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use holdpoint_codec::Span;
 use holdpoint_core::{Section, StatePart};
-use holdpoint_storage::{Block, Bytes, Format, Storage, StorageError};
+use holdpoint_storage::{Block, Bytes, Storage, StorageError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::file::StateFile;
 use crate::kind::StateKind;
+use crate::large_section::read_section;
 use crate::rank::{Rank, Ranks};
 use crate::run::{Piece, Run, Source};
 use crate::segment::{IndexBudget, Segment};
@@ -157,14 +158,8 @@ impl RawSection {
 
         let name = format!("the keyed state of step `{}` on worker {}", part.step, part.worker);
         let missing = || StorageError::damaged(&name, "it has no `keyed` section");
-        let bytes = match part.sections.get(KEYED) {
-            Some(Section::Inline(bytes)) => Bytes::copy_from_slice(bytes),
-            Some(Section::Private(index)) => {
-                let file = part.private.get(*index as usize).ok_or_else(missing)?;
-                Format::SECTION.read(storage, file.path()).await?.payload
-            }
-            _ => return Err(missing()),
-        };
+        let section = part.sections.get(KEYED).ok_or_else(missing)?;
+        let bytes = read_section(storage, part, section).await?.ok_or_else(missing)?;
         let section = Self { name, version: 0, bytes };
         match section.decode::<Head>()?.version {
             version @ ..=VERSION => Ok(Self { version, ..section }),

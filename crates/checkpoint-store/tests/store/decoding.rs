@@ -244,15 +244,15 @@ fn an_extreme_value_in_any_field_is_an_error_or_harmless() {
 fn a_newer_version_is_refused_and_never_stepped_back_over() {
     let site = Site::new();
     for record in RECORDS {
-        let error = site.try_with(record, 2, &site.payload(record)).unwrap_err().to_string();
+        let error = site.try_with(record, 3, &site.payload(record)).unwrap_err().to_string();
         let path = site.place(record).1;
-        assert!(error.contains(&format!("{path} has format version 2")), "{error}");
+        assert!(error.contains(&format!("{path} has format version 3")), "{error}");
         assert!(error.ends_with("upgrade holdpoint"), "{error}");
     }
     for record in [Record::Manifest, Record::Metadata] {
         let site = site.copy();
         let (storage, path, kind) = site.place(record);
-        run(Format::new(kind, 2).write(storage, path, b"")).unwrap();
+        run(Format::new(kind, 3).write(storage, path, b"")).unwrap();
         let error = Leader::open(&site.job, site.options().step_back_to(id(4))).err();
         let is_newer =
             matches!(error, Some(StoreError::Storage(StorageError::NewerVersion { .. })));

@@ -17,7 +17,7 @@ mod steps;
 mod table;
 mod totals;
 
-use holdpoint::Status;
+use holdpoint::{Ending, Status};
 use options::Emit;
 pub(crate) use options::Options;
 
@@ -53,7 +53,11 @@ pub(crate) fn run(options: &mut Options) -> anyhow::Result<()> {
     let outcome = job::run(job, signals, |flow| steps::build(flow, options));
     // It is there only after a run with disk state, and goes only if it is empty.
     let _ = std::fs::remove_dir(state_dir);
-    progress::summarize(&outcome.map_err(|error| tools::with_way_back(error, &checkpoints))?);
+    let summary = outcome.map_err(|error| tools::with_way_back(error, &checkpoints))?;
+    progress::summarize(&summary);
+    if summary.ending == Ending::AlreadyFinished {
+        input::mention_unread(options, &checkpoints);
+    }
     mention_rows_set_aside(&handle.status(), options);
     Ok(())
 }

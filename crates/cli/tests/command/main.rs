@@ -13,6 +13,7 @@ mod kafka;
 mod kafka_failover;
 #[cfg(feature = "parquet")]
 mod lake;
+mod logrotate;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod peers;

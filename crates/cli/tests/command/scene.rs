@@ -149,10 +149,14 @@ impl Running {
         String::from_utf8_lossy(&fs::read(self.1.path()).unwrap()).into_owned()
     }
 
+    pub(crate) fn has_ended(&mut self) -> bool {
+        self.0.as_mut().unwrap().try_wait().unwrap().is_some()
+    }
+
     #[track_caller]
     pub(crate) fn wait_to_say(&mut self, part: &str) {
         wait_until(|| {
-            let has_ended = self.0.as_mut().unwrap().try_wait().unwrap().is_some();
+            let has_ended = self.has_ended();
             let said = self.said();
             assert!(!has_ended || said.contains(part), "{said:?} does not say {part:?}");
             said.contains(part)
@@ -166,7 +170,7 @@ impl Running {
 
     #[track_caller]
     pub(crate) fn wait(mut self) -> Ended {
-        wait_until(|| self.0.as_mut().unwrap().try_wait().unwrap().is_some());
+        wait_until(|| self.has_ended());
         let Output { status, stdout, .. } = self.0.take().unwrap().wait_with_output().unwrap();
         assert_eq!(String::from_utf8_lossy(&stdout), "", "all it says goes to standard error");
         Ended { code: status.code(), said: self.said() }

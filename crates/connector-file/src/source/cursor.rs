@@ -7,11 +7,11 @@ use std::path::Path;
 
 use holdpoint_formats::{Found, Origin, Parser, Refusal, Wanted, without_line_end};
 
+use super::content::{Mark, hash_first_row, read_at};
 use super::plan::{Output, Plan};
-use super::position::{FilePosition, Mark, read_at};
+use super::position::FilePosition;
 use super::ranges::Share;
-use crate::error::Problem;
-use crate::input::{Fill, MARK_BYTES, Window, name_of};
+use crate::input::{Fill, MARK_BYTES, Problem, Window, name_of};
 use crate::{BadRow, Format, ReadOptions, Setting};
 
 /// Bounds a turn that finds few rows, as when it passes over the blocks of other workers.
@@ -36,6 +36,8 @@ pub(super) struct Cursor {
     /// Whether the window has reached the first row of `range`.
     has_arrived: bool,
     head: Option<Mark>,
+    /// See [`FilePosition::first_row`].
+    pub(super) first_row: Option<u64>,
     /// How many bytes of rows it has read.
     pub(super) read_bytes: u64,
 }
@@ -72,8 +74,7 @@ impl Cursor {
                 _ => {}
             }
         };
-        let head = window.unread().get(..MARK_BYTES);
-        let head = head.map(|bytes| Mark::new(bytes, MARK_BYTES as u64, false));
+        let (head, first_row) = (window.head().map(Mark::of_head), hash_first_row(window.unread()));
         window.consume(parser.first_row);
         let (range, has_arrived) = (0..0, true);
         Ok(Some(Self {
@@ -84,6 +85,7 @@ impl Cursor {
             range,
             has_arrived,
             head,
+            first_row,
             read_bytes: 0,
         }))
     }
@@ -231,22 +233,23 @@ impl Cursor {
         }
         position.done.add(self.range.start..offset);
         position.counts_text_of(&self.window);
-        let mut file = self.window.file();
-        if position.decoded {
-            // The decoder reads ahead, so this covers the rows that were read and some more.
-            let end = file.stream_position()?;
-            position.add_mark(Mark::read(file, end.min(MARK_BYTES as u64))?);
-            position.add_mark(Mark::read(file, end)?);
-        } else if offset > before || position.marks.is_empty() {
+        position.first_row = self.first_row.or(position.first_row);
+        // Marks of the text come from memory, since the file may have been truncated meanwhile.
+        if offset > before || position.marks_of_text().is_empty() {
             let bytes = self.window.just_read();
             let open_row = !matches!(bytes.last(), Some(b'\n' | b'\r'));
-            position.add_mark(Mark::new(bytes, offset, open_row));
-            if offset > MARK_BYTES as u64 {
-                position.add_mark(match self.head {
-                    Some(head) => head,
-                    None => *self.head.insert(Mark::read(file, MARK_BYTES as u64)?),
-                });
+            position.add_mark_of_text(Mark::new(bytes, offset, open_row));
+            self.head = self.head.or_else(|| self.window.head().map(Mark::of_head));
+            if let Some(head) = self.head.filter(|_| offset > MARK_BYTES as u64) {
+                position.add_mark_of_text(head);
             }
+        }
+        if position.decoded {
+            // The decoder reads ahead, so this covers the rows that were read and some more.
+            let mut file = self.window.file();
+            let end = file.stream_position()?;
+            Mark::read(file, end.min(MARK_BYTES as u64))?.add_to(&mut position.marks);
+            Mark::read(file, end)?.add_to(&mut position.marks);
         }
         Ok(())
     }

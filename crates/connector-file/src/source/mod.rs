@@ -1,17 +1,16 @@
 //! The source: what a job is given, and how it meets the runtime.
 
+mod catalog;
+mod content;
 mod cursor;
 mod files;
-mod gone;
-mod identity;
 mod objects;
-mod pace;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod plan;
 mod position;
+mod presence;
 mod ranges;
-mod rotation;
 #[cfg(test)]
 mod tests;
 mod tracked;
@@ -148,8 +147,9 @@ impl<T: 'static> FileSource<T> {
         self
     }
 
-    /// Never ends, but reads on as files grow and appear, and as logs are rotated by renaming. A
-    /// row is read once it has its line end. One worker reads all followed files.
+    /// Never ends, but reads on as files grow and appear, and as logs are renamed, moved,
+    /// truncated and compressed by rotation. A row is read once it has its line end, or its file has
+    /// been deleted. One worker reads all followed files.
     #[must_use]
     pub fn follow(mut self, follow: bool) -> Self {
         self.plan.inputs.follow = follow;
@@ -176,6 +176,20 @@ impl<T: 'static> FileSource<T> {
     pub fn allow_changed_input(mut self, allow: bool) -> Self {
         self.plan.allow_changed_input = allow;
         self
+    }
+
+    /// The local inputs that are new or have grown since a checkpoint saved these `positions`. A job
+    /// that has finished leaves them unread.
+    ///
+    /// # Errors
+    /// If the inputs cannot be listed.
+    pub fn unread_files(
+        mut self,
+        positions: Vec<FilePosition>,
+    ) -> Result<Vec<PathBuf>, InputError> {
+        self.plan.inputs.patterns.retain(|input| !input.to_str().is_some_and(is_bucket));
+        (self.plan.inputs.follow, self.plan.allow_changed_input) = (false, true);
+        files::unread(&self.plan, positions)
     }
 }
 
@@ -340,4 +354,16 @@ impl<T> Output<T> for SourceOutput<T> {
     fn end_input(&mut self, input: InputId) {
         Self::end_input(self, input);
     }
+
+    fn remove_input(&mut self, input: InputId) {
+        Self::remove_input(self, input);
+    }
+}
+
+#[cfg(not(feature = "parquet"))]
+fn no_parquet() -> crate::input::Problem {
+    holdpoint_formats::Refusal::new(
+        "it is Parquet, and this program was built without holdpoint's feature `parquet`",
+    )
+    .into()
 }

@@ -9,21 +9,19 @@ use std::path::Path;
 use holdpoint_formats::{ReadOptions, Rows, Wanted};
 use holdpoint_parquet::{Fetch, ReadError, Reader, Scan};
 
+use super::content::{Mark, read_at};
 use super::cursor::Turn;
 use super::plan::{Output, Plan};
-use super::position::{FilePosition, Mark, read_at};
+use super::position::FilePosition;
 use super::ranges::{Done, Share};
-use crate::error::Problem;
-use crate::input::{MARK_BYTES, name_of};
+use crate::input::{MARK_BYTES, Problem, name_of};
 
-impl From<ReadError> for Problem {
-    fn from(error: ReadError) -> Self {
-        match error {
-            ReadError::Fetch(error) => Self::Io(error),
-            ReadError::Refused(refusal) => refusal.into(),
-            ReadError::Cut => {
-                Self::Cut("it does not end as Parquet does, so it is cut short or is not Parquet")
-            }
+fn problem(error: ReadError) -> Problem {
+    match error {
+        ReadError::Fetch(error) => Problem::Io(error),
+        ReadError::Refused(refusal) => refusal.into(),
+        ReadError::Cut => {
+            Problem::Cut("it does not end as Parquet does, so it is cut short or is not Parquet")
         }
     }
 }
@@ -43,7 +41,7 @@ impl Batches {
         share: Share,
         done: &Done,
     ) -> Result<Self, Problem> {
-        let reader = Reader::open(size, fetch, wanted, options)?;
+        let reader = Reader::open(size, fetch, wanted, options).map_err(problem)?;
         Ok(Self {
             waiting: share.rows_left(reader.groups(), done, size).into(),
             reader,
@@ -64,13 +62,13 @@ impl Batches {
     pub(super) fn fill(&mut self, rows: &mut Rows) -> Result<Option<u64>, Problem> {
         loop {
             if let Some((scan, next)) = &mut self.scan {
-                scan.fill(rows)?;
+                scan.fill(rows).map_err(problem)?;
                 if !rows.is_empty() {
                     return Ok(Some(std::mem::replace(next, *next + rows.len() as u64)));
                 }
             }
             let Some(group) = self.waiting.pop_front() else { return Ok(None) };
-            self.scan = Some((self.reader.scan(group.clone())?, group.start));
+            self.scan = Some((self.reader.scan(group.clone()).map_err(problem)?, group.start));
         }
     }
 }
@@ -122,7 +120,7 @@ impl ParquetCursor {
         out: &mut impl Output<T>,
     ) -> Result<Turn, Problem> {
         position.rows = Some(self.batches.total());
-        self.marks.into_iter().for_each(|mark| position.add_mark(mark));
+        self.marks.into_iter().for_each(|mark| mark.add_to(&mut position.marks));
         while out.wanted() > 0 {
             if self.pushed == self.rows.len() {
                 self.pushed = 0;

@@ -49,4 +49,5 @@ pub(super) trait Output<T> {
     fn caught_up(&mut self, input: Self::Input);
     fn is_ahead(&self, input: Self::Input) -> bool;
     fn end_input(&mut self, input: Self::Input);
+    fn remove_input(&mut self, input: Self::Input);
 }

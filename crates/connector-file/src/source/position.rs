@@ -1,15 +1,15 @@
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::path::Path;
 
 use encoding_rs::UTF_8;
 use holdpoint_formats::is_parquet;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh64::xxh64;
 
+use super::content::{Mark, Sample, read_at};
 use super::ranges::Done;
-use crate::input::{FileId, Listed, MARK_BYTES, Window, name_of};
+use crate::input::{FileId, Listed, Window, name_of};
 
 /// How far one file has been read, and enough of its content to know it again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,10 +31,35 @@ pub struct FilePosition {
     pub(super) rows: Option<u64>,
     /// Whether one reader found no more rows in a file of this size.
     pub(super) drained: bool,
+    /// Of its bytes as they lie on disk.
     pub(super) marks: Vec<Mark>,
     /// Whether the file has vanished, and is remembered only in case it comes back.
     #[serde(default)]
     pub(super) gone: bool,
+    /// Of its text, if it is decoded. They outlast a change of its packing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) text_marks: Vec<Mark>,
+    /// Whether it is compressed. Release 1 did not say, so ask [`is_packed`](Self::is_packed).
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(super) packed: bool,
+    /// The hash of its text up to the end of the first row, by which copies are looked up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) first_row: Option<u64>,
+    /// When it had last been written as the job began to follow it, in nanoseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) since: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) skipped: Option<Skipped>,
+}
+
+/// Why a file is known and yet not read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Skipped {
+    /// It is no input, but a log's generation from before the job followed that log.
+    Older,
+    /// Its rows are read in another file.
+    Copy,
 }
 
 impl FilePosition {
@@ -51,7 +76,19 @@ impl FilePosition {
             drained: false,
             marks: Vec::new(),
             gone: false,
+            text_marks: Vec::new(),
+            packed: false,
+            first_row: None,
+            since: None,
+            skipped: None,
         }
+    }
+
+    /// The path under which the job first knew the file, or its log.
+    pub(super) fn origin(&self) -> &Path {
+        let input = self.input.trim_end_matches('+');
+        let is_time = |time: &str| time.len() > 12 && time.bytes().all(|it| it.is_ascii_digit());
+        input.rsplit_once('@').filter(|(_, time)| is_time(time)).map_or(input, |it| it.0).as_ref()
     }
 
     /// One position a file, from those of all workers.
@@ -70,9 +107,15 @@ impl FilePosition {
             }
             all.rows = all.rows.or(position.rows);
             all.drained |= position.drained;
-            all.marks.extend(position.marks);
-            all.marks.sort_unstable();
-            all.marks.dedup();
+            all.packed |= position.packed;
+            all.first_row = all.first_row.or(position.first_row);
+            for (all, marks) in
+                [(&mut all.marks, position.marks), (&mut all.text_marks, position.text_marks)]
+            {
+                all.extend(marks);
+                all.sort_unstable();
+                all.dedup();
+            }
         }
         merged.into_values().collect()
     }
@@ -88,84 +131,69 @@ impl FilePosition {
 
     /// Notes that `done` counts the bytes of the text in `window`.
     pub(super) fn counts_text_of(&mut self, window: &Window) {
-        self.decoded = window.is_decoded();
+        (self.decoded, self.packed) = (window.is_decoded(), window.is_compressed());
         if self.encoding() != window.encoding().name() {
             let converted = Some(window.encoding()).filter(|encoding| *encoding != UTF_8);
             self.encoding = converted.map(|encoding| encoding.name().to_owned());
         }
     }
 
+    pub(super) fn is_packed(&self) -> bool {
+        self.packed || self.decoded && self.encoding.is_none() && self.skipped.is_none()
+    }
+
     pub(super) fn is_complete(&self) -> bool {
-        self.drained || !self.decoded && self.done.gap(0).start >= self.rows.unwrap_or(self.size)
+        self.drained
+            || self.skipped.is_some()
+            || !self.decoded && self.done.gap(0).start >= self.rows.unwrap_or(self.size)
     }
 
-    /// Keeps the marks nearest to the start and to the end. An edit between them that moves any
-    /// row moves the last.
-    pub(super) fn add_mark(&mut self, mark: Mark) {
-        self.marks.push(mark);
-        self.marks.sort_unstable_by_key(|mark| mark.end);
-        let head = self.marks.iter().rposition(|mark| mark.start == 0).map(|at| self.marks[at]);
-        let tail = self.marks.last().copied();
-        self.marks = head.into_iter().chain(tail).collect();
-        self.marks.dedup();
+    /// The marks of the text, which are the file's own unless it is decoded.
+    pub(super) fn marks_of_text(&self) -> &[Mark] {
+        if self.decoded { &self.text_marks } else { &self.marks }
     }
 
-    /// Whether the text `start` begins with the first rows that were read.
-    pub(super) fn starts_like(&self, start: &[u8]) -> bool {
-        let is_same = |mark: &Mark| {
-            let bytes = usize::try_from(mark.end).ok().and_then(|end| start.get(..end));
-            mark.start == 0 && bytes.is_some_and(|bytes| xxh64(bytes, 0) == mark.hash)
-        };
-        self.marks.iter().any(is_same)
+    pub(super) fn add_mark_of_text(&mut self, mark: Mark) {
+        mark.add_to(if self.decoded { &mut self.text_marks } else { &mut self.marks });
     }
 
-    /// Whether `file` holds the bytes that were read.
+    /// Whether it is tied to some content. Until then, any file of its id will do.
+    pub(super) fn has_marks(&self) -> bool {
+        !self.marks.is_empty() || !self.marks_of_text().is_empty()
+    }
+
+    /// Whether `file` holds the bytes that were read, in the same packing.
     pub(super) fn matches(&self, file: &File) -> io::Result<bool> {
         self.marks.iter().try_fold(true, |all, mark| Ok(all && mark.matches(file)?))
     }
-}
 
-/// The checksum of some of a file's bytes, as they lie on disk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Mark {
-    start: u64,
-    end: u64,
-    /// Not a CRC, which is blind to edits in gzip data that ends in its own CRC.
-    hash: u64,
-    /// They end a row that had no line end. Anything but a line end after them changes that row.
-    open_row: bool,
-}
-
-impl Mark {
-    /// The mark of `bytes`, which end at `end`.
-    pub(super) fn new(bytes: &[u8], end: u64, open_row: bool) -> Self {
-        Self { start: end - bytes.len() as u64, end, hash: xxh64(bytes, 0), open_row }
+    /// Notes that the text that was read now lies in a file like `sample`'s. The marks of a decoded
+    /// file's own bytes come with its next read.
+    pub(super) fn repack(&mut self, sample: &Sample) {
+        let marks = self.marks_of_text().to_vec();
+        (self.marks, self.text_marks) = Default::default();
+        (self.decoded, self.packed, self.drained) = (sample.is_decoded, sample.is_packed, false);
+        marks.into_iter().for_each(|mark| self.add_mark_of_text(mark));
     }
 
-    /// The mark of the bytes of `file` just before `end`.
-    pub(super) fn read(file: &File, end: u64) -> io::Result<Self> {
-        let start = end.saturating_sub(MARK_BYTES as u64);
-        let bytes = read_at(file, start, end - start)?;
-        Ok(Self { start, end, hash: xxh64(&bytes, 0), open_row: false })
+    /// Ties the position to the start of `sample`, and reads no more of it.
+    pub(super) fn skip(&mut self, reason: Skipped, sample: &Sample) {
+        self.forget_marks();
+        self.repack(sample);
+        if !sample.text.is_empty() {
+            self.add_mark_of_text(Mark::new(&sample.text, sample.text.len() as u64, false));
+        }
+        self.skipped = Some(reason);
     }
 
-    fn matches(&self, file: &File) -> io::Result<bool> {
-        let length = self.end.saturating_sub(self.start).min(MARK_BYTES as u64);
-        let bytes = read_at(file, self.start, length + 1)?;
-        Ok(bytes.split_at_checked(length as usize).is_some_and(|(marked, next)| {
-            xxh64(marked, 0) == self.hash
-                && (!self.open_row || matches!(next, [] | [b'\n' | b'\r']))
-        }))
+    /// Makes it the position of a file that is yet to be looked at.
+    pub(super) fn forget_marks(&mut self) {
+        (self.marks, self.text_marks, self.skipped, self.drained) = Default::default();
     }
 }
 
-/// Leaves the file's own position as it was, since a decoder may share it.
-pub(super) fn read_at(mut file: &File, start: u64, length: u64) -> io::Result<Vec<u8>> {
-    let (before, mut bytes) = (file.stream_position()?, Vec::with_capacity(length as usize));
-    file.seek(SeekFrom::Start(start))?;
-    file.take(length).read_to_end(&mut bytes)?;
-    file.seek(SeekFrom::Start(before))?;
-    Ok(bytes)
+fn is_false(value: &bool) -> bool {
+    !value
 }
 
 pub(super) fn has_parquet(file: &File, path: &Path) -> io::Result<bool> {

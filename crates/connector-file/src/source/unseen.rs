@@ -5,11 +5,10 @@ use std::path::Path;
 use holdpoint_formats::{Format, Found, Refusal, Setting, UnseenFields, Wanted};
 
 use super::cursor::Cursor;
-use super::identity;
 use super::plan::Plan;
 use super::position::has_parquet;
-use crate::error::{InputError, Problem, Unplaced};
-use crate::input::{Fill, Listed};
+use crate::InputError;
+use crate::input::{Fill, Listed, Problem, Unplaced};
 
 pub(super) const MAX_BYTES: u64 = 32 << 20;
 pub(super) const MAX_FILES: usize = 256;
@@ -19,7 +18,7 @@ pub(super) fn check<T>(plan: &Plan<T>, files: &[Listed]) -> Result<(), InputErro
     let mut search = Search { unseen: UnseenFields::new(names), has_rows: false, bytes: 0 };
     let mut first = None;
     for listed in files.iter().take(MAX_FILES) {
-        let file = identity::open(listed).map_err(InputError::io(&listed.path))?;
+        let file = listed.open().map_err(InputError::io(&listed.path))?;
         let Some(file) = file else { continue };
         if has_parquet(&file, &listed.path).map_err(InputError::io(&listed.path))? {
             continue;

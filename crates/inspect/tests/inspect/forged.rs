@@ -100,10 +100,10 @@ fn a_mangled_description_never_causes_a_panic_or_a_huge_allocation() {
 #[test]
 fn a_newer_version_is_refused_by_name() {
     let (storage, description) = described();
-    block_on(Format::new(*b"META", 2).write(&*storage, "savepoint", &description)).unwrap();
+    block_on(Format::new(*b"META", 3).write(&*storage, "savepoint", &description)).unwrap();
     let error = read_all(storage).unwrap_err();
     assert!(
-        matches!(error, Error::Storage(StorageError::NewerVersion { found: 2, .. })),
+        matches!(error, Error::Storage(StorageError::NewerVersion { found: 3, .. })),
         "{error}"
     );
     assert!(error.to_string().contains("savepoint"), "{error}");

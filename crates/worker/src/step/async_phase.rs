@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::TryFutureExt;
+use futures::channel::oneshot;
 use futures::future::{join, try_join_all};
 use holdpoint_core::{CheckpointId, Section, StatePart};
 use holdpoint_keyed_state::{StateError, Upload};
 use holdpoint_operator_async_snapshot::{Outcome, SnapshotError};
+use holdpoint_state_files::SharedSection;
 use holdpoint_storage::{FileNames, Format, Storage, StorageError};
 use serde_bytes::ByteBuf;
 
@@ -20,6 +22,17 @@ pub(super) const ATTACHMENTS: &str = "attachments";
 /// A larger section gets a file of its own, which keeps acknowledgements and metadata small.
 const MAX_INLINE_BYTES: usize = 64 << 10;
 
+/// What a step's checkpoints have stored of its large sections, by name.
+pub(super) type Stored = BTreeMap<String, SharedSection>;
+
+/// Hands what is stored from one async phase to the next. Going in order, each names only files that
+/// the one before it named or that it wrote itself, so none has been released. After a failure the
+/// next starts afresh.
+pub(super) struct Relay {
+    pub(super) from: Option<oneshot::Receiver<Stored>>,
+    pub(super) to: oneshot::Sender<Stored>,
+}
+
 pub(super) struct AsyncPhase {
     pub(super) id: CheckpointId,
     pub(super) sections: BTreeMap<String, Vec<u8>>,
@@ -27,6 +40,8 @@ pub(super) struct AsyncPhase {
     pub(super) hooks: Vec<(Option<&'static str>, Outcome)>,
     pub(super) storage: Arc<dyn Storage>,
     pub(super) names: FileNames,
+    /// Only a step whose sections change little has one, since it keeps a copy of them.
+    pub(super) relay: Option<Relay>,
 }
 
 pub(super) enum Failure {
@@ -78,19 +93,32 @@ impl AsyncPhase {
         }
     }
 
-    async fn write_sections(self, part: &mut StatePart) -> Result<(), Failure> {
+    async fn write_sections(mut self, part: &mut StatePart) -> Result<(), Failure> {
+        let declined = |error| Failure::Declined(describe(&error));
+        let (mut before, mut stored) = (Stored::new(), Stored::new());
+        if let Some(from) = self.relay.as_mut().and_then(|relay| relay.from.take()) {
+            before = from.await.unwrap_or_default();
+        }
         for (name, bytes) in self.sections {
-            part.new_bytes += bytes.len() as u64;
-            let section = if bytes.len() <= MAX_INLINE_BYTES {
+            let (size, path) = (bytes.len(), || self.names.next(self.id));
+            let section = if size <= MAX_INLINE_BYTES {
+                part.new_bytes += size as u64;
                 Section::Inline(bytes)
+            } else if self.relay.is_some() {
+                let shared = before.remove(&name).unwrap_or_default();
+                let written = shared.write(bytes.into(), &*self.storage, path, part).await;
+                let (shared, section) = written.map_err(declined)?;
+                stored.insert(name.clone(), shared);
+                section
             } else {
-                let path = self.names.next(self.id);
-                let written = Format::SECTION.write(&*self.storage, &path, &bytes).await;
-                part.private.push(written.map_err(|error| Failure::Declined(describe(&error)))?);
+                part.new_bytes += size as u64;
+                let written = Format::SECTION.write(&*self.storage, &path(), &bytes).await;
+                part.private.push(written.map_err(declined)?);
                 Section::Private(part.private.len() as u32 - 1)
             };
             part.sections.insert(name, section);
         }
+        let _ = self.relay.map(|relay| relay.to.send(stored));
         Ok(())
     }
 }

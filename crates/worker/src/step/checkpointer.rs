@@ -1,11 +1,13 @@
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::channel::oneshot;
 use holdpoint_coordinator::{Barrier, StepTiming};
 use holdpoint_core::StatePart;
 use holdpoint_operator_async_snapshot::{self as hooks, Notices};
 
-use super::async_phase::{AsyncPhase, Failure};
+use super::async_phase::{AsyncPhase, Failure, Relay, Stored};
 use super::hook::HookEnd;
 use super::{Checkpoints, StepContext, SyncPhase};
 use crate::node::{NodeResult, Notice};
@@ -19,6 +21,8 @@ pub struct Checkpointer {
     settings: BTreeMap<String, Vec<u8>>,
     notices: Notices,
     gauges: Arc<StepGauges>,
+    /// What the last async phase hands on.
+    stored: Cell<Option<oneshot::Receiver<Stored>>>,
 }
 
 impl Checkpointer {
@@ -33,7 +37,8 @@ impl Checkpointer {
         context.check_all_taken()?;
         let StepContext { hooks, settings, .. } = context;
         let gauges = scope.run.job.gauges.of(step, scope.local_index());
-        Ok((Self { step, hooks, settings, notices: Notices::default(), gauges }, opened))
+        let (notices, stored) = Default::default();
+        Ok((Self { step, hooks, settings, notices, gauges, stored }, opened))
     }
 
     /// Runs the sync phase and starts the async one, unless the checkpoint is aborted already.
@@ -51,6 +56,15 @@ impl Checkpointer {
         let at = hooks::Barrier::new(barrier.id, barrier.triggered_at)
             .kind(barrier.kind)
             .worker(scope.worker);
+        let (name, kind) = &scope.run.job.outline.steps[self.step];
+        let mut part = StatePart::new(name, scope.worker as u32);
+        part.kind = kind.to_string();
+        part.entries = entries;
+        // Of a source's many positions, few move between two checkpoints.
+        let relay = (part.kind == "source").then(|| {
+            let (to, next) = oneshot::channel();
+            Relay { from: self.stored.replace(Some(next)), to }
+        });
         let async_phase = AsyncPhase {
             id: barrier.id,
             sections,
@@ -58,11 +72,8 @@ impl Checkpointer {
             hooks: self.hooks.iter().map(|hook| (hook.section, (hook.begin)(at))).collect(),
             storage: Arc::clone(&scope.run.storage),
             names: scope.names.clone(),
+            relay,
         };
-        let (name, kind) = &scope.run.job.outline.steps[self.step];
-        let mut part = StatePart::new(name, scope.worker as u32);
-        part.kind = kind.to_string();
-        part.entries = entries;
 
         let (synced, runner) = (scope.now(), scope.runner.clone());
         let clock = Arc::clone(&scope.run.job.clock);

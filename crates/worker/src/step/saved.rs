@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use holdpoint_codec::{CodecError, UnreadFields, decode};
 use holdpoint_core::{Section, StatePart, Timestamp};
-use holdpoint_storage::{Bytes, Format};
+use holdpoint_state_files::read_section;
+use holdpoint_storage::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -117,14 +118,11 @@ impl<'a> Saved<'a> {
     }
 
     fn read(&self, part: &StatePart, name: &str, section: &Section) -> Result<Bytes, Error> {
-        let file = match section {
+        let read = match section {
             Section::Inline(bytes) => return Ok(Bytes::copy_from_slice(bytes)),
-            Section::Private(index) => part.private.get(*index as usize),
-            _ => None,
+            _ => self.run.wait(read_section(&*self.run.storage, part, section))?,
         };
-        let file =
-            file.ok_or_else(|| Error::new(ErrorKind::Damaged, format!("`{name}` names no file")))?;
-        let read = self.run.wait(Format::SECTION.read(&*self.run.storage, file.path()))?;
-        Ok(read.map_err(|error| Error::storage(&error))?.payload)
+        let bytes = read.map_err(|error| Error::storage(&error))?;
+        bytes.ok_or_else(|| Error::new(ErrorKind::Damaged, format!("`{name}` names no file")))
     }
 }

@@ -12,7 +12,7 @@ use holdpoint_storage::Bytes;
 
 use super::listing::{Listed, io_error};
 use super::position::Progress;
-use crate::error::Problem;
+use crate::input::Problem;
 use crate::source::cursor::too_long;
 #[cfg(feature = "parquet")]
 use crate::source::parquet::Batches;
@@ -63,7 +63,7 @@ impl Order {
             return if self.share.is_first() { self.text(head, take) } else { Ok(()) };
         }
         #[cfg(not(feature = "parquet"))]
-        return Err(crate::error::no_parquet());
+        return Err(crate::source::no_parquet());
         #[cfg(feature = "parquet")]
         {
             let listed = self.listed;

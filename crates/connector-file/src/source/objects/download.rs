@@ -7,7 +7,7 @@ use std::thread;
 
 use super::blocks::{Block, Order, Places};
 use super::position::ObjectPosition;
-use crate::error::Problem;
+use crate::input::Problem;
 use crate::source::plan::{Output, Plan};
 
 const BLOCKS_AHEAD: usize = 4;

@@ -11,8 +11,7 @@ use holdpoint_storage::objects::{Object, Objects};
 use holdpoint_storage::{StorageError, open_bucket};
 
 use crate::InputError;
-use crate::error::Unplaced;
-use crate::input::is_passed_over;
+use crate::input::{Unplaced, is_passed_over};
 
 /// An object, and the bucket that it is in.
 #[derive(Clone, Debug)]

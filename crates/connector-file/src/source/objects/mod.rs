@@ -24,7 +24,7 @@ use super::plan::{Output, Plan};
 use super::ranges::Share;
 use super::unseen;
 use crate::InputError;
-use crate::error::Unplaced;
+use crate::input::Unplaced;
 
 /// How many objects are fetched at once.
 const MAX_OPEN: usize = 8;

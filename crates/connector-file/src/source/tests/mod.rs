@@ -7,17 +7,23 @@ mod moves;
 mod properties;
 mod releases;
 mod resume;
+mod rotation;
+mod rotations;
 mod typed;
 
+use std::cell::RefCell;
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
 use super::files::{Files, Next, Seat};
 use super::plan::Output;
 use super::position::FilePosition;
+use super::presence::QUIET;
 use crate::{FileSource, InputError, ReadOptions};
 
 struct Collector<T> {
@@ -41,13 +47,15 @@ impl<T> Output<T> for Collector<T> {
     fn select(&mut self, (): ()) {}
     fn caught_up(&mut self, (): ()) {}
     fn end_input(&mut self, (): ()) {}
+    fn remove_input(&mut self, (): ()) {}
 
     fn is_ahead(&self, (): ()) -> bool {
         false
     }
 }
 
-struct Reader<T>(Files<T, ()>);
+/// With a clock of its own.
+struct Reader<T>(Files<T, ()>, Instant);
 
 impl<T> Reader<T> {
     fn open(source: FileSource<T>, saved: &[FilePosition]) -> Result<Self, InputError> {
@@ -60,7 +68,11 @@ impl<T> Reader<T> {
         saved: &[FilePosition],
     ) -> Result<Self, InputError> {
         let stored = serde_json::to_string(saved).unwrap();
-        Files::open(source.plan, seat, serde_json::from_str(&stored).unwrap()).map(Self)
+        let now = Instant::now();
+        listen();
+        let mut files = Files::open(source.plan, seat, serde_json::from_str(&stored).unwrap())?;
+        files.postpone_listing();
+        Ok(Self(files, now))
     }
 
     /// Up to `limit` more records.
@@ -74,11 +86,54 @@ impl<T> Reader<T> {
         self.take(usize::MAX)
     }
 
+    fn list_after(&mut self, pause: Duration) -> Result<(), InputError> {
+        self.1 += pause;
+        self.0.list_again(self.1, &mut Collector { records: Vec::new(), limit: 0 })?;
+        self.0.postpone_listing();
+        Ok(())
+    }
+
     /// What a following reader finds when it next looks.
     fn poll(&mut self) -> Result<Vec<T>, InputError> {
-        self.0.list_again(&mut Collector { records: Vec::new(), limit: 0 })?;
+        self.list_after(Duration::from_millis(1))?;
         self.rest()
     }
+
+    /// What it finds if nothing more changes.
+    fn settle(&mut self) -> Result<Vec<T>, InputError> {
+        let mut found = self.poll()?;
+        for _ in 0..4 {
+            self.list_after(QUIET + Duration::from_millis(1))?;
+            found.extend(self.rest()?);
+        }
+        Ok(found)
+    }
+}
+
+thread_local!(static WARNINGS: RefCell<String> = const { RefCell::new(String::new()) });
+
+struct Warning;
+
+impl Write for Warning {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        WARNINGS.with_borrow_mut(|all| all.push_str(&String::from_utf8_lossy(bytes)));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn listen() {
+    static ONCE: Once = Once::new();
+    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).without_time();
+    ONCE.call_once(|| subscriber.with_writer(|| Warning).init());
+}
+
+/// What this test's readers have warned of since it last asked.
+fn warnings() -> String {
+    WARNINGS.take()
 }
 
 struct Folder(TempDir);
@@ -108,7 +163,26 @@ impl Folder {
     }
 
     fn rename(&self, from: &str, to: &str) {
+        fs::create_dir_all(self.path(to).parent().unwrap()).unwrap();
         fs::rename(self.path(from), self.path(to)).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    fn remove(&self, name: &str) {
+        fs::remove_file(self.path(name)).unwrap();
+    }
+
+    fn copy(&self, from: &str, to: &str) {
+        self.write(to, self.read(from));
+    }
+
+    /// Does what `gzip` does.
+    fn pack(&self, name: &str) {
+        self.write(&format!("{name}.gz"), gzip(self.read(name)));
+        self.remove(name);
     }
 }
 

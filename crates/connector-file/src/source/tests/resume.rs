@@ -143,8 +143,10 @@ fn a_file_that_was_gone_for_a_run_is_known_again_as_a_copy() {
         let source = |place| pairs(folder.path(place)).follow(true);
         folder.write("in/a.csv", "k,v\na,1\n");
         let saved = after(&folder.path("in"), 1);
-        folder.rename("in", "lost");
-        let meanwhile = Reader::open(source("in"), &saved).unwrap().0.positions();
+        folder.rename("in", ".lost");
+        let mut without = Reader::open(source("in"), &saved).unwrap();
+        assert_eq!(without.settle().unwrap(), [""; 0]);
+        let meanwhile = without.0.positions();
         folder.write(&format!("{place}/a.csv"), "k,v\na,1\na,2\n");
         let mut resumed = Reader::open(source(place), &meanwhile).unwrap();
         assert_eq!(resumed.rest().unwrap(), ["a=2"]);
@@ -153,21 +155,44 @@ fn a_file_that_was_gone_for_a_run_is_known_again_as_a_copy() {
 }
 
 #[test]
-fn a_file_that_was_packed_or_unpacked_after_it_was_read_is_refused() {
-    let (plain, packed) = (("a.csv", b"k,v\na,1\n".to_vec()), ("a.csv.gz", gzip("k,v\na,1\n")));
-    for (before, now) in [(&plain, &packed), (&packed, &plain)] {
-        let folder = Folder::new();
-        folder.write(before.0, &before.1);
-        folder.write("b.csv", "k,v\nb,1\nb,2\n");
-        let saved = after(folder.root(), 2);
-        fs::remove_file(folder.path(before.0)).unwrap();
-        let meanwhile = Reader::open(pairs(folder.root()), &saved).unwrap().0.positions();
-        folder.write(now.0, &now.1);
-        for saved in [saved, meanwhile] {
-            let error = resume(folder.root(), &saved).unwrap_err();
-            assert_says(error, &format!("it is a copy of {},", before.0));
+fn a_file_that_was_packed_or_unpacked_is_read_on() {
+    let text = format!("k,v\n{}", (0..2000).map(|row| format!("é,{row}\n")).collect::<String>());
+    for text in [text.clone().into_bytes(), utf16(&format!("\u{feff}{text}"), u16::to_le_bytes)] {
+        let (plain, packed) = (("a.csv", text.clone()), ("a.csv.gz", gzip(&text)));
+        let other = ("a.csv.zst", zstd::encode_all(&text[..], 1).unwrap());
+        let renamed = ("2024.gz", gzip(&text));
+        for (before, now) in
+            [(&plain, &packed), (&packed, &plain), (&packed, &other), (&plain, &renamed)]
+        {
+            let folder = Folder::new();
+            folder.write(before.0, &before.1);
+            folder.write("b.csv", "k,v\nb,1\n");
+            let (half, whole) = (after(folder.root(), 1999), after(folder.root(), 2001));
+            folder.remove(before.0);
+            let meanwhile = Reader::open(pairs(folder.root()), &whole).unwrap().0.positions();
+            folder.write(now.0, &now.1);
+            assert_eq!(resume(folder.root(), &half).unwrap(), ["é=1999", "b=1"]);
+            for saved in [whole, meanwhile] {
+                assert_eq!(resume(folder.root(), &saved).unwrap(), [""; 0]);
+            }
         }
     }
+}
+
+#[test]
+fn the_files_that_a_finished_job_leaves_unread_are_named() {
+    let folder = Folder::new();
+    for name in ["grows", "packed", "same", "went"] {
+        folder.write(name, format!("k,v\n{name},1\n"));
+    }
+    let saved = after(folder.root(), 4);
+    let unread = || pairs(folder.root()).unread_files(saved.clone()).unwrap();
+    assert!(unread().is_empty());
+    folder.append("grows", "grows,2\n");
+    folder.pack("packed");
+    folder.remove("went");
+    folder.write("new", "k,v\nnew,1\n");
+    assert_eq!(unread(), ["grows", "new"].map(|name| folder.path(name).canonicalize().unwrap()));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use holdpoint_formats::{Decoded, LineCount, ReadOptions, decode};
 use crate::error::Problem;
 
 /// How many bytes before a position vouch for it.
-pub(crate) const MARK_BYTES: usize = 4096;
+pub const MARK_BYTES: usize = 4096;
 /// Small enough to stay in a core's cache between being read and being parsed.
 const CHUNK_BYTES: usize = 128 << 10;
 /// Each read fetches this many bytes again, which shows a file that was rewritten since the last.
@@ -15,8 +15,10 @@ const OVERLAP_BYTES: usize = 256;
 
 /// What [`Window::fill`] found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fill {
+pub enum Fill {
+    /// It added bytes.
     More,
+    /// The text has no more, as the file is now.
     End,
 }
 
@@ -24,7 +26,8 @@ pub(crate) enum Fill {
 ///
 /// Offsets count bytes of text, which are the file's own unless it [is decoded](Self::is_decoded).
 /// Invariant: the [`MARK_BYTES`] before the offset are always at hand.
-pub(crate) struct Window {
+#[derive(Debug)]
+pub struct Window {
     file: File,
     decoded: Option<Decoded>,
     bytes: Vec<u8>,
@@ -36,37 +39,36 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    pub(crate) fn open(
-        mut file: File,
-        options: &ReadOptions,
-        may_grow: bool,
-    ) -> Result<Self, Problem> {
+    /// An empty window at the start of `file`. `may_grow` allows that to end inside a character.
+    pub fn open(mut file: File, options: &ReadOptions, may_grow: bool) -> Result<Self, Problem> {
         file.rewind()?;
         let decoded = decode(file.try_clone()?, options, may_grow)?;
         let lines = LineCount::default();
         Ok(Self { file, decoded, bytes: Vec::new(), base: 0, at: 0, filled: 0, lines })
     }
 
-    pub(crate) fn file(&self) -> &File {
+    /// The file that it reads.
+    pub fn file(&self) -> &File {
         &self.file
     }
 
     /// Whether the text can only be read from its start.
-    pub(crate) fn is_decoded(&self) -> bool {
+    pub fn is_decoded(&self) -> bool {
         self.decoded.is_some()
     }
 
-    pub(crate) fn is_compressed(&self) -> bool {
+    /// Whether the file is gzip or zstd.
+    pub fn is_compressed(&self) -> bool {
         self.decoded.as_ref().is_some_and(|decoded| decoded.is_compressed)
     }
 
     /// What the text is converted from.
-    pub(crate) fn encoding(&self) -> &'static Encoding {
+    pub fn encoding(&self) -> &'static Encoding {
         self.decoded.as_ref().map_or(UTF_8, |decoded| decoded.encoding)
     }
 
     /// Reads on to `end`, and says whether there was only ASCII on the way.
-    pub(crate) fn is_ascii_up_to(&mut self, end: u64) -> Result<bool, Problem> {
+    pub fn is_ascii_up_to(&mut self, end: u64) -> Result<bool, Problem> {
         while self.offset() < end && self.fill()? == Fill::More {
             let wanted = (end - self.offset()).min(self.unread().len() as u64) as usize;
             if !self.unread()[..wanted].is_ascii() {
@@ -77,27 +79,47 @@ impl Window {
         Ok(true)
     }
 
+    /// Where the unread bytes start in the text.
     #[inline]
-    pub(crate) fn offset(&self) -> u64 {
+    pub fn offset(&self) -> u64 {
         self.base + self.at as u64
     }
 
+    /// The bytes from the offset on that are in memory.
     #[inline]
-    pub(crate) fn unread(&self) -> &[u8] {
+    pub fn unread(&self) -> &[u8] {
         &self.bytes[self.at..self.filled]
     }
 
-    pub(crate) fn just_read(&self) -> &[u8] {
+    /// The first [`MARK_BYTES`] of the text, if it has so many and they are still in memory.
+    pub fn head(&self) -> Option<&[u8]> {
+        self.bytes[..self.filled].get(..MARK_BYTES).filter(|_| self.base == 0)
+    }
+
+    /// Moves on to `start`, and gives the `length` bytes there, or as many as the text has.
+    pub fn bytes_at(&mut self, start: u64, length: usize) -> Result<&[u8], Problem> {
+        while !(self.advance_to(start) && self.unread().len() >= length) {
+            if self.fill()? == Fill::End {
+                break;
+            }
+        }
+        let bytes = if self.offset() == start { self.unread() } else { &[] };
+        Ok(&bytes[..length.min(bytes.len())])
+    }
+
+    /// Up to [`MARK_BYTES`] before the offset.
+    pub fn just_read(&self) -> &[u8] {
         &self.bytes[self.at.saturating_sub(MARK_BYTES)..self.at]
     }
 
+    /// Moves the offset on, within the unread bytes.
     #[inline]
-    pub(crate) fn consume(&mut self, bytes: usize) {
+    pub fn consume(&mut self, bytes: usize) {
         self.at += bytes;
     }
 
     /// Moves on towards `offset`, and says whether it got there. If not, it needs a fill.
-    pub(crate) fn advance_to(&mut self, offset: u64) -> bool {
+    pub fn advance_to(&mut self, offset: u64) -> bool {
         let end = self.base + self.filled as u64;
         let lead = offset.saturating_sub(MARK_BYTES as u64);
         if !self.is_decoded() && lead > end {
@@ -109,7 +131,7 @@ impl Window {
     }
 
     /// Reads on. A long row at least doubles each time, so that parsing it again costs little.
-    pub(crate) fn fill(&mut self) -> Result<Fill, Problem> {
+    pub fn fill(&mut self) -> Result<Fill, Problem> {
         let spent = self.at.saturating_sub(MARK_BYTES);
         if self.is_decoded() {
             self.count_lines_to(self.base + spent as u64)?;
@@ -143,7 +165,7 @@ impl Window {
     }
 
     /// The line at the offset, from 1. A plain file's lines are counted only when this asks.
-    pub(crate) fn line(&mut self) -> Result<u64, Problem> {
+    pub fn line(&mut self) -> Result<u64, Problem> {
         self.count_lines_to(self.offset())?;
         Ok(self.lines.ended + 1)
     }

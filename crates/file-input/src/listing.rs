@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use holdpoint_formats::Refusal;
 use holdpoint_storage::split_url;
-use serde::{Deserialize, Serialize};
 
+use super::Listed;
 use crate::InputError;
 use crate::error::Unplaced;
 
@@ -28,94 +27,21 @@ const UNFINISHED: [&str; 10] = [
     "~",
 ];
 
-/// What a file keeps when it is renamed. A deleted file's inode can come back, so the content
-/// always has the last word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct FileId {
-    inode: u64,
-    /// Nanoseconds since 1970, where the file system keeps it.
-    created: Option<u64>,
-}
-
-/// A file, as it was when it was looked at.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Listed {
-    /// Absolute, and free of links.
-    pub(crate) path: PathBuf,
-    pub(crate) id: Option<FileId>,
-    pub(crate) size: u64,
-    device: u64,
-    modified: Option<SystemTime>,
-}
-
-impl Listed {
-    pub(crate) fn new(path: PathBuf, metadata: &Metadata) -> Self {
-        #[cfg(unix)]
-        let (device, inode) = {
-            use std::os::unix::fs::MetadataExt;
-            (metadata.dev(), Some(metadata.ino()))
-        };
-        #[cfg(not(unix))]
-        let (device, inode) = (0, None);
-        let created = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let created = created.map(|since| since.as_nanos() as u64);
-        let id = inode.map(|inode| FileId { inode, created });
-        Self { path, id, size: metadata.len(), device, modified: metadata.modified().ok() }
-    }
-
-    pub(crate) fn is_older_than(&self, age: Duration) -> bool {
-        self.modified.and_then(|time| time.elapsed().ok()).is_some_and(|since| since > age)
-    }
-
-    /// Makes the next listing count as a change.
-    pub(crate) fn forget_time(&mut self) {
-        self.modified = None;
-    }
-
-    /// The file `id`, if it is still at `path` or was renamed within that folder.
-    pub(crate) fn near(path: &Path, id: FileId) -> Option<Self> {
-        let is_it = |file: &Self| file.id == Some(id);
-        Self::at(path.to_owned()).filter(is_it).or_else(|| Self::beside(path).find(is_it))
-    }
-
-    /// The files in the folder of `path`, whether or not they are inputs.
-    pub(crate) fn beside(path: &Path) -> impl Iterator<Item = Self> {
-        let entries = path.parent().and_then(|folder| fs::read_dir(folder).ok());
-        let paths = entries.into_iter().flatten().flatten().map(|entry| entry.path());
-        paths.filter(|path| !is_passed_over(path)).filter_map(Self::at)
-    }
-
-    fn at(path: PathBuf) -> Option<Self> {
-        let metadata = fs::symlink_metadata(&path).ok().filter(Metadata::is_file)?;
-        Some(Self::new(path, &metadata))
-    }
-
-    /// Orders the files of one folder by age. Without a time of creation, the last write serves.
-    pub(crate) fn born(&self) -> (Option<u64>, Option<SystemTime>) {
-        let created = self.id.and_then(|id| id.created);
-        (created, self.modified.filter(|_| created.is_none()))
-    }
-}
-
-/// A path as text. Bytes that are not UTF-8 are escaped, so that two names stay two.
-pub(crate) fn name_of(path: &Path) -> String {
-    let escaped = || path.as_os_str().as_encoded_bytes().escape_ascii().to_string();
-    path.to_str().map_or_else(escaped, str::to_owned)
-}
-
 /// What the user asked to be read.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Inputs {
-    pub(crate) patterns: Vec<PathBuf>,
+pub struct Inputs {
+    /// Files, folders and globs.
+    pub patterns: Vec<PathBuf>,
     /// Folders that are not entered on the way down from another.
-    pub(crate) excluded: Vec<PathBuf>,
-    pub(crate) follow: bool,
+    pub excluded: Vec<PathBuf>,
+    /// Whether they may grow and appear.
+    pub follow: bool,
 }
 
 impl Inputs {
     /// Every file once, sorted by path. Unless `must_exist`, a missing path gives no files.
-    pub(crate) fn list(&self, must_exist: bool) -> Result<Vec<Listed>, InputError> {
-        let excluded = self.excluded.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    pub fn list(&self, must_exist: bool) -> Result<Vec<Listed>, InputError> {
+        let excluded = self.excluded_folders();
         let mut walk = Walk { files: BTreeMap::new(), excluded, found: 0, left_out: 0 };
         for pattern in &self.patterns {
             let before = walk.found;
@@ -126,8 +52,13 @@ impl Inputs {
         }
         // A file that is renamed during the listing can show under both names.
         let mut seen = HashSet::new();
-        let is_new = |file: &Listed| file.id.is_none_or(|id| seen.insert((file.device, id)));
+        let is_new = |file: &Listed| file.unique_id().is_none_or(|id| seen.insert(id));
         Ok(walk.files.into_values().filter(is_new).collect())
+    }
+
+    /// The excluded folders that exist, free of links.
+    pub fn excluded_folders(&self) -> Vec<PathBuf> {
+        self.excluded.iter().filter_map(|path| path.canonicalize().ok()).collect()
     }
 }
 
@@ -239,7 +170,8 @@ impl Walk {
     }
 }
 
-pub(crate) fn is_passed_over(path: &Path) -> bool {
+/// Whether a folder's listing leaves this name out.
+pub fn is_passed_over(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with(['.', '_']) || UNFINISHED.iter().any(|ending| name.ends_with(ending))
 }

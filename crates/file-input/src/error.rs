@@ -45,13 +45,15 @@ impl InputError {
         }
     }
 
-    pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
+    #[doc(hidden)]
+    pub fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::Io { path: path.to_owned(), source }
     }
 }
 
 /// An error that does not know its file yet.
-pub(crate) trait Unplaced {
+pub trait Unplaced {
+    /// The error in the file `path`.
     fn of(self, path: &Path) -> InputError;
 }
 
@@ -64,9 +66,12 @@ impl Unplaced for Refusal {
 
 /// An [`InputError`] that does not know its file yet.
 #[derive(Debug)]
-pub(crate) enum Problem {
+pub enum Problem {
+    /// The system refused or failed.
     Io(io::Error),
+    /// The whole file cannot be read.
     Refused(Refusal),
+    /// One row cannot be read.
     BadRow(BadRow),
     /// The data stops short of its end, perhaps because it is still being written.
     Cut(&'static str),
@@ -86,12 +91,6 @@ impl Unplaced for Problem {
             }
         }
     }
-}
-
-#[cfg(not(feature = "parquet"))]
-pub(crate) fn no_parquet() -> Problem {
-    Refusal::new("it is Parquet, and this program was built without holdpoint's feature `parquet`")
-        .into()
 }
 
 impl From<Refusal> for Problem {
