@@ -21,6 +21,7 @@ const LAYERS: &[&[&str]] = &[
         "async-state",
         "slots",
         "calendar",
+        "decimal",
     ],
     &["checkpoint-store", "state-files", "formats"],
     &["state-store", "coordinator", "inspect", "columns"],

@@ -1,4 +1,4 @@
-//! Where tumbling and sliding windows begin and end, in any time zone.
+//! Where tumbling and sliding windows begin and end, in any time zone, and how dates are written.
 //!
 //! This crate is internal to holdpoint and may change in any release.
 //!
@@ -14,7 +14,9 @@
 //! ```
 
 mod grid;
+mod spelling;
 mod zone;
 
 pub use grid::{Grid, Run};
+pub use spelling::{Spelling, WrittenClock, WrittenDate};
 pub use zone::Zone;

@@ -1,10 +1,20 @@
 //! What a format's parser is asked for, and what it finds.
 
 use std::borrow::Cow;
+use std::path::Path;
 
-use crate::csv::Dialect;
+use crate::dialect::Dialect;
 use crate::error::{BadRow, Refusal};
 use crate::value::{self, Unreadable};
+
+/// The file that a [`Parser`](crate::Parser) reads.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    /// Its extension may give the format.
+    pub name: &'a Path,
+    /// Whether it is followed, so that no row can wait for its end.
+    pub may_grow: bool,
+}
 
 /// Which fields a source needs.
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 use crate::ReadOptions;
 use crate::cell::{Cell, Kind};
-use crate::csv::Dialect;
+use crate::dialect::Dialect;
 use crate::error::quoted;
 use crate::options::Nulls;
 use crate::value::{self, Marks, NumberEvidence, TimeEvidence, TimeHint, TimeRules};

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use encoding_rs::Encoding;
 
-use crate::csv::CsvOptions;
+use crate::dialect::CsvOptions;
 use crate::{BadRow, DecimalMark, ParseOptionError, Setting, TimeFormat, TimeZone, TotalsRow};
 
 /// How rows are written.

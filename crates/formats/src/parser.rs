@@ -1,7 +1,6 @@
 use std::io::{self, Read};
-use std::path::Path;
 
-use crate::cell::{Cell, Found, Wanted};
+use crate::cell::{Cell, Found, Origin, Wanted};
 use crate::context::{Context, Evidence};
 use crate::csv::CsvParser;
 use crate::decode::text_of;
@@ -18,15 +17,6 @@ enum Syntax {
     Json(JsonParser),
     /// With the file's name.
     Lines(String),
-}
-
-/// The file that a [`Parser`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct Origin<'a> {
-    /// Its extension may give the format.
-    pub name: &'a Path,
-    /// Whether it is followed, so that no row can wait for its end.
-    pub may_grow: bool,
 }
 
 /// Finds the rows of one file.

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::options::{CsvOptions, is_only_delimiters};
-use super::split::{Dialect, MAX_COLUMNS};
+use super::split::MAX_COLUMNS;
 use crate::cell::{Cell, Wanted};
+use crate::dialect::{CsvOptions, Dialect, is_only_delimiters};
 use crate::error::{Refusal, unknown_field};
 use crate::lines::line;
 use crate::value::{decode_text, is_number, places_of};

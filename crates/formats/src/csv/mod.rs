@@ -3,23 +3,19 @@
 mod header;
 mod last_row;
 mod names;
-mod options;
 mod split;
 mod survey;
 mod totals;
 
 use header::Header;
 use names::{Likeness, Names};
-pub(crate) use options::CsvOptions;
-pub use options::TotalsRow;
-pub(crate) use split::Dialect;
 use split::Split;
 
-use crate::cell::{Cell, Found, Kind, Wanted};
+use crate::cell::{Cell, Found, Kind, Origin, Wanted};
+use crate::dialect::{Dialect, TotalsRow};
 use crate::error::{BadRow, Refusal, Setting, quoted};
 use crate::lines::{skip_lines, unpadded};
 use crate::options::ReadOptions;
-use crate::parser::Origin;
 use crate::warning::Warning;
 
 #[derive(Debug)]

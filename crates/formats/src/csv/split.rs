@@ -5,21 +5,12 @@
 //! `\r` each end a row, which makes the `\n` of `\r\n` a blank row.
 
 use crate::cell::{Cell, Kind};
+use crate::dialect::Dialect;
 use crate::lines::{END_OF_FILE, line, padding};
 use crate::word;
 
 /// The most columns. Further cells are not kept, so that a row of delimiters takes little memory.
 pub(super) const MAX_COLUMNS: usize = 100_000;
-
-/// The characters that give a CSV file its structure.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Dialect {
-    pub(crate) delimiter: u8,
-    pub(crate) quote: Option<u8>,
-    pub(crate) escape: Option<u8>,
-    /// What a comment line starts with. It is empty if there are none.
-    pub(crate) comment: Vec<u8>,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Split {
@@ -151,26 +142,6 @@ impl Dialect {
             }
             at += 1;
         }
-    }
-
-    /// Whether `bytes` start with an escape and a character that needs one.
-    #[inline]
-    pub(super) fn escapes(&self, bytes: &[u8]) -> bool {
-        let &[first, next, ..] = bytes else { return false };
-        self.escape == Some(first)
-            && ([first, self.delimiter, b'\n', b'\r'].contains(&next) || self.quote == Some(next))
-    }
-
-    /// Takes out the escapes and, if the value was in quotes, one of each pair of those.
-    pub(crate) fn unescape(&self, mut bytes: &[u8], was_quoted: bool) -> Vec<u8> {
-        let mut plain = Vec::with_capacity(bytes.len());
-        while let Some(&first) = bytes.first() {
-            let is_pair = was_quoted && self.quote == Some(first) && bytes.get(1) == Some(&first);
-            let at = usize::from(is_pair || self.escapes(bytes));
-            plain.push(bytes[at]);
-            bytes = &bytes[at + 1..];
-        }
-        plain
     }
 }
 

@@ -1,12 +1,10 @@
 //! Turns the bytes of one field into text, a number or a time.
 
-mod decimal;
 mod number;
-mod spelling;
 mod text;
 mod time;
 
-pub use decimal::{Decimal, ParseDecimalError, SERDE_NAME as DECIMAL_NAME, units_of};
+pub use holdpoint_decimal::{Decimal, ParseDecimalError, SERDE_NAME as DECIMAL_NAME, units_of};
 pub use number::DecimalMark;
 pub(crate) use number::{Marks, NumberEvidence, is_number, parse_integer, parse_number};
 pub use text::places_of;

@@ -1,9 +1,9 @@
 //! Numbers as people write them. `1,234` and `1.234` each have two readings, so a value that
 //! depends on a guess is refused.
 
-use super::decimal::{MAX_DIGITS, split_exponent};
 use super::{Decimal, Unreadable};
 use crate::Setting;
+use holdpoint_decimal::{MAX_DIGITS, split_exponent};
 
 /// The character between a number's whole part and its fraction. The other one groups thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

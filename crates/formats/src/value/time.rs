@@ -10,11 +10,11 @@ use jiff::civil::{Date, DateTime, Weekday};
 use jiff::fmt::strtime;
 use jiff::tz::AmbiguousOffset;
 
-use super::decimal::MAX_DIGITS;
 use super::{Decimal, Unreadable, parse_integer};
 use crate::error::quoted;
 use crate::warning::Warning;
 use crate::{ParseOptionError, Setting};
+use holdpoint_decimal::MAX_DIGITS;
 
 /// How a time is written. A time without a zone is in UTC, or in the
 /// [zone that was named](crate::ReadOptions::time_zone).
@@ -372,7 +372,7 @@ fn time_of_day(hour: i64, minute: i64, second: i64) -> Option<i64> {
 }
 
 fn written(bytes: &[u8], day_first: Option<bool>) -> Result<Time, Unreadable> {
-    let mut text = super::spelling::Spelling::new(bytes);
+    let mut text = holdpoint_calendar::Spelling::new(bytes);
     let date = text.date().ok_or(NOT_A_TIME)?;
     let clock = text.clock().ok_or(NOT_A_TIME)?;
     let (month, day) = match (date.is_ordered, day_first) {

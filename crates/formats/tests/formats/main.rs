@@ -1,5 +1,4 @@
 //! The parsers against simple models. The file source's tests read whole files through them.
 
-mod decimal;
 mod dialects;
 mod parsing;

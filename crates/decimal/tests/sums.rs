@@ -1,4 +1,6 @@
-use holdpoint_formats::Decimal;
+//! Sums against scaled integers.
+
+use holdpoint_decimal::Decimal;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

@@ -1,10 +1,41 @@
-//! What a user can say of a CSV file.
+//! A CSV file's dialect, and what a user can say of it.
 
-use super::split::Dialect;
 use crate::error::Refusal;
 use crate::lines::END_OF_FILE;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
+
+/// The characters that give a CSV file its structure.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Dialect {
+    pub(crate) delimiter: u8,
+    pub(crate) quote: Option<u8>,
+    pub(crate) escape: Option<u8>,
+    /// What a comment line starts with. It is empty if there are none.
+    pub(crate) comment: Vec<u8>,
+}
+
+impl Dialect {
+    /// Whether `bytes` start with an escape and a character that needs one.
+    #[inline]
+    pub(crate) fn escapes(&self, bytes: &[u8]) -> bool {
+        let &[first, next, ..] = bytes else { return false };
+        self.escape == Some(first)
+            && ([first, self.delimiter, b'\n', b'\r'].contains(&next) || self.quote == Some(next))
+    }
+
+    /// Takes out the escapes and, if the value was in quotes, one of each pair of those.
+    pub(crate) fn unescape(&self, mut bytes: &[u8], was_quoted: bool) -> Vec<u8> {
+        let mut plain = Vec::with_capacity(bytes.len());
+        while let Some(&first) = bytes.first() {
+            let is_pair = was_quoted && self.quote == Some(first) && bytes.get(1) == Some(&first);
+            let at = usize::from(is_pair || self.escapes(bytes));
+            plain.push(bytes[at]);
+            bytes = &bytes[at + 1..];
+        }
+        plain
+    }
+}
 
 /// What becomes of a last row that holds the sums of the rows above it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,7 +61,7 @@ pub(crate) struct CsvOptions {
 
 impl CsvOptions {
     /// The dialects that a file may have, the likeliest first.
-    pub(super) fn dialects(&self) -> Result<Vec<Dialect>, Refusal> {
+    pub(crate) fn dialects(&self) -> Result<Vec<Dialect>, Refusal> {
         let quote = self.quote.unwrap_or(Some(b'"'));
         // A quote escapes itself anyway.
         let escape = self.escape.filter(|&escape| Some(escape) != quote);
@@ -57,6 +88,6 @@ impl CsvOptions {
 }
 
 /// Whether `name` has only what delimits fields in some files.
-pub(super) fn is_only_delimiters(name: &str) -> bool {
+pub(crate) fn is_only_delimiters(name: &str) -> bool {
     name.bytes().all(|byte| DELIMITERS.contains(&byte))
 }

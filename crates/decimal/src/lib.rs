@@ -1,3 +1,16 @@
+//! Exact decimal numbers.
+//!
+//! This crate is internal to holdpoint and may change in any release. `holdpoint::file` re-exports
+//! its stable part.
+//!
+//! Invariant: a sum is never rounded and never overflows. This crate knows no file format.
+//!
+//! ```
+//! let sum = "0.1".parse::<holdpoint_decimal::Decimal>()? + "0.2".parse::<holdpoint_decimal::Decimal>()?;
+//! assert_eq!(sum.to_string(), "0.3");
+//! # Ok::<(), holdpoint_decimal::ParseDecimalError>(())
+//! ```
+
 use std::cmp::Ordering;
 use std::fmt;
 use std::iter::Sum;
@@ -9,7 +22,7 @@ use bigdecimal::{BigDecimal, ToPrimitive};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// The most digits on either side of the decimal point, which admits every 64-bit float.
-pub(crate) const MAX_DIGITS: i64 = 400;
+pub const MAX_DIGITS: i64 = 400;
 /// Sums outgrow their terms, and must still be read back from a checkpoint.
 const MAX_SUM_DIGITS: i64 = MAX_DIGITS + 40;
 const MAX_SMALL_SCALE: u32 = 18;
@@ -23,10 +36,10 @@ pub const SERDE_NAME: &str = "HoldpointDecimal";
 /// It is serialized as text, and displayed without an exponent or trailing zeros.
 ///
 /// ```
-/// # use holdpoint_formats::Decimal;
+/// # use holdpoint_decimal::Decimal;
 /// let sum = "0.10".parse::<Decimal>()? + "2e-1".parse::<Decimal>()?;
 /// assert_eq!(sum.to_string(), "0.3");
-/// # Ok::<(), holdpoint_formats::ParseDecimalError>(())
+/// # Ok::<(), holdpoint_decimal::ParseDecimalError>(())
 /// ```
 #[derive(Clone)]
 pub struct Decimal(Repr);
@@ -69,7 +82,8 @@ impl Decimal {
 
     /// The number `whole.fraction` times ten to the `exponent`, from ASCII digits. `None` if it
     /// has more than `limit` digits on one side of the point.
-    pub(crate) fn from_digits(
+    #[doc(hidden)]
+    pub fn from_digits(
         negative: bool,
         whole: &[u8],
         fraction: &[u8],
@@ -101,7 +115,8 @@ impl Decimal {
     }
 
     /// Reads `-12.5e3` and the like: a point is the only mark.
-    pub(crate) fn from_plain(bytes: &[u8], limit: i64) -> Option<Self> {
+    #[doc(hidden)]
+    pub fn from_plain(bytes: &[u8], limit: i64) -> Option<Self> {
         let (negative, bytes) = match bytes {
             [b'-', rest @ ..] => (true, rest),
             [b'+', rest @ ..] => (false, rest),
@@ -118,7 +133,8 @@ impl Decimal {
     }
 
     /// The greatest whole number not above this times ten to the `power`, if it fits.
-    pub(crate) fn floor_scaled(&self, power: i32) -> Option<i64> {
+    #[doc(hidden)]
+    pub fn floor_scaled(&self, power: i32) -> Option<i64> {
         let (units, scale) = self.to_big().into_bigint_and_exponent();
         let scaled = BigDecimal::new(units, scale - i64::from(power));
         scaled.with_scale_round(0, bigdecimal::RoundingMode::Floor).to_i64()
@@ -172,7 +188,7 @@ impl Decimal {
 }
 
 /// Splits `1.5e3` into `1.5` and 3.
-pub(super) fn split_exponent(bytes: &[u8]) -> Option<(&[u8], i32)> {
+pub fn split_exponent(bytes: &[u8]) -> Option<(&[u8], i32)> {
     match bytes.iter().position(|byte| matches!(byte, b'e' | b'E')) {
         None => Some((bytes, 0)),
         Some(at) => Some((&bytes[..at], str::from_utf8(&bytes[at + 1..]).ok()?.parse().ok()?)),

@@ -1,5 +1,7 @@
 //! Splits a written date and time into its numbers.
 
+#![allow(missing_docs, reason = "the names of a date's parts say it all")]
+
 const MONTHS: [&str; 12] = [
     "january",
     "february",
@@ -17,33 +19,35 @@ const MONTHS: [&str; 12] = [
 const WEEKDAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
-pub(super) struct WrittenDate {
-    pub(super) year: i64,
-    pub(super) month: i64,
-    pub(super) day: i64,
+#[derive(Debug)]
+pub struct WrittenDate {
+    pub year: i64,
+    pub month: i64,
+    pub day: i64,
     /// False for `01/02/2024`, where `month` is merely the first number and `day` the second.
-    pub(super) is_ordered: bool,
+    pub is_ordered: bool,
 }
 
-#[derive(Default)]
-pub(super) struct WrittenClock {
-    pub(super) hour: i64,
-    pub(super) minute: i64,
-    pub(super) second: i64,
-    pub(super) millis: i64,
+#[derive(Debug, Default)]
+pub struct WrittenClock {
+    pub hour: i64,
+    pub minute: i64,
+    pub second: i64,
+    pub millis: i64,
     /// `None` if it names no zone.
-    pub(super) offset_seconds: Option<i64>,
+    pub offset_seconds: Option<i64>,
 }
 
 /// The part of the text that has not been taken yet.
-pub(super) struct Spelling<'a>(&'a [u8]);
+#[derive(Debug)]
+pub struct Spelling<'a>(&'a [u8]);
 
 impl Spelling<'_> {
-    pub(super) fn new(bytes: &[u8]) -> Spelling<'_> {
+    pub fn new(bytes: &[u8]) -> Spelling<'_> {
         Spelling(bytes)
     }
 
-    pub(super) fn date(&mut self) -> Option<WrittenDate> {
+    pub fn date(&mut self) -> Option<WrittenDate> {
         let ordered = |year, month, day| Some(WrittenDate { year, month, day, is_ordered: true });
         if self.name(&WEEKDAYS).is_some() {
             self.gap();
@@ -83,7 +87,7 @@ impl Spelling<'_> {
     }
 
     /// Takes all that follows the date.
-    pub(super) fn clock(&mut self) -> Option<WrittenClock> {
+    pub fn clock(&mut self) -> Option<WrittenClock> {
         let mut clock = WrittenClock::default();
         if self.0.is_empty() || self.0 == b"Z" {
             return Some(WrittenClock { offset_seconds: (self.0 == b"Z").then_some(0), ..clock });
