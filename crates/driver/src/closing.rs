@@ -112,3 +112,10 @@ pub(crate) fn answer(stops: Vec<Stop>, ended: Result<Ending, Error>) -> Result<E
     }
     named.map_or(ended, Err)
 }
+
+/// Deletes the orphans, if the location can be listed.
+pub(crate) async fn sweep(store: DurableStore, cleaner: Cleaner) {
+    if let Err(error) = store.sweep(&cleaner).await {
+        tracing::warn!(%error, "orphans stay until the next sweep");
+    }
+}

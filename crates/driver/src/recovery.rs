@@ -12,6 +12,9 @@ use holdpoint_storage::{Storage, StorageError};
 use crate::fit::{self, Origin};
 use crate::{Driver, Error, Note, Options, Plan, StartMode};
 
+/// A sweep lists every file. With more than this many, the first records do not wait for it.
+const MANY_FILES: usize = 32;
+
 /// What [`recover`] found.
 #[derive(Debug)]
 #[allow(clippy::large_enum_variant, reason = "there is one for each start")]
@@ -94,8 +97,12 @@ pub async fn recover(options: Options) -> Result<Recovery, Error> {
     }
 
     let cleaner = start_cleaner(&options, &store);
-    if let Err(error) = store.sweep(&cleaner).await {
-        tracing::warn!(%error, "orphans stay until the next sweep");
+    let parts = plan.restored.iter().flat_map(|checkpoint| &checkpoint.parts);
+    let sweeping = crate::closing::sweep(store.clone(), cleaner.clone());
+    if parts.map(|part| part.shared.len()).sum::<usize>() > MANY_FILES {
+        (options.host.spawn)(Box::pin(sweeping));
+    } else {
+        sweeping.await;
     }
     let driver = Driver::new(options, store, cleaner, &plan);
     Ok(Recovery::Ready(plan, Box::new(driver)))

@@ -304,9 +304,7 @@ impl<O: FnMut(Output)> Run<O> {
         self.sweeping = true;
         let (store, cleaner) = (self.store.clone(), self.cleaner.clone());
         self.start(async move {
-            if let Err(error) = store.sweep(&cleaner).await {
-                tracing::warn!(%error, "orphans stay until the next sweep");
-            }
+            closing::sweep(store, cleaner).await;
             Event::Swept
         });
     }

@@ -14,6 +14,7 @@ impl<K: Key> KeyedState<K> {
     ///
     /// The upload runs off the worker, and ends once [`work`](Self::work) has captured that state.
     pub fn barrier(&mut self, id: CheckpointId) -> Upload {
+        self.fill_in_background();
         self.barriers.begin(id, &mut self.tables, &mut self.timers)
     }
 

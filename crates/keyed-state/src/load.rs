@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use futures::future::{TryFutureExt, try_join_all};
 use holdpoint_state_store::Store;
 
 use crate::error::{Result, StateError};
@@ -40,14 +41,12 @@ impl<K> Load<K> {
     /// As [`run`](Self::run). It blocks only on this machine's files.
     #[doc(hidden)]
     pub async fn read(self) -> Loaded<K> {
-        let answers = async {
-            let (mut all, most_bytes) = (Vec::new(), MOST_BYTES / self.wanted.len().max(1));
-            for (table, wanted) in self.wanted {
-                all.push((table, wanted.read(&self.store, most_bytes).await?));
-            }
-            Ok(all)
-        };
-        Loaded { answers: answers.await, store: self.store, key: PhantomData }
+        let (store, most_bytes) = (&self.store, MOST_BYTES / self.wanted.len().max(1));
+        let mut reads = Vec::new();
+        for (table, wanted) in self.wanted {
+            reads.push(wanted.read(store, most_bytes).map_ok(move |answers| (table, answers)));
+        }
+        Loaded { answers: try_join_all(reads).await, store: self.store, key: PhantomData }
     }
 
     /// Whether it may go to a bucket.
@@ -109,6 +108,7 @@ impl<K: Key> KeyedState<K> {
             ));
         }
         answers?.iter().try_for_each(|(table, answers)| self.tables[*table].install(answers))?;
+        self.fill_in_background();
         self.evict()
     }
 }

@@ -129,9 +129,19 @@ impl<K: Key> KeyedState<K> {
             }
             self.report(table, &check)?;
         }
-        self.tables.iter_mut().for_each(|table| table.fill_in_background());
+        // From a bucket, the reads for the first records would queue behind it. So it then begins
+        // once those have come, or at the first barrier.
+        let mut trees = self.tables.iter().flat_map(|table| table.trees());
+        if !trees.any(|(_, tree)| store.is_remote(tree)) {
+            self.fill_in_background();
+        }
         store.scrub_in_background();
         Ok(())
+    }
+
+    /// Starts to read in the tables that are to be all in memory, unless that has begun.
+    pub(crate) fn fill_in_background(&mut self) {
+        self.tables.iter_mut().for_each(|table| table.fill_in_background());
     }
 
     /// The parts that reach into this worker's range, in order.

@@ -113,6 +113,9 @@ pub(crate) struct TimerQueue<K> {
     generation: u64,
     /// How many stored timers were cancelled in this generation.
     cancellations: u64,
+    pops: usize,
+    /// How many due timers may next have their state read together.
+    most_due: usize,
     rewrites: bool,
     store: Store,
     tree: usize,
@@ -133,6 +136,8 @@ impl<K: Key> TimerQueue<K> {
             most_fresh: (timer_bytes / (2 * size_of::<((When, u32), K)>() + 32)).max(8),
             generation: 1,
             cancellations: 0,
+            pops: 0,
+            most_due: 8,
             rewrites: false,
             store: context.store.clone(),
             tree: context.store.add_tree(Role::Queue),
@@ -188,7 +193,22 @@ impl<K: Key> TimerQueue<K> {
         self.settle().map(|()| first)
     }
 
+    /// Once in as many calls as `hashes` has room, writes the hashes of the timers that come after as
+    /// many more. Returns how many it wrote.
+    #[inline]
+    pub(crate) fn upcoming(&mut self, hashes: &mut [u64]) -> usize {
+        self.pops = self.pops.wrapping_add(1);
+        if !self.pops.is_multiple_of(hashes.len()) {
+            return 0;
+        }
+        let timers = self.fresh.keys().skip(hashes.len());
+        hashes.iter_mut().zip(timers).map(|(place, ((_, hash), _))| *place = *hash).count()
+    }
+
     pub(crate) fn due_keys(&mut self, up_to: Timestamp, most: usize) -> Result<Vec<(u64, K)>> {
+        // After a restore, the first records should not queue behind the reads for a thousand timers.
+        let most = most.min(self.most_due);
+        self.most_due = 2 * most;
         self.batch = self.batch.max(most.min(self.most_fresh / 2));
         self.settle()?;
         let due = self

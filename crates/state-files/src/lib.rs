@@ -24,7 +24,7 @@
 //!
 //! ```
 //! use holdpoint_codec::{EncodedKey, Encoder, Shapes, key_hash};
-//! use holdpoint_state_files::{GroupBuilder, Piece, Probe, Record, Run, Sizes, find, rank};
+//! use holdpoint_state_files::{Candidates, GroupBuilder, Piece, Probe, Record, Run, Sizes, find, rank};
 //!
 //! # futures::executor::block_on(async {
 //! let (mut bytes, mut shapes) = (Vec::new(), Shapes::default());
@@ -37,7 +37,7 @@
 //! run.insert(Piece::held(builder.finish(shapes.dictionary()).unwrap()));
 //!
 //! let key = EncodedKey(&bytes[..key_bytes], shapes.dictionary());
-//! let found = find(&[run], Probe { rank, key, is_shallow: false }).await?;
+//! let found = find(&[run], Candidates::ALL, Probe { rank, key, is_shallow: false }).await?;
 //! assert_eq!(*found.unwrap().body, [3]);
 //! # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
 //! ```
@@ -73,7 +73,7 @@ pub use file::{Mirror, StateFile};
 pub use group::{Group, GroupBuilder};
 pub use kind::StateKind;
 pub use large_section::{SharedSection, read_section};
-pub use lookup::{Found, Probe, READS_AT_ONCE, find, read_indexes};
+pub use lookup::{Candidates, Found, Probe, READS_AT_ONCE, find, read_indexes};
 pub use page::Record;
 pub use part::{ChunkKey, SavedPart, SavedState, chunk_rank};
 pub use rank::{Rank, Ranks, rank, timer_rank, timer_time};

@@ -13,6 +13,7 @@ use crate::page::{Records, unpack};
 use crate::rank::Rank;
 use crate::record::{REMOVAL, combine, is_patch};
 use crate::run::{Piece, Run, Source};
+use crate::segment::Root;
 
 /// How many requests one batch of lookups has under way.
 pub const READS_AT_ONCE: usize = 64;
@@ -61,23 +62,63 @@ async fn page(piece: &Piece, rank: Rank) -> Result<Option<(Bytes, &Arc<Dictionar
 
 /// Whether what is in memory shows that `piece` has no record of this rank.
 #[inline]
-fn is_ruled_out(piece: &Piece, rank: Rank) -> bool {
+fn is_ruled_out(piece: &Piece, rank: Rank, group_in: impl FnOnce(&Root) -> usize) -> bool {
     match &piece.source {
         Source::Held(group) => !group.may_have(rank),
         Source::Stored(segment) => {
             let index =
-                segment.known_root().and_then(|root| root.groups[root.group_at(rank)].cached.get());
+                segment.known_root().and_then(|root| root.groups[group_in(root)].cached.get());
             index.is_some_and(|index| !index.may_have(rank))
         }
     }
 }
 
+/// The runs that may have a key: a bit for each, the newest lowest. Any beyond the last bit may too.
+#[derive(Clone, Copy, Debug)]
+pub struct Candidates(u64);
+
+impl Candidates {
+    /// All runs.
+    pub const ALL: Self = Self(u64::MAX);
+
+    /// Those for each of the `probes`, whose ranks ascend. It takes one run at a time, so that it needs
+    /// no search for each key, and the waits for the filters' memory overlap.
+    pub fn of(runs: &[Run], probes: &[Probe<'_>]) -> Vec<Self> {
+        let mut all = vec![Self(0); probes.len()];
+        for (bit, run) in (0..u64::BITS).zip(runs.iter().rev()) {
+            let mut end = 0;
+            for piece in run.pieces() {
+                let below = |rank| end + probes[end..].partition_point(|probe| probe.rank < rank);
+                let within = below(piece.ranks.start)..below(piece.ranks.end);
+                end = within.end;
+                let mut group = 0;
+                for (probe, Self(runs)) in probes[within.clone()].iter().zip(&mut all[within]) {
+                    let is_out = is_ruled_out(piece, probe.rank, |root| {
+                        group += root.groups[group + 1..]
+                            .iter()
+                            .take_while(|it| it.first <= probe.rank)
+                            .count();
+                        group
+                    });
+                    *runs |= u64::from(!is_out) << bit;
+                }
+            }
+        }
+        all
+    }
+
+    fn has(self, age: usize) -> bool {
+        age >= u64::BITS as usize || self.0 >> age & 1 == 1
+    }
+}
+
 /// What a key has in `runs`, which are oldest first.
-pub async fn find(runs: &[Run], probe: Probe<'_>) -> Result<Option<Found>> {
+pub async fn find(runs: &[Run], among: Candidates, probe: Probe<'_>) -> Result<Option<Found>> {
     // The newest first. All are patches, until the one that ends the search.
     let (mut found, mut last_source) = (Vec::new(), None);
-    for piece in runs.iter().rev().filter_map(|run| run.piece_at(probe.rank)) {
-        if is_ruled_out(piece, probe.rank) {
+    let runs = runs.iter().rev().enumerate().filter(|(age, _)| among.has(*age));
+    for piece in runs.filter_map(|(_, run)| run.piece_at(probe.rank)) {
+        if is_ruled_out(piece, probe.rank, |root| root.group_at(probe.rank)) {
             continue;
         }
         let Some((page, dictionary)) = page(piece, probe.rank).await? else { continue };

@@ -10,7 +10,7 @@ use holdpoint_core::StatePart;
 
 use crate::error::{Error, Result};
 use crate::kind::StateKind;
-use crate::lookup::{Found, Probe, find};
+use crate::lookup::{Candidates, Found, Probe, find};
 use crate::page::Record;
 use crate::rank::{Rank, Ranks, rank};
 use crate::record::{Change, Head, next_item, open_collection};
@@ -181,7 +181,7 @@ impl SavedPart {
             key: EncodedKey(&bytes, shapes.dictionary()),
             is_shallow: false,
         };
-        let found = find(self.runs(state, Role::Chunks), probe).await?;
+        let found = find(self.runs(state, Role::Chunks), Candidates::ALL, probe).await?;
         found.ok_or_else(|| self.damaged(CodecError::new("a chunk of a map is missing")))
     }
 }

@@ -8,9 +8,9 @@ use holdpoint_codec::{EncodedKey, Encoder, Shapes, Span, key_hash};
 use holdpoint_core::{FileHandle, StatePart};
 use holdpoint_state_files::record::REMOVAL;
 use holdpoint_state_files::{
-    Error, FileWriter, GroupBuilder, IndexBudget, Mirror, Opener, Piece, Probe, Purpose, Rank,
-    Ranks, Record, Role, Run, SavedPart, SavedTree, Scan, Sizes, StateFile, StateKind, TreeSummary,
-    Turn, describe, find, rank,
+    Candidates, Error, FileWriter, GroupBuilder, IndexBudget, Mirror, Opener, Piece, Probe,
+    Purpose, Rank, Ranks, Record, Role, Run, SavedPart, SavedTree, Scan, Sizes, StateFile,
+    StateKind, TreeSummary, Turn, describe, find, rank,
 };
 use holdpoint_storage::{MemoryStorage, Storage};
 use proptest::collection::{btree_map, vec};
@@ -101,11 +101,18 @@ fn the_newest_record_counts_and_damage_is_an_error_that_a_scrub_always_finds() {
         model.retain(|_, body| body != REMOVAL);
         let (runs, shapes) = (reopen(&storage, runs, index_bytes), Shapes::default());
         let is_expected = |error: &Error| damage.is_some() && error.to_string().contains("state/0");
-        for place in (0..KEYS).map(place) {
-            let key = EncodedKey(&place.1, shapes.dictionary());
-            match block_on(find(&runs, Probe { rank: place.0, key, is_shallow: false })) {
-                Ok(found) => prop_assert_eq!(found.map(|it| it.body.to_vec()), model.get(&place).cloned()),
-                Err(error) => prop_assert!(is_expected(&error), "{error}"),
+        let mut places = Vec::from_iter((0..KEYS).map(place));
+        places.sort();
+        let probes = Vec::from_iter(places.iter().map(|(rank, key)| {
+            Probe { rank: *rank, key: EncodedKey(key, shapes.dictionary()), is_shallow: false }
+        }));
+        // The second time, filters are in memory and rule runs out.
+        for _ in 0..2 {
+            for ((place, &probe), among) in places.iter().zip(&probes).zip(Candidates::of(&runs, &probes)) {
+                match block_on(find(&runs, among, probe)) {
+                    Ok(found) => prop_assert_eq!(found.map(|it| it.body.to_vec()), model.get(place).cloned()),
+                    Err(error) => prop_assert!(is_expected(&error), "{error}"),
+                }
             }
         }
         match scan_all(&runs) {

@@ -25,12 +25,10 @@ pub(crate) enum Groups {
 
 impl Groups {
     async fn next(&mut self) -> Result<Option<Arc<Group>>> {
+        // Merging and compressing may take seconds of a thread that other tasks share.
+        yield_now().await;
         match self {
-            Self::Merged(scan) => {
-                // A merge may take seconds of a thread that other tasks share.
-                yield_now().await;
-                Ok(scan.next(usize::MAX).await?.map(Arc::new))
-            }
+            Self::Merged(scan) => Ok(scan.next(usize::MAX).await?.map(Arc::new)),
             Self::Held(pieces, _) => {
                 Ok(pieces.pop_front().and_then(|piece| piece.group().cloned()))
             }

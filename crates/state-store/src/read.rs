@@ -5,7 +5,8 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, StreamExt};
 use holdpoint_state_files::{
-    Found, Group, Piece, Probe, Purpose, READS_AT_ONCE, Rank, Ranks, Run, Scan, find, read_indexes,
+    Candidates, Found, Group, Piece, Probe, Purpose, READS_AT_ONCE, Rank, Ranks, Run, Scan, find,
+    read_indexes,
 };
 
 use crate::Result;
@@ -36,7 +37,7 @@ impl Store {
     pub async fn find(&self, tree: usize, probe: Probe<'_>) -> Result<Option<Found>> {
         loop {
             let view = self.view(tree);
-            match find(&view.0, probe).await {
+            match find(&view.0, Candidates::ALL, probe).await {
                 Err(_) if self.has_moved_on(tree, &view) => {}
                 found => return found,
             }
@@ -53,8 +54,8 @@ impl Store {
     ) -> Result<()> {
         let view = self.view(tree);
         if !self.is_remote(tree) {
-            for &probe in probes {
-                let found = match find(&view.0, probe).await {
+            for (&probe, among) in probes.iter().zip(Candidates::of(&view.0, probes)) {
+                let found = match find(&view.0, among, probe).await {
                     Ok(found) => found,
                     Err(_) => self.find(tree, probe).await?,
                 };

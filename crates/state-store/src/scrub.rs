@@ -12,6 +12,9 @@ use crate::Result;
 use crate::state::Shared;
 
 const FILES_AT_ONCE: usize = 4;
+/// In the background, this many files come first and one by one, so that the reads for the first
+/// records do not queue behind them.
+const FIRST_FILES: usize = 8;
 
 pub(crate) fn enlist<'a>(shared: &Shared, trees: impl Iterator<Item = &'a SavedTree>) -> u64 {
     let mut files = BTreeMap::new();
@@ -34,7 +37,7 @@ pub(crate) fn enlist<'a>(shared: &Shared, trees: impl Iterator<Item = &'a SavedT
 
 /// In the background, a file that has been merged away no longer matters, and may have been deleted.
 pub(crate) fn run(shared: &Shared, is_background: bool) -> BoxFuture<'_, Result<()>> {
-    let files = shared.state.lock().unchecked.clone();
+    let mut files = shared.state.lock().unchecked.clone();
     let check = move |(listed, is_needed): (Weak<StateFile>, bool)| async move {
         let matters = |file: &Arc<StateFile>| {
             let state = shared.state.lock();
@@ -52,7 +55,9 @@ pub(crate) fn run(shared: &Shared, is_background: bool) -> BoxFuture<'_, Result<
         }
         Ok(())
     };
-    stream::iter(files).map(check).buffer_unordered(FILES_AT_ONCE).try_collect().boxed()
+    let later = files.split_off(if is_background { FIRST_FILES.min(files.len()) } else { 0 });
+    let later = stream::iter(later).map(check).buffer_unordered(FILES_AT_ONCE);
+    stream::iter(files).then(check).chain(later).try_collect().boxed()
 }
 
 pub(crate) fn begin(shared: &Arc<Shared>) {

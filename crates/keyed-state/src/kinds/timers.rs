@@ -10,6 +10,9 @@ use crate::spec::Key;
 use crate::state::KeyedState;
 use crate::timer_queue::TimeDomain;
 
+/// How many timers' state is fetched into the processor's cache together.
+const PREFETCH_TIMERS: usize = 8;
+
 /// A timer that is due.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -93,6 +96,11 @@ impl<K: Key> KeyedState<K> {
         let Some(((at, hash), key)) = self.timers[domain as usize].pop(up_to)? else {
             return Ok(None);
         };
+        let mut hashes = [0; PREFETCH_TIMERS];
+        let count = self.timers[domain as usize].upcoming(&mut hashes);
+        if count > 0 {
+            self.prefetch(&hashes[..count]);
+        }
         Times::of(self, domain as usize, hash, &key)?.remove(&at)?;
         Ok(Some(Timer { at, hash, key }))
     }

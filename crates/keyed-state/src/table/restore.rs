@@ -152,7 +152,8 @@ impl<K: Key, C: Kind<K>> Table<K, C> {
     /// Starts the reading for a fill that is not done.
     pub(super) fn fill_in_background(&mut self) {
         let (store, tree) = (&self.capture.writer.store, self.capture.writer.tree);
-        let (Some(fill), Some(spawn)) = (&mut self.fill, &store.settings().spawn) else { return };
+        let fill = self.fill.as_mut().filter(|fill| fill.steps.is_none());
+        let (Some(fill), Some(spawn)) = (fill, &store.settings().spawn) else { return };
         let ((mut sender, steps), mut scan) =
             (mpsc::channel(GROUPS_AHEAD), store.scan(tree, Ranks::ALL, false));
         fill.steps = Some(steps);

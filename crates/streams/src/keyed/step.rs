@@ -11,13 +11,13 @@ use holdpoint_worker::{
 use super::reads::{Inbox, Ticket};
 use super::{KeyScope, KeyedContext, KeyedOperator, Keys, Timer};
 
-/// How many records ahead state is fetched into the processor's cache.
+/// State is fetched into the processor's cache for this many records at once, two such groups ahead.
 const PREFETCH_RECORDS: usize = 8;
 
 /// How many timers fire, or records they emit, before the worker turns to something else.
 const SLICE: usize = 1024;
 
-/// How many batches may wait for their state.
+/// How many batches may wait for their state. The first waits alone, so that its reads do not queue.
 const WAITING_BATCHES: usize = 4;
 
 /// What waits, in order, behind a batch whose state is being read.
@@ -33,8 +33,8 @@ enum Waiting<K, T> {
 pub(crate) struct KeyedStep<K: 'static, T, O> {
     pub(crate) operator: O,
     pub(crate) keys: Keys<K>,
-    /// How many records the last batch gave.
-    emitted: usize,
+    /// How many records the last batch gave, once there was one.
+    emitted: Option<usize>,
     inbox: Inbox<K>,
     waiting: VecDeque<Waiting<K, T>>,
     passed: Option<Mark>,
@@ -50,7 +50,7 @@ impl<K: Key, T, O: KeyedOperator<K, T>> KeyedStep<K, T, O> {
         Keys::open(step, open).map(|(keys, operator)| Self {
             operator,
             keys,
-            emitted: 0,
+            emitted: None,
             inbox: Inbox::new(step.waker()),
             waiting: VecDeque::new(),
             passed: None,
@@ -153,9 +153,10 @@ impl<K: Key, T, O: KeyedOperator<K, T>> KeyedStep<K, T, O> {
         let (mut records, mut stamps) = (batch.records.into_iter(), batch.stamps.into_iter());
         out.set_times(step_watermark, now);
         // A step that emitted for the last batch tends to go on, so its output is sized once.
-        out.reserve(records.len().min(2 * self.emitted));
+        out.reserve(records.len().min(2 * self.emitted.unwrap_or(0)));
         while records.len() > 0 {
-            if let Some(ahead) = records.as_slice().get(PREFETCH_RECORDS..2 * PREFETCH_RECORDS) {
+            if let Some(ahead) = records.as_slice().get(2 * PREFETCH_RECORDS..3 * PREFETCH_RECORDS)
+            {
                 let hashes: [u64; PREFETCH_RECORDS] = std::array::from_fn(|i| ahead[i].hash);
                 self.keys.state.prefetch(&hashes);
             }
@@ -171,7 +172,7 @@ impl<K: Key, T, O: KeyedOperator<K, T>> KeyedStep<K, T, O> {
                 }
             }
         }
-        self.emitted = out.waiting();
+        self.emitted = Some(out.waiting());
         Ok(())
     }
 }
@@ -206,7 +207,7 @@ impl<K: Key, T, O: KeyedOperator<K, T>> Records<Keyed<K, T>> for KeyedStep<K, T,
 
     fn has_room(&self) -> bool {
         self.waiting.iter().filter(|it| matches!(it, Waiting::Records(..))).count()
-            < WAITING_BATCHES
+            < self.emitted.map_or(1, |_| WAITING_BATCHES)
     }
 
     fn defer_mark(&mut self, mark: Mark) -> bool {
