@@ -1,4 +1,4 @@
-//! What travels along a stream, and the pipe that it travels in.
+//! What travels along a stream, how much of it at a time, and the pipe that it travels in.
 //!
 //! This crate is internal to holdpoint and may change in any release.
 //!
@@ -17,9 +17,11 @@
 #![allow(missing_debug_implementations, reason = "records need not have one")]
 
 mod batch;
+mod batch_size;
 mod mark;
 mod pipe;
 
 pub use batch::{Batch, Stamp};
+pub use batch_size::{BatchSize, Work};
 pub use mark::{Mark, Marks};
 pub use pipe::{Element, Pipe};

@@ -51,11 +51,13 @@ struct Map<T, U> {
 }
 
 impl<T, U> Node for Map<T, U> {
-    fn run(&mut self, _: &mut Scope) -> NodeResult<Next> {
+    fn run(&mut self, scope: &mut Scope) -> NodeResult<Next> {
         let mut next = Next::Idle;
         while let Some(element) = self.input.pop(self.output.has_room()) {
             self.output.push(match element {
-                Element::Records(batch) => Element::Records((self.change)(batch)?),
+                Element::Records(batch) => {
+                    Element::Records(scope.timed(batch.len(), || (self.change)(batch))?)
+                }
                 Element::Mark(mark) if self.passes_marks || mark == Mark::END => {
                     Element::Mark(mark)
                 }

@@ -63,9 +63,10 @@ impl Config {
 
     pub(super) fn assignment(&self, outline: Outline) -> Arc<Assignment> {
         let local = self.process() * self.workers..(self.process() + 1) * self.workers;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Assignment::new(
             outline,
-            self.steps.clone(),
+            StepOptions { workers_per_core: (self.workers / cores) as u32, ..self.steps.clone() },
             self.total_workers(),
             local,
             Arc::new(SystemClock),

@@ -118,7 +118,8 @@ impl Process for ThisProcess<'_, '_> {
 
 /// One worker's whole life. Its channels outlive any panic, since unwinding would poison them.
 fn work(run: &Arc<Run>, connector: Connector, build: Build<'_>) -> Result<(), Error> {
-    let channels = Box::new(EndpointChannels::new(connector.connect()));
+    let endpoint = connector.connect().sharing_a_core_among(run.job.options.workers_per_core);
+    let channels = Box::new(EndpointChannels::new(endpoint));
     let graph = caught(|| Ok(holdpoint_streams::build(build)))?;
     let waker = Waker::from(Arc::new(Unpark(thread::current())));
     let mut worker = Worker::open(Arc::clone(run), graph, channels, waker)?;

@@ -1,14 +1,19 @@
 //! The threads on which a run's work goes on when it is off the workers.
 
+use std::cell::Cell;
+use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use holdpoint_worker::{Executor, LocalTask};
 use parking_lot::{Condvar, Mutex};
 use pollster::block_on;
+
+/// How long background work keeps a core before it offers it to others.
+const TURN: Duration = Duration::from_micros(500);
 
 /// A small tokio pool for I/O, and a thread for each hook. All are inside the pool's context, so
 /// users' tokio-based clients work in them.
@@ -46,9 +51,23 @@ impl Threads {
     }
 }
 
+/// Does a piece of background work, and offers the core to a worker after each [`TURN`] of such work.
+/// The scheduler by itself would wait for its next tick, which is 4 ms on many systems.
+fn giving_way<T>(work: impl FnOnce() -> T) -> T {
+    thread_local!(static WORKED: Cell<Duration> = Cell::default());
+    let (started, result) = (Instant::now(), work());
+    let worked = WORKED.take() + started.elapsed();
+    if worked < TURN {
+        WORKED.set(worked)
+    } else {
+        thread::yield_now()
+    }
+    result
+}
+
 impl Executor for Threads {
-    fn spawn(&self, task: BoxFuture<'static, ()>) {
-        self.handle.spawn(task);
+    fn spawn(&self, mut task: BoxFuture<'static, ()>) {
+        self.handle.spawn(poll_fn(move |context| giving_way(|| task.as_mut().poll(context))));
     }
 
     fn spawn_blocking(&self, call: Box<dyn FnOnce() + Send>) {

@@ -209,6 +209,9 @@ fn parent(file: &Path) -> &Path {
     file.parent().expect("a file's path is the root joined with a name")
 }
 
+/// Writing is a copy that takes the core, so other threads are offered it after this many bytes.
+const PIECE_BYTES: usize = 1 << 20;
+
 /// A file that is being written under its temporary name.
 ///
 /// Invariant: the bytes are synced before the file gets its real name, so that name never shows a
@@ -221,7 +224,13 @@ pub(super) struct Staged {
 
 impl Staged {
     pub(super) fn write(&mut self, bytes: &[u8]) -> Result<(), StorageError> {
-        self.file.write_all(bytes).map_err(|error| self.error(&error))
+        for (index, piece) in bytes.chunks(PIECE_BYTES).enumerate() {
+            if index > 0 {
+                std::thread::yield_now();
+            }
+            self.file.write_all(piece).map_err(|error| self.error(&error))?;
+        }
+        Ok(())
     }
 
     pub(super) fn replace(self) -> Result<(), StorageError> {

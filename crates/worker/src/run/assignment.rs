@@ -53,6 +53,8 @@ pub struct StepOptions {
     pub strict_state: bool,
     /// The time to which saved watermarks are lowered, once.
     pub reset_watermarks: Option<Timestamp>,
+    /// How many workers take turns on one core, if it is more than one.
+    pub workers_per_core: u32,
     /// Where output goes that sinks refuse.
     pub set_aside: Option<SetAside>,
 }

@@ -17,6 +17,7 @@ pub use receipt::Receipt;
 pub(crate) use wake::Alarm;
 
 use crate::channels::Control;
+use crate::records::Work;
 use crate::run::Run;
 
 /// One worker's place in the run, and its account of checkpoints and full sinks.
@@ -29,6 +30,8 @@ pub struct Scope {
     pub(crate) checkpoints: Acknowledger,
     /// The time that all steps have spent on capture and expiry.
     pub(crate) upkeep_time: Duration,
+    /// What they have done with batches of records.
+    pub(crate) work: Work,
     /// Sent at the end of the turn.
     pub(crate) outbox: Vec<Control>,
     open_sources: usize,
@@ -53,6 +56,7 @@ impl Scope {
             names: FileNames::new(run.plan.epoch, worker as u32),
             checkpoints: Acknowledger::new(worker as u32, steps),
             upkeep_time: Duration::ZERO,
+            work: Work::default(),
             outbox: Vec::new(),
             open_sources: run.job.outline.sources(),
             holds: 0,
@@ -78,6 +82,13 @@ impl Scope {
     /// The steady clock's reading.
     pub(crate) fn now(&self) -> Duration {
         self.run.job.clock.elapsed()
+    }
+
+    /// Does a step's work on a batch of so many `records`, and counts its time.
+    pub(crate) fn timed<T>(&mut self, records: usize, work: impl FnOnce() -> T) -> T {
+        let (started, result) = (self.now(), work());
+        self.work.add(records, self.now() - started);
+        result
     }
 
     pub(crate) fn report(&mut self, report: Report) {

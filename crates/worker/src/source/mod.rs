@@ -3,7 +3,6 @@
 mod event_time;
 mod node;
 mod output;
-mod pace;
 mod time_step;
 
 use std::ops::{Deref, DerefMut};

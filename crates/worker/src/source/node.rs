@@ -9,12 +9,11 @@ use holdpoint_watermarks::{
 };
 use parking_lot::Mutex;
 
-use super::pace::BatchSize;
 use super::{ReadStatus, Source, SourceContext, SourceOptions, SourceOutput, SourceReader};
 use crate::channels::Control;
 use crate::error::Error;
 use crate::node::{Next, Node, NodeResult, Notice, Unopened};
-use crate::records::{Batch, Element, Mark, Pipe};
+use crate::records::{Batch, BatchSize, Element, Mark, Pipe};
 use crate::run::{RateLimit, Run, StepGauges};
 use crate::scope::Scope;
 use crate::step::{Checkpointer, Checkpoints, StepContext, SyncPhase, WATERMARKS_RESET};
@@ -112,6 +111,10 @@ impl<S: Source> SourceNode<S> {
             .outbox
             .extend(peers.as_mut().map(|peers| Control::Reached(peers.reached(Mark::START))));
         let warn_at = inputs.held_by().map(|_| now + AWAIT_SILENTLY);
+        let mut size = BatchSize::new(run.job.options.workers_per_core);
+        if std::mem::needs_drop::<S::Record>() && run.job.local.len() == run.workers() {
+            size.keep_in_cache(run.workers());
+        }
         let stamper = event_time.map(|time| time.stamper);
         let out =
             SourceOutput { batch: Batch::default(), limit: 0, inputs, stamper, progress: None };
@@ -123,7 +126,7 @@ impl<S: Source> SourceNode<S> {
             output,
             mark: Mark::START,
             peers,
-            size: BatchSize::new(),
+            size,
             rate,
             state: if run.plan.finished { State::Over } else { State::Reading },
             warn_at,
@@ -147,7 +150,7 @@ impl<S: Source> SourceNode<S> {
             self.size.pause();
             return Ok(Next::Idle);
         }
-        let wanted = self.size.next(now);
+        let wanted = self.size.next(now, scope.work);
         out.limit = match self.rate.as_ref().map(|rate| rate.lock().take(wanted, now)) {
             Some(Err(wait)) => return Ok(Next::After(wait)),
             Some(Ok(allowed)) => allowed,

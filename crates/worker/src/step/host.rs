@@ -114,11 +114,11 @@ impl<T, O: 'static> Host<T, O> {
         }
     }
 
-    fn handle(&mut self, element: Element<T>, scope: &Scope) -> NodeResult<Progress> {
+    fn handle(&mut self, element: Element<T>, scope: &mut Scope) -> NodeResult<Progress> {
         let (progress, passing) = match element {
             Element::Records(batch) => {
                 self.gauges.took(batch.len());
-                self.step.push(batch, &mut self.out)?;
+                scope.timed(batch.len(), || self.step.push(batch, &mut self.out))?;
                 self.flush();
                 return Ok(Progress::Done);
             }
