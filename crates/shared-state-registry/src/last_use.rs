@@ -38,7 +38,7 @@ impl LastUses {
 
     pub(crate) fn insert(&mut self, ring: Slot, file: FileHandle) -> Slot {
         let slot = self.allocate(Some(file), self.node(ring).last_use);
-        self.append(ring, slot);
+        self.append(ring, slot, slot);
         slot
     }
 
@@ -51,13 +51,39 @@ impl LastUses {
             self.node_mut(previous).next = next;
             self.node_mut(next).previous = previous;
             self.node_mut(slot).last_use = id;
-            self.append(ring, slot);
+            self.append(ring, slot, slot);
         }
         next
     }
 
+    /// As [`touch`](Self::touch) for the files from `first` on, for as long as `is_next` accepts them.
+    /// They move in one piece. Returns the slot at which it stopped.
     #[inline]
-    pub(crate) fn file(&self, slot: Slot) -> Option<&FileHandle> {
+    pub(crate) fn touch_while(
+        &mut self,
+        ring: Slot,
+        first: Slot,
+        mut is_next: impl FnMut(&FileHandle) -> bool,
+    ) -> Slot {
+        let (id, Node { last_use, previous, .. }) = (self.node(ring).last_use, self.node(first));
+        let (moves, before, mut slot) = (*last_use < id, *previous, first);
+        while let Node { file: Some(file), last_use, next, .. } = self.node_mut(slot)
+            && is_next(file)
+        {
+            if moves {
+                *last_use = id;
+            }
+            slot = *next;
+        }
+        if moves && slot != first {
+            let last = std::mem::replace(&mut self.node_mut(slot).previous, before);
+            self.node_mut(before).next = slot;
+            self.append(ring, first, last);
+        }
+        slot
+    }
+
+    fn file(&self, slot: Slot) -> Option<&FileHandle> {
         self.node(slot).file.as_ref()
     }
 
@@ -101,11 +127,11 @@ impl LastUses {
     }
 
     #[inline]
-    fn append(&mut self, ring: Slot, slot: Slot) {
-        let last = std::mem::replace(&mut self.node_mut(ring).previous, slot);
-        self.node_mut(last).next = slot;
-        let node = self.node_mut(slot);
-        (node.previous, node.next) = (last, ring);
+    fn append(&mut self, ring: Slot, first: Slot, last: Slot) {
+        let before = std::mem::replace(&mut self.node_mut(ring).previous, last);
+        self.node_mut(before).next = first;
+        self.node_mut(first).previous = before;
+        self.node_mut(last).next = ring;
     }
 
     #[inline]

@@ -75,12 +75,11 @@ impl Registry {
         let mut refusal = None;
         // A worker lists its files much as it did last time, so the one that followed the previous
         // file is nearly always the next. That saves hashing, and a cache miss.
-        let mut expected = ring;
-        for file in files {
-            if last_uses.file(expected).is_some_and(|known| is_same(known, file)) {
-                expected = last_uses.touch(ring, expected);
-                continue;
-            }
+        let (mut expected, mut files) = (ring, files.into_iter().peekable());
+        loop {
+            let is_next = |known: &FileHandle| files.next_if(|file| is_same(known, file)).is_some();
+            expected = last_uses.touch_while(ring, expected, is_next);
+            let Some(file) = files.next() else { break };
             let refused = match self.find(file.path()) {
                 Some((registered_bytes, _)) if registered_bytes != file.size_bytes() => {
                     let (path, named_bytes) = (file.path().to_owned(), file.size_bytes());
