@@ -12,7 +12,7 @@ use crate::cargo::{self, cargo};
 
 /// The packages of each layer, lowest first, without their `holdpoint-` prefix.
 const LAYERS: &[&[&str]] = &[
-    &["core", "mailbox-batching", "codec", "kafka-client"],
+    &["core", "mailbox-batching", "codec", "kafka-client", "quick-json"],
     &[
         "storage",
         "shared-state-registry",

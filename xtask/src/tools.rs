@@ -21,7 +21,7 @@ pub(crate) struct Tool {
 #[rustfmt::skip] // A table: one line a tool.
 pub(crate) const ALL: &[Tool] = &[
     Tool { name: "api", about: "compare the public API with the releases and docs/api; --record updates that", release: false, beside: &[], in_ci: Some(&[]) },
-    Tool { name: "bench", about: "measure holdpoint beside Flink", release: true, beside: &["holdpoint-cli"], in_ci: None },
+    Tool { name: "bench", about: "measure holdpoint beside Flink", release: true, beside: &["holdpoint-cli", "xtask-totals"], in_ci: None },
     Tool { name: "crash-test", about: "kill real processes and check their output", release: true, beside: &["holdpoint-cli"], in_ci: Some(&["--kills", "12", "--job-ms", "700"]) },
     Tool { name: "conformance", about: "play checkpoint-store histories, to compare with Flink", release: false, beside: &[], in_ci: None },
     Tool { name: "sim", about: "run checkpointing under seeded faults", release: true, beside: &[], in_ci: Some(&["--seeds", "2000"]) },

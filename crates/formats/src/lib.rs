@@ -38,7 +38,6 @@ mod unseen;
 mod value;
 mod variant;
 mod warning;
-mod word;
 
 pub use cell::{Found, Origin, Wanted};
 pub use decode::{Decoded, decode, is_parquet};

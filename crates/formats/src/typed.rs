@@ -60,7 +60,9 @@ impl<T: DeserializeOwned> Typed<T> {
 
     /// Reads a line of JSON as serde has it.
     pub fn json(row: &Row<'_>) -> Result<T, BadRow> {
-        serde_json::from_slice(json_text(row)).map_err(bad_json)
+        let text = json_text(row);
+        holdpoint_quick_json::read(text)
+            .map_or_else(|| serde_json::from_slice(text).map_err(bad_json), Ok)
     }
 
     /// Reads a line of JSON that need not name the wrapper's variant.

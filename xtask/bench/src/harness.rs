@@ -113,8 +113,10 @@ impl Harness {
         let output = command.stderr(Stdio::inherit()).output();
         let output = output.with_context(|| format!("cannot run `{description}`"))?;
         ensure!(output.status.success(), "`{description}` failed ({})", output.status);
-        let figures = serde_json::from_slice(&output.stdout)
+        let figures: Value = serde_json::from_slice(&output.stdout)
             .with_context(|| format!("`{description}` printed no JSON"))?;
+        // A long workload that fails near its end still leaves these.
+        eprintln!("    {figures}");
         Ok(Report { command: description, figures })
     }
 

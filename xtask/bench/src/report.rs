@@ -14,6 +14,9 @@ use crate::figure::{Figure, human};
 const OPENING: &str = "<!-- table made by `cargo xtask bench report` -->\n";
 const CLOSING: &str = "<!-- end of table -->\n";
 
+/// These run another workload's job again, whose speed is to stand only once in the table.
+const RATIOS_ONLY: [&str; 2] = ["keyed-overhead", "workers"];
+
 /// Reads runs in turn. A later figure replaces an earlier one of the same name, in its place.
 pub(crate) fn read(runs: &[impl AsRef<Path>]) -> Result<Vec<Figure>> {
     let mut figures: Vec<Figure> = Vec::new();
@@ -45,6 +48,10 @@ pub(crate) fn table<'a>(figures: impl IntoIterator<Item = &'a Figure>) -> String
         let other = figure
             .other()
             .map(|(name, value, spread)| format!("{name}: {}", figure.with_spread(value, spread)));
+        let (ours, other) = match RATIOS_ONLY.contains(&&*figure.workload) {
+            true => (String::new(), figure.other().map(|(name, ..)| name.to_string())),
+            false => (ours, other),
+        };
         let ratio = figure.ratio.map(human).unwrap_or_default();
         let (workload, metric, other) =
             (&figure.workload, &figure.metric, other.unwrap_or_default());

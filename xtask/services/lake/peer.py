@@ -3,8 +3,8 @@
 write-samples FOLDER         files of many types from each writer, and their values as text
 check-flights URL CSV        reads hourly partitions on S3, and compares them with the CSV
 query-flights CSV SQL        prints the rows of a query of the table `flights`, as JSON
-convert JSONL PARQUET        the benchmark's events
-aggregate PARQUET FOLDER     the benchmark's job; prints its seconds
+convert JSONL FILE           the benchmark's events, as CSV or Parquet
+aggregate FILE FOLDER        the benchmark's job; prints its seconds
 """
 
 import csv
@@ -205,15 +205,27 @@ def query_flights(flights: str, sql: str) -> None:
         print(json.dumps(dict(zip(result.columns, row, strict=True))))
 
 
-def convert(events: str, parquet: str) -> None:
-    connect().read_json(events).write_parquet(parquet)
+def convert(events: str, file: str) -> None:
+    read = connect().read_json(events)
+    (read.write_csv if file.endswith(".csv") else read.write_parquet)(file)
 
 
-def aggregate(parquet: str, folder: Path) -> None:
+def aggregate(file: str, folder: Path) -> None:
     folder.mkdir()
     database = connect()
+    # With the columns given, DuckDB spends no time on finding them.
+    columns = {"ts": "BIGINT", "user": "VARCHAR", "amount": "BIGINT"}
     began = time.perf_counter()
-    database.read_parquet(parquet).create_view("events")
+    match Path(file).suffix:
+        case ".csv":
+            events = database.read_csv(file, columns=columns, header=True)
+        case ".jsonl":
+            events = database.read_json(
+                file, columns=columns, format="newline_delimited"
+            )
+        case _:
+            events = database.read_parquet(file)
+    events.create_view("events")
     totals = "SELECT user AS key, count(*) AS count, sum(amount) AS sum FROM events GROUP BY ALL"
     database.execute(
         f"COPY ({totals}) TO ? (FORMAT json)", [str(folder / "totals.jsonl")]
@@ -229,9 +241,9 @@ if __name__ == "__main__":
             check_flights(url, Path(flights))
         case ["query-flights", flights, sql]:
             query_flights(flights, sql)
-        case ["convert", events, parquet]:
-            convert(events, parquet)
-        case ["aggregate", parquet, folder]:
-            aggregate(parquet, Path(folder))
+        case ["convert", events, file]:
+            convert(events, file)
+        case ["aggregate", file, folder]:
+            aggregate(file, Path(folder))
         case _:
             sys.exit(__doc__)

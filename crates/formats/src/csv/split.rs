@@ -4,10 +4,11 @@
 //! only before a quote, a delimiter, a line end or itself, so `C:\dir` and `\N` are too. `\n` and
 //! `\r` each end a row, which makes the `\n` of `\r\n` a blank row.
 
+use holdpoint_quick_json::word;
+
 use crate::cell::{Cell, Kind};
 use crate::dialect::Dialect;
 use crate::lines::{END_OF_FILE, line, padding};
-use crate::word;
 
 /// The most columns. Further cells are not kept, so that a row of delimiters takes little memory.
 pub(super) const MAX_COLUMNS: usize = 100_000;

@@ -4,9 +4,10 @@
 //! was checked in full. A row that repeats this text, with a valid value in each gap, is valid
 //! JSON with the same keys.
 
+use holdpoint_quick_json::word;
+
 use super::value::scalar;
 use crate::cell::{Cell, Kind};
-use crate::word;
 
 /// Up to eight bytes of the text between values, and what follows them.
 #[derive(Clone, Copy, Debug)]

@@ -1,8 +1,9 @@
 //! Checks single JSON values against the grammar and finds their ends.
 
+use holdpoint_quick_json::word;
+
 use crate::cell::{Cell, Kind};
 use crate::value::json_escape;
-use crate::word;
 
 /// A value and the offset just after it, or the offset at which it stops being JSON.
 pub(super) type Scanned = Result<(Cell, usize), usize>;

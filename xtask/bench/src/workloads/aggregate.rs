@@ -55,6 +55,10 @@ impl Input {
         Ok(report)
     }
 
+    fn on_duckdb(self, harness: &Harness, file: &str) -> Result<f64> {
+        self.speed(&self.checked(harness, harness.duckdb(&format!("aggregate {file} totals"))?)?)
+    }
+
     fn speed(self, report: &Report) -> Result<f64> {
         Ok(self.rows as f64 / report.get("job_s")?)
     }
@@ -68,21 +72,42 @@ pub(super) fn aggregate(harness: &mut Harness) -> Result<()> {
     harness.against_flink(SPEED, Higher, speed, flink.get(SPEED)?);
     let floor = ("plain loop", floor.get(SPEED)?);
     harness.against("job_records_per_s_against_floor", Higher, speed, floor);
-    harness.both("peak_rss_mib", Lower, [&ours, &flink])
+    harness.both("peak_rss_mib", Lower, [&ours, &flink])?;
+
+    let json = TEN_MILLION.prepare(harness)?;
+    let duckdb = ("DuckDB", TEN_MILLION.on_duckdb(harness, &json)?);
+    harness.against("job_records_per_s_against_duckdb", Higher, speed, duckdb);
+    against_duckdb(harness, "csv_records_per_s", "events.csv")
+}
+
+/// The same job in a program of the user's: as the guide advises, and as a newcomer writes it.
+pub(super) fn library(harness: &mut Harness) -> Result<()> {
+    let speed = |work| TEN_MILLION.speed(&TEN_MILLION.run(harness, Harness::holdpoint, work)?);
+    let (tuned, plain) = (speed("library --form tuned")?, speed("library --form plain")?);
+    let flink = TEN_MILLION.run(harness, Harness::flink, "aggregate --warm-runs 1")?;
+    let duckdb = ("DuckDB", TEN_MILLION.on_duckdb(harness, &TEN_MILLION.prepare(harness)?)?);
+    harness.against_flink(SPEED, Higher, tuned, flink.get(SPEED)?);
+    harness.against("job_records_per_s_against_duckdb", Higher, tuned, duckdb);
+    harness.against("plain_records_per_s", Higher, plain, duckdb);
+    Ok(())
 }
 
 /// The same events, in a Parquet file that DuckDB wrote.
 pub(super) fn parquet(harness: &mut Harness) -> Result<()> {
-    if !harness.scratch().join("events.parquet").exists() {
+    against_duckdb(harness, SPEED, "events.parquet")
+}
+
+/// The command and DuckDB on the events in `file`, which DuckDB writes in the format of its name.
+fn against_duckdb(harness: &mut Harness, metric: &str, file: &str) -> Result<()> {
+    if !harness.scratch().join(file).exists() {
         let mut convert = xtask_services::lake_peer()?;
-        convert.args(["convert", &TEN_MILLION.prepare(harness)?, "events.parquet"]);
+        convert.args(["convert", &TEN_MILLION.prepare(harness)?, file]);
         ensure!(convert.current_dir(harness.scratch()).status()?.success(), "DuckDB failed");
-        File::open(harness.scratch().join("events.parquet"))?.sync_all()?;
+        File::open(harness.scratch().join(file))?.sync_all()?;
     }
-    let speed = |report| TEN_MILLION.speed(&TEN_MILLION.checked(harness, report)?);
-    let ours = speed(harness.holdpoint("aggregate --input events.parquet --output totals")?)?;
-    let duckdb = speed(harness.duckdb("aggregate events.parquet totals")?)?;
-    harness.against(SPEED, Higher, ours, ("DuckDB", duckdb));
+    let ours = harness.holdpoint(&format!("aggregate --input {file} --output totals"))?;
+    let ours = TEN_MILLION.speed(&TEN_MILLION.checked(harness, ours)?)?;
+    harness.against(metric, Higher, ours, ("DuckDB", TEN_MILLION.on_duckdb(harness, file)?));
     Ok(())
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::executor::block_on;
 use futures::{StreamExt, TryStreamExt, stream};
 use holdpoint::storage::{self, FileStorage, Storage};
@@ -32,8 +33,9 @@ pub(super) fn restore(harness: &mut Harness) -> Result<()> {
         .filter(|(_, keys)| *keys <= harness.size(u64::MAX, 1_000_000))
         .collect::<Vec<_>>()
     {
+        let mut speeds = BTreeMap::new();
         harness.holdpoint(&format!("restore-save --keys {keys} --location checkpoints"))?;
-        compare(harness, (size, keys), None, &mut peers)?;
+        compare(harness, (size, keys), None, (&mut peers, &mut speeds))?;
 
         let minio = Minio::start()?;
         let server = minio.s3().endpoint.trim_start_matches("http://").parse()?;
@@ -43,7 +45,7 @@ pub(super) fn restore(harness: &mut Harness) -> Result<()> {
         };
         upload(&FileStorage::new(&folder)?, minio.s3())?;
         fs::remove_dir_all(&folder)?;
-        compare(harness, (size, keys), Some(&far), &mut peers)?;
+        compare(harness, (size, keys), Some(&far), (&mut peers, &mut speeds))?;
     }
     Ok(())
 }
@@ -57,12 +59,13 @@ fn upload(from: &dyn Storage, s3: &S3) -> Result<()> {
     Ok(block_on(stream::iter(copies).buffer_unordered(4).try_for_each(async |_| Ok(())))?)
 }
 
-/// Restores the saved checkpoint in each way, from the folder or from a bucket.
+/// Restores the saved checkpoint in each way, from the folder and then from a bucket. `speeds` keeps
+/// what each back end reached.
 fn compare(
     harness: &mut Harness,
     (size, keys): (&str, u64),
     bucket: Option<&S3>,
-    peers: &mut Peers,
+    (peers, speeds): (&mut Peers, &mut BTreeMap<&str, f64>),
 ) -> Result<()> {
     harness.variables = bucket.iter().flat_map(|s3| s3.aws_variables()).collect();
     let place = if bucket.is_some() { "bucket" } else { "folder" };
@@ -83,16 +86,21 @@ fn compare(
     }
     let location =
         bucket.map_or("checkpoints".to_owned(), |s3| format!("s3://{}/holdpoint", s3.bucket));
-    // Long enough for all of the state to have been read.
-    let seconds = 4 + keys / 1_000_000 * if bucket.is_some() { 8 } else { 3 };
     let note = if keys > FLINK_MOST_KEYS { " at 1 GB" } else { "" };
     for backend in ["disk", "memory"] {
         let work = format!("restore --keys {keys} --location {location} --backend {backend}");
         let side = if backend == "disk" { Harness::holdpoint_on_disk } else { Harness::holdpoint };
-        let (same, rescaled) = (
-            side(harness, &format!("{work} --seconds {seconds}"))?,
-            side(harness, &format!("{work} --workers 3"))?,
-        );
+        let length = match speeds.get(backend) {
+            Some(on_folder) => format!("--awaited-speed {:.0} --seconds 4", on_folder / 2.0),
+            // Long enough for all of the state to have been read.
+            None if backend == "disk" => format!("--seconds {}", 4 + keys / 1_000_000 * 3),
+            None => format!("--seconds {}", 4 + keys / 1_000_000 * 7),
+        };
+        // A restart syncs a few files, which would wait for all that earlier runs have written.
+        ensure!(Command::new("sync").status()?.success(), "cannot sync the disks");
+        let rescaled = side(harness, &format!("{work} --workers 3"))?;
+        let same = side(harness, &format!("{work} {length}"))?;
+        speeds.insert(backend, same.get("records_per_s")?);
         for (ours, metric, suffix) in
             [(&same, "first_record_ms", ""), (&rescaled, "rescaled_first_record_ms", "_rescaled")]
         {

@@ -182,6 +182,31 @@ pub(super) fn pause(harness: &mut Harness) -> Result<()> {
     Ok(())
 }
 
+/// A record's delay at a million a second, with one of the two cores spare.
+pub(super) fn record_delay(harness: &mut Harness) -> Result<()> {
+    let seconds = harness.size(20, 5);
+    let work = format!("pause --keys 10000000 --workers 1 --rate 1000000 --seconds {seconds}");
+    let on = harness.holdpoint(&format!("{work} --interval-ms 1000"))?;
+    let off = harness.holdpoint(&format!("{work} --interval-ms 0"))?;
+    for metric in ["delay_ms_p9999", "delay_ms_median"] {
+        harness.against(metric, Lower, on.get(metric)?, ("no checkpoints", off.get(metric)?));
+    }
+    Ok(())
+}
+
+/// Checkpoints behind a sink that takes 10,000 records a second, a hundredth of what Flink sends.
+pub(super) fn slow_sink(harness: &mut Harness) -> Result<()> {
+    let work = format!("--keys 1000 --sink-micros 200 --seconds {}", harness.size(15, 5));
+    let ours = harness.holdpoint(&format!("slow-sink {work}"))?;
+    let unaligned = "--set execution.checkpointing.unaligned.enabled=true";
+    let flink = harness.flink(&format!("keyed {work} {unaligned}"))?;
+    for metric in ["end_to_end_ms_median", "end_to_end_ms_max"] {
+        harness.both(metric, Lower, [&ours, &flink])?;
+        harness.note_setup("unaligned");
+    }
+    Ok(())
+}
+
 pub(super) fn workers(harness: &mut Harness) -> Result<()> {
     let work = format!("keyed {}", steady(harness, 1_000_000));
     let speed = |workers| harness.holdpoint(&format!("{work} --workers {workers}"))?.get(SPEED);

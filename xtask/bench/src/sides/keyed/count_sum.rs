@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use holdpoint::{Flow, Job, JobBuilder, JobHandle, Summary};
+use holdpoint::{Flow, Job, JobBuilder, JobHandle, Stream, Summary};
 use serde::{Deserialize, Serialize};
 
 use super::source::{Gate, Generator, Limit};
@@ -102,15 +102,19 @@ impl Work {
     }
 
     pub(super) fn flow(&self, flow: &Flow) {
+        self.totals(flow).for_each(|total| _ = black_box(total));
+    }
+
+    pub(super) fn totals(&self, flow: &Flow) -> Stream<(u64, Total)> {
         let (key, meter) = (self.key_of(), self.meter());
         let record = move |index| (key(index), generator::value(index));
-        flow.source("generator", Generator::new(&self.gate, record))
-            .keyed()
-            .process("count-sum", move |value, total: &mut Total, out| {
+        flow.source("generator", Generator::new(&self.gate, record)).keyed().process(
+            "count-sum",
+            move |value, total: &mut Total, out| {
                 meter.count(total.add(value));
                 out.emit((*out.key(), *total));
-            })
-            .for_each(|total| _ = black_box(total));
+            },
+        )
     }
 
     pub(super) fn processed(&self) -> u64 {

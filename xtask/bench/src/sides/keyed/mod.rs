@@ -7,5 +7,6 @@ pub(super) mod delta;
 pub(super) mod floor;
 pub(super) mod pause;
 pub(super) mod restore;
+pub(super) mod slow_sink;
 mod source;
 pub(super) mod steady;

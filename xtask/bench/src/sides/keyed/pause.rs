@@ -1,4 +1,5 @@
-//! How long checkpoints hold a worker up, and how long records wait at half of full load.
+//! How long checkpoints hold a worker up, and how long records wait: at a given rate, or else at
+//! half of full load.
 
 use std::hint::black_box;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -14,7 +15,7 @@ use crate::generator;
 use crate::run::{Run, quantile};
 
 /// One record in this many is timed. It is odd, so that they come from every reader.
-const SAMPLE: u64 = 1009;
+const SAMPLE: u64 = 101;
 
 /// A record's delay runs from when it was due, not from when a busy worker got round to reading it.
 #[derive(Default)]
@@ -77,7 +78,10 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
     work.gate.set(Limit::Before(u64::MAX));
     job.until_processed(&work, work.keys)?;
     thread::sleep(Duration::from_secs(1));
-    let per_second = work.speed(3) / 2.0;
+    let per_second = match run.number("rate", 0)? {
+        0 => work.speed(3) / 2.0,
+        rate => rate as f64,
+    };
     let first = job.drain(&work)?.into_iter().max().unwrap_or(0);
     work.gate.set(Limit::Before(first));
     job.until_processed(&work, first)?;
@@ -101,5 +105,6 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
     let delays_ms = delays.millis.lock().unwrap();
     run.put_spread("delay_ms", &delays_ms);
     run.put("delay_ms_p999", quantile(&delays_ms, 0.999));
+    run.put("delay_ms_p9999", quantile(&delays_ms, 0.9999));
     work.verify(&ends)
 }

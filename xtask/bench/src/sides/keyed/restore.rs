@@ -23,12 +23,16 @@ use crate::run::Run;
 const PAYLOAD_WORDS: u64 = 128;
 /// One key in this many has a timer that is due.
 const DUE_SHARE: u64 = 100;
-/// Enough for the last checkpoint to come before those timers.
-const DUE_AFTER: Duration = Duration::from_secs(4);
 const FAR_MS: i64 = 4_000_000_000_000;
 const TICK: Duration = Duration::from_millis(250);
+const LONGEST_RUN: Duration = Duration::from_secs(600);
 /// Full speed is that of this many ticks at the end.
 const LAST_TICKS: usize = 6;
+
+/// Long enough for all of those timers to be set, and for the last checkpoint to begin.
+fn due_after(keys: u64) -> Duration {
+    Duration::from_secs(4) + Duration::from_micros(250 * keys / DUE_SHARE)
+}
 
 #[derive(Serialize, Deserialize)]
 enum Order {
@@ -48,6 +52,7 @@ struct Profiles {
     state: ValueState<Profile>,
     meter: Arc<Meter>,
     fired: Arc<AtomicU64>,
+    due_after: Duration,
 }
 
 impl Profiles {
@@ -78,7 +83,9 @@ impl KeyedOperator<u64, Order> for Profiles {
                     FAR_MS + key as i64,
                 )))?;
             }
-            Order::Remind => scope.set_timer(Timer::ProcessingTime(scope.now() + DUE_AFTER))?,
+            Order::Remind => {
+                scope.set_timer(Timer::ProcessingTime(scope.now() + self.due_after))?
+            }
             Order::Visit => self.visit(scope)?,
         }
         self.meter.count(0);
@@ -107,11 +114,11 @@ fn start(job: JobBuilder, work: &Arc<Work>, first: u64) -> Result<(Running, Arc<
     let (job, counted) =
         (job.workers(work.workers).restart(RestartPolicy::none()).build()?, fired.clone());
     let running = Running::start(job, move |flow| {
-        let (meter, fired) = (shared.meter(), counted.clone());
+        let (meter, fired, due_after) = (shared.meter(), counted.clone(), due_after(keys));
         flow.source("generator", Generator::new(&shared.gate, record).always_from(first))
             .keyed()
-            .operator("profiles", |context| {
-                Ok(Profiles { state: context.value("profile")?, meter, fired })
+            .operator("profiles", move |context| {
+                Ok(Profiles { state: context.value("profile")?, meter, fired, due_after })
             })
             .for_each(|()| {});
     });
@@ -132,11 +139,12 @@ fn builder(run: &mut Run) -> Result<JobBuilder> {
 pub(crate) fn save(run: &mut Run) -> Result<()> {
     let work = Work::new(run.number("keys", 100_000)?, true, 2)?;
     let (mut job, _) = start(builder(run)?.interval(Duration::from_secs(1)), &work, 0)?;
-    let mut reminded = SystemTime::now();
+    let (mut reminding, due_after) = (SystemTime::now()..SystemTime::now(), due_after(work.keys));
     for end in [work.keys, work.keys + work.keys / DUE_SHARE] {
+        reminding.start = SystemTime::now();
         work.gate.set(Limit::Before(end));
         job.until_processed(&work, end)?;
-        reminded = SystemTime::now();
+        reminding.end = SystemTime::now();
         job.handle.checkpoint()?;
     }
     let last =
@@ -144,11 +152,11 @@ pub(crate) fn save(run: &mut Run) -> Result<()> {
     job.cancel()?;
     // Timers may well fire while that checkpoint is uploaded.
     let due = Timestamp::from_millis(
-        (reminded.duration_since(UNIX_EPOCH)? + DUE_AFTER / 2).as_millis() as i64,
+        (reminding.start.duration_since(UNIX_EPOCH)? + due_after * 3 / 4).as_millis() as i64,
     );
     ensure!(last.triggered_at < due, "timers may have fired before the last checkpoint");
     run.put("stored_bytes", last.total_bytes as f64);
-    thread::sleep(DUE_AFTER.saturating_sub(reminded.elapsed()?));
+    thread::sleep(due_after.saturating_sub(reminding.end.elapsed()?));
     Ok(())
 }
 
@@ -163,20 +171,30 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
         job.until(|| Some(work.first_records(started)).filter(|it| it.len() == work.workers))?;
     run.put("first_record_ms", millis(firsts.into_iter().max().context("no worker")? - started));
 
-    let mut ticks = vec![(started.elapsed(), work.processed())];
-    while ticks[ticks.len() - 1].0 < Duration::from_secs(seconds) {
-        thread::sleep(TICK);
-        ticks.push((started.elapsed(), work.processed()));
-    }
     let speed = |from: &(Duration, u64), to: &(Duration, u64)| {
         (to.1 - from.1) as f64 / (to.0 - from.0).as_secs_f64()
     };
+    let (mut ticks, mut end) =
+        (vec![(started.elapsed(), work.processed())], Duration::from_secs(seconds));
+    // Reading a bucket in takes as long as it takes, and the speed until then is not the full one.
+    let mut awaited_speed = Some(run.number("awaited-speed", 0)? as f64).filter(|it| *it > 0.0);
+    while awaited_speed.is_some() || ticks[ticks.len() - 1].0 < end {
+        thread::sleep(TICK);
+        let tick = (started.elapsed(), work.processed());
+        if awaited_speed.take_if(|it| speed(&ticks[ticks.len() - 1], &tick) >= *it).is_some() {
+            end = tick.0 + Duration::from_secs(seconds);
+        }
+        ensure!(tick.0 < LONGEST_RUN, "the job never came up to speed");
+        ticks.push(tick);
+    }
     if let Some([from, .., to]) = ticks.last_chunk::<{ LAST_TICKS + 1 }>() {
         let fast = ticks.windows(2).find(|tick| speed(&tick[0], &tick[1]) >= 0.9 * speed(from, to));
         run.put("full_speed_s", fast.context("no tick is as fast as the mean")?[1].0.as_secs_f64());
         run.put("records_per_s", speed(from, to));
     }
-    job.until(|| (fired.load(Relaxed) >= if seconds > 0 { due } else { 1 }).then_some(()))?;
+    let have_fired = || fired.load(Relaxed) >= if seconds > 0 { due } else { 1 };
+    job.until(|| (have_fired() || started.elapsed() > LONGEST_RUN).then_some(()))?;
+    ensure!(have_fired(), "timers that were due have not fired");
     job.cancel()?;
     ensure!(fired.load(Relaxed) <= due, "timers fired that were not due");
     Ok(())
