@@ -77,7 +77,9 @@ fn capture_goes_in_slices_and_waits_for_a_slow_upload() {
     assert!(slices > 50, "8 MiB took only {slices} slices");
     assert_eq!(wakes.0.load(Ordering::Relaxed), 0);
 
-    assert!(poll(&mut upload).is_pending(), "the capture ran ahead without limit");
+    // It gives way after each group, so storing what has been captured takes many polls.
+    let waits = (0..1000).all(|_| poll(&mut upload).is_pending());
+    assert!(waits, "the capture ran ahead without limit");
     assert_eq!(wakes.0.load(Ordering::Relaxed), 1);
     assert_eq!(finish(&mut state, upload).unwrap().entries, 3000);
 }
