@@ -12,7 +12,7 @@ use crate::cargo::{self, cargo};
 
 /// The packages of each layer, lowest first, without their `holdpoint-` prefix.
 const LAYERS: &[&[&str]] = &[
-    &["core", "mailbox-batching", "codec", "kafka-client", "quick-json"],
+    &["core", "mailbox-batching", "codec", "kafka-client", "quick-json", "flink-values"],
     &[
         "storage",
         "shared-state-registry",
@@ -22,12 +22,14 @@ const LAYERS: &[&[&str]] = &[
         "slots",
         "calendar",
         "decimal",
+        "lookups",
     ],
-    &["checkpoint-store", "state-files", "formats"],
-    &["state-store", "coordinator", "inspect", "columns"],
+    &["checkpoint-store", "state-files", "formats", "gauges", "flink"],
+    &["state-store", "coordinator", "inspect", "control", "columns"],
     &["state-cells", "driver", "mesh", "exchange", "records", "parquet"],
-    &["keyed-state", "watermarks", "lake"],
-    &["worker"],
+    &["keyed-state", "watermarks", "lake", "edit"],
+    &["worker", "flink-import"],
+    &["keyed-steps"],
     &["streams", "supervisor"],
     &["runtime"],
     &["file-sink", "file-input"],

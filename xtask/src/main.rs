@@ -8,6 +8,7 @@ mod ci;
 mod conda;
 mod layers;
 mod package;
+mod savepoints;
 mod services;
 mod tools;
 mod unused;
@@ -29,6 +30,7 @@ fn main() -> Result<ExitCode> {
     match task {
         "ci" => ci::run(arguments)?,
         "package" => package::run(arguments)?,
+        "savepoints" => savepoints::run(arguments)?,
         "services" => services::run(arguments)?,
         "help" | "--help" | "-h" => print!("{}", usage()),
         step if arguments.is_empty() && ci::has_step(step) => ci::run(&[step.into()])?,
@@ -44,6 +46,7 @@ fn usage() -> String {
     let own = [
         ("ci [STEP...]", "every step of CI that needs no server, or only the named ones"),
         ("package [STEP...]", "check the oldest Rust, the packages, and installing them"),
+        ("savepoints TASK", "make savepoints with Flink: the fixtures, or a large one"),
         ("services [CARGO_TEST_ARGS...]", "start the test servers, run their tests, stop them"),
         ("services exec COMMAND...", "run any command beside the test servers"),
     ];

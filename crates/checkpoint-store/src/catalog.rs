@@ -213,7 +213,12 @@ impl Catalog {
             {
                 continue;
             }
-            match horizon.unwrap_or(Horizon::NOTHING_KNOWN).is_orphan(path, |_| false) {
+            let horizon = horizon.unwrap_or(Horizon::NOTHING_KNOWN);
+            if let Some(is_stale) = crate::requests::is_stale(path, horizon.manifest.epoch) {
+                orphans.files.extend(is_stale.then_some(file));
+                continue;
+            }
+            match horizon.is_orphan(path, |_| false) {
                 Some(true) => orphans.files.push(file),
                 Some(false) => orphans.undecided.push(file),
                 None => orphans.foreign.push(file),

@@ -51,6 +51,8 @@ mod manifest;
 mod memory;
 mod metadata;
 mod options;
+#[doc(hidden)]
+pub mod requests;
 mod savepoint;
 mod snapshot;
 mod store;

@@ -148,13 +148,24 @@ impl Snapshot {
         storage: Arc<dyn Storage>,
         checkpoint: Checkpoint,
     ) -> Result<Self, StoreError> {
+        Self::write_as(storage, checkpoint, false).await
+    }
+
+    /// Like [`write`](Self::write), for a checkpoint whose output may be `published`.
+    #[doc(hidden)]
+    #[allow(clippy::missing_errors_doc, reason = "they are those of `write`")]
+    pub async fn write_as(
+        storage: Arc<dyn Storage>,
+        checkpoint: Checkpoint,
+        published: bool,
+    ) -> Result<Self, StoreError> {
         let checkpoint = Arc::new(checkpoint);
-        let description = Metadata { published: false, checkpoint: checkpoint.clone() };
+        let description = Metadata { published, checkpoint: checkpoint.clone() };
         if let Some(flaw) = description.flaw() {
             return Err(StoreError::unusable(storage.describe(SAVEPOINT), flaw));
         }
         let metadata = seal(&*storage, description, &StoreOptions::default()).await?;
-        Ok(Self::fixed(storage, checkpoint, metadata, false))
+        Ok(Self::fixed(storage, checkpoint, metadata, published))
     }
 }
 

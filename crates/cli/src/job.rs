@@ -14,9 +14,8 @@ use holdpoint::{
 
 use crate::duration;
 use crate::progress::Progress;
-use crate::signals::Signals;
 
-/// How often signals are looked at and the bar is drawn.
+/// How often the bar is drawn.
 const TICK: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Args)]
@@ -78,9 +77,13 @@ pub(crate) struct JobOptions {
     #[arg(long, value_name = "PATH", requires = "set_aside")]
     set_aside_dir: Option<PathBuf>,
 
+    /// At the end of input, stop and do not finish, so that a live job can carry on from here
+    #[arg(long)]
+    keep_windows_open: bool,
+
     /// How long a stop may take before it is given up, which loses nothing
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = duration::parse_positive)]
-    pub(crate) stop_timeout: Duration,
+    stop_timeout: Duration,
 
     /// How many checkpoints in a row may fail before the job does
     #[arg(long, value_name = "N", default_value_t = 3)]
@@ -150,6 +153,7 @@ impl JobOptions {
             .retain(self.retain.get())
             .tolerated_failures(self.tolerated_failures)
             .allow_dropped_state(self.allow_dropped_state)
+            .keep_windows_open(self.keep_windows_open)
             .stop_timeout(self.stop_timeout)
             .restart(RestartPolicy::exponential_backoff(
                 self.restart_delay,
@@ -189,18 +193,13 @@ impl JobOptions {
     }
 }
 
-/// Runs `job` with a progress bar, until it ends or a signal stops it.
-pub(crate) fn run(
-    job: Job,
-    mut signals: Signals,
-    build: impl Fn(&Flow) + Sync,
-) -> anyhow::Result<Summary> {
+/// Runs `job` with a progress bar, until it ends.
+pub(crate) fn run(job: Job, build: impl Fn(&Flow) + Sync) -> anyhow::Result<Summary> {
     let handle = job.handle();
     let (running, ended) = mpsc::channel::<()>();
     let watch = move || {
         let progress = Progress::new();
         while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-            signals.pass_on(&handle);
             if progress.is_shown() {
                 progress.show(&handle.status());
             }

@@ -5,6 +5,7 @@ mod aggregate;
 mod allocator;
 mod duration;
 mod failure;
+mod flink;
 mod job;
 mod log;
 mod progress;
@@ -38,6 +39,9 @@ enum Command {
     Aggregate(Box<aggregate::Options>),
     #[command(flatten)]
     Tool(tools::Tool),
+    /// Read a checkpoint or a savepoint of Apache Flink
+    #[command(subcommand)]
+    Flink(flink::Command),
 }
 
 fn main() -> ExitCode {
@@ -45,6 +49,7 @@ fn main() -> ExitCode {
     arguments.log.install();
     let outcome = match arguments.command {
         Command::Aggregate(mut options) => aggregate::run(&mut options),
+        Command::Flink(command) => flink::run(command),
         Command::Tool(tool) => tools::run(tool, Arguments::command()),
     };
     outcome.map_or_else(|error| failure::report(&error, aggregate::advice), |()| ExitCode::SUCCESS)

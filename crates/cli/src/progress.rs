@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use holdpoint::{Ending, Phase, Status, Summary};
+use holdpoint::{Ending, Phase, Status, Summary, Totals};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use crate::failure::say;
@@ -31,8 +31,11 @@ impl Progress {
             Phase::Restarting => "waiting to start again".to_owned(),
             _ => {
                 let elapsed = status.taken_at.since(status.started_at);
-                let checkpoints = counted(status.checkpoints.committed, "checkpoint");
-                format!("{}, {checkpoints}", speed(status.records_read(), elapsed))
+                let mut checkpoints = counted(status.checkpoints.committed, "checkpoint");
+                if let Some(waited) = status.checkpoint_overdue {
+                    checkpoints += &format!(", but none for {} s", waited.as_secs());
+                }
+                format!("{}{}, {checkpoints}", speed(status.records_read(), elapsed), whose(status))
             }
         });
     }
@@ -44,7 +47,7 @@ impl Drop for Progress {
     }
 }
 
-pub(crate) fn summarize(summary: &Summary) {
+pub(crate) fn summarize(summary: &Summary, status: &Status) {
     summary.notes.iter().for_each(|note| say(format_args!("note: {note}")));
     let outcome = match summary.ending {
         Ending::AlreadyFinished => {
@@ -64,10 +67,25 @@ pub(crate) fn summarize(summary: &Summary) {
     };
     let checkpoints = counted(summary.checkpoints, "checkpoint");
     let speed = speed(summary.records_read, summary.elapsed);
-    say(format_args!("{outcome}: {speed}, {checkpoints}{restarts}, {start}"));
+    say(format_args!("{outcome}: {speed}{}, {checkpoints}{restarts}, {start}", whose(status)));
+    let is_news = |all: &Totals| all.read != summary.records_read || status.processes.len() > 1;
+    if let Some(totals) = summary.totals.filter(is_news) {
+        let (late, rejected) = (HumanCount(totals.late), HumanCount(totals.rejected));
+        let (read, since) = (counted(totals.read, "row"), since(&totals));
+        say(format_args!("the job in all{since}: {read} read, {late} late, {rejected} rejected"));
+    }
     if summary.ending != Ending::Finished {
         say("the same command carries on from here");
     }
+}
+
+/// What to add to a total that does not reach back to the job's first start.
+pub(crate) fn since(totals: &Totals) -> String {
+    totals.since.map(|id| format!(" since checkpoint {id}")).unwrap_or_default()
+}
+
+fn whose(status: &Status) -> &'static str {
+    if status.processes.len() > 1 { " in this process" } else { "" }
 }
 
 fn speed(rows: u64, elapsed: Duration) -> String {

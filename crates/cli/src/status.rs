@@ -28,6 +28,11 @@ impl StatusOptions {
             _ => error.into(),
         })?;
         say(format_args!("status page: http://{}/", server.address()));
+        if server.is_waiting() {
+            say(
+                "note: an earlier run of this job has that address, until this one has replaced it",
+            );
+        }
         Ok(Some(server))
     }
 }

@@ -32,6 +32,7 @@ mod span;
 mod standalone;
 pub mod tag;
 mod unread;
+mod untyped;
 mod value;
 mod verbatim;
 
@@ -44,5 +45,6 @@ pub use shapes::{Dictionary, Shapes};
 pub use span::{Span, WorkerRange};
 pub use standalone::{decode, encode};
 pub use unread::UnreadFields;
+pub use untyped::ValueWriter;
 pub use value::Value;
 pub use verbatim::{EncodedKey, Renumbering};

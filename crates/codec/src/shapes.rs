@@ -52,6 +52,20 @@ impl Dictionary {
         shapes(other).into_iter().map(number).collect()
     }
 
+    /// The number of the shape with these names, which is added if it is new.
+    pub(crate) fn number_of<'a>(
+        this: &mut Arc<Self>,
+        names: impl Iterator<Item = &'a Arc<str>> + Clone,
+    ) -> Result<usize, CodecError> {
+        let is_it =
+            |&(start, end): &(usize, usize)| this.names[start..end].iter().eq(names.clone());
+        if let Some(shape) = this.spans.iter().position(is_it) {
+            return Ok(shape);
+        }
+        names.clone().try_for_each(|name| check_name(name))?;
+        Ok(Arc::make_mut(this).push(&Vec::from_iter(names.cloned())))
+    }
+
     fn push(&mut self, names: &[Arc<str>]) -> usize {
         self.spans.push((self.names.len(), self.names.len() + names.len()));
         put_unsigned(&mut self.encoded, names.len() as u64);

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use holdpoint_kafka_client::Fetched;
 use holdpoint_runtime::Timestamp;
@@ -20,6 +21,7 @@ pub(crate) struct Offer<'a> {
     pub(crate) topic: &'a str,
     pub(crate) message: &'a Fetched<'a>,
     pub(crate) interruption: OnceLock<Interruption>,
+    pub(crate) is_rejected: AtomicBool,
 }
 
 /// A message that a [`KafkaSource`](crate::KafkaSource) has read.
@@ -61,6 +63,12 @@ impl Received<'_> {
     /// Its place in that partition.
     pub fn offset(&self) -> i64 {
         self.0.message.offset()
+    }
+
+    /// Counts the record that is made of it as a dead letter, for the job's totals. A source
+    /// [with dead letters](holdpoint_runtime::DeadLetterSource) does that by itself.
+    pub fn count_rejected(&self) {
+        self.0.is_rejected.store(true, Ordering::Relaxed);
     }
 }
 

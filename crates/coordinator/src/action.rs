@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use holdpoint_core::{Checkpoint, CheckpointId, Clock, StatePart, Timestamp};
 
-use crate::{AbortCause, CheckpointStats, Command};
+use crate::{AbortCause, CheckpointStats, Command, EndMode};
 
 /// A reading of both clocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,15 +37,28 @@ pub enum Request {
     Stop,
     /// The same, to be copied as a savepoint.
     StopWithSavepoint,
+    /// A last checkpoint with the flush, as at the end of input. A stop that comes before its
+    /// barrier overrides it.
+    Finish,
+    /// The same, to be copied as a savepoint.
+    FinishWithSavepoint,
 }
 
 impl Request {
     pub(crate) fn stops(self) -> bool {
-        matches!(self, Self::Stop | Self::StopWithSavepoint)
+        self.ending().is_some()
+    }
+
+    pub(crate) fn ending(self) -> Option<EndMode> {
+        match self {
+            Self::Checkpoint | Self::Savepoint => None,
+            Self::Stop | Self::StopWithSavepoint => Some(EndMode::Stop),
+            Self::Finish | Self::FinishWithSavepoint => Some(EndMode::Finish),
+        }
     }
 
     pub(crate) fn saves(self) -> bool {
-        matches!(self, Self::Savepoint | Self::StopWithSavepoint)
+        matches!(self, Self::Savepoint | Self::StopWithSavepoint | Self::FinishWithSavepoint)
     }
 }
 

@@ -229,11 +229,13 @@ impl Coordinator {
         self.ending.is_some() || self.waiting.iter().any(|(_, request)| request.stops())
     }
 
-    /// A stop wins over the end of input: whoever asks for one wants windows left open.
+    /// A stop wins over a finish: whoever asks for one wants windows left open, and closing them
+    /// cannot be undone.
     fn next_ending(&self) -> Option<EndMode> {
+        let asked = |mode| self.waiting.iter().any(|(_, request)| request.ending() == Some(mode));
         self.ending
-            .or_else(|| self.stopping().then_some(EndMode::Stop))
-            .or_else(|| self.progress.all_sources_ended().then_some(EndMode::Finish))
+            .or_else(|| [EndMode::Stop, EndMode::Finish].into_iter().find(|&mode| asked(mode)))
+            .or_else(|| self.progress.all_sources_ended().then_some(self.policy.at_end_of_input))
     }
 
     fn trigger_due(&self) -> Option<Duration> {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub enum EndMode {
     /// Sources read no further and nothing is flushed, so the job can resume.
     Stop,
-    /// All input was read. Steps flush what they hold before the barrier passes.
+    /// All input was read, or no more is to be. Steps flush what they hold before the barrier passes.
     Finish,
 }
 
@@ -69,6 +69,8 @@ pub struct StepTiming {
     pub sync_phase: Duration,
     /// Off the worker.
     pub async_phase: Duration,
+    /// This worker's share of the step's totals at the barrier, if it keeps totals.
+    pub totals: Option<holdpoint_core::Totals>,
 }
 
 impl StepTiming {

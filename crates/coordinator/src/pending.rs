@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use holdpoint_core::{Checkpoint, FileHandle, StatePart, Timestamp};
+use holdpoint_core::{Checkpoint, StatePart, Timestamp};
 
 use crate::{
     AbortCause, Barrier, CheckpointStats, CheckpointStatus, Now, Request, RequestId, StepStats,
@@ -83,17 +83,16 @@ impl Pending {
             step.alignment = step.alignment.max(timing.alignment);
             step.sync_phase = step.sync_phase.max(timing.sync_phase);
             step.async_phase = step.async_phase.max(timing.async_phase);
+            if let Some(share) = timing.totals {
+                step.totals = Some(step.totals.unwrap_or_default() + share);
+            }
             if total > *slowest {
                 (*slowest, step.slowest_worker) = (total, worker);
             }
         }
         for part in &parts {
             self.stats.new_bytes = self.stats.new_bytes.saturating_add(part.new_bytes);
-            let (step, _) = self.step(&part.step);
-            let sizes = part.files().map(FileHandle::size_bytes).chain([part.inline_bytes()]);
-            step.total_bytes = sizes.fold(step.total_bytes, u64::saturating_add);
-            step.new_bytes = step.new_bytes.saturating_add(part.new_bytes);
-            step.entries = step.entries.saturating_add(part.entries);
+            self.step(&part.step).0.add(part);
         }
         self.parts.extend(parts);
     }
@@ -122,6 +121,9 @@ impl Pending {
         checkpoint.finished = self.stats.ending == Some(crate::EndMode::Finish);
         self.parts.sort_by(|a, b| (&a.step, a.worker).cmp(&(&b.step, b.worker)));
         checkpoint.parts = self.parts;
+        let totals = self.stats.steps.iter().filter_map(|it| Some((it.step.clone(), it.totals?)));
+        checkpoint.totals = totals.collect();
+        self.stats.acknowledged_at = Some(self.acknowledged_at);
         self.stats.total_bytes = checkpoint.total_bytes();
         let Self { requests, stats, triggered, .. } = self;
         (Sealed { requests, stats, triggered, sealed: now.elapsed }, checkpoint)

@@ -1,6 +1,8 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use crate::EndMode;
+
 /// When checkpoints are triggered, and how much may go wrong.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
@@ -8,6 +10,7 @@ pub struct Policy {
     pub(crate) interval: Option<Duration>,
     pub(crate) min_pause: Duration,
     pub(crate) timeout: Duration,
+    pub(crate) at_end_of_input: EndMode,
     pub(crate) max_concurrent: NonZeroUsize,
     pub(crate) tolerated_failures: u32,
 }
@@ -18,6 +21,7 @@ impl Default for Policy {
             interval: Some(Duration::from_secs(1)),
             min_pause: Duration::ZERO,
             timeout: Duration::from_secs(600),
+            at_end_of_input: EndMode::Finish,
             max_concurrent: NonZeroUsize::MIN,
             tolerated_failures: 3,
         }
@@ -37,9 +41,20 @@ impl Policy {
         Self { min_pause, ..self }
     }
 
+    /// The least time from one periodic checkpoint to the next, if there are any.
+    #[doc(hidden)]
+    pub fn period(&self) -> Option<Duration> {
+        self.interval.map(|interval| interval.max(self.min_pause))
+    }
+
     /// How long workers have to acknowledge; ten minutes by default, a millisecond at least.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: timeout.max(Duration::from_millis(1)), ..self }
+    }
+
+    /// How the job ends once every source has: [`EndMode::Finish`] by default.
+    pub fn at_end_of_input(self, at_end_of_input: EndMode) -> Self {
+        Self { at_end_of_input, ..self }
     }
 
     /// How many checkpoints may be between trigger and commit at once; one by default.

@@ -1,7 +1,9 @@
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use holdpoint_core::{CheckpointId, CheckpointKind, Timestamp};
+use holdpoint_core::{
+    Checkpoint, CheckpointId, CheckpointKind, FileHandle, StatePart, Timestamp, Totals,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Barrier, EndMode};
@@ -89,6 +91,17 @@ pub struct StepStats {
     pub new_bytes: u64,
     /// Bytes of its state. A file that several workers share counts for each.
     pub total_bytes: u64,
+    /// What it had done by then, since the job's first start.
+    pub totals: Option<Totals>,
+}
+
+impl StepStats {
+    pub(crate) fn add(&mut self, part: &StatePart) {
+        let sizes = part.files().map(FileHandle::size_bytes).chain([part.inline_bytes()]);
+        self.total_bytes = sizes.fold(self.total_bytes, u64::saturating_add);
+        self.new_bytes = self.new_bytes.saturating_add(part.new_bytes);
+        self.entries = self.entries.saturating_add(part.entries);
+    }
 }
 
 /// What one checkpoint cost, and how it ended.
@@ -102,6 +115,9 @@ pub struct CheckpointStats {
     pub(crate) ending: Option<EndMode>,
     /// When it was triggered.
     pub triggered_at: Timestamp,
+    /// When the last worker acknowledged it, once it has gone on to be committed. The time from its
+    /// trigger until then is the duration that its description records.
+    pub acknowledged_at: Option<Timestamp>,
     /// How far it got.
     pub status: CheckpointStatus,
     /// How many workers acknowledged it.
@@ -129,12 +145,40 @@ impl CheckpointStats {
         self.ending == Some(EndMode::Stop)
     }
 
+    /// What the description of a committed checkpoint tells: no time of a phase, or of the commit.
+    fn restored(checkpoint: &Checkpoint) -> Self {
+        let mut steps = BTreeMap::<&str, StepStats>::new();
+        for part in &checkpoint.parts {
+            let new = || StepStats {
+                step: part.step.clone(),
+                totals: Some(checkpoint.totals_of(&part.step)),
+                ..StepStats::default()
+            };
+            steps.entry(&part.step).or_insert_with(new).add(part);
+        }
+        Self {
+            id: checkpoint.id,
+            kind: checkpoint.kind,
+            ending: checkpoint.finished.then_some(EndMode::Finish),
+            triggered_at: checkpoint.triggered_at,
+            acknowledged_at: Some(checkpoint.acknowledged_at),
+            status: CheckpointStatus::Committed,
+            acknowledged_workers: checkpoint.workers,
+            duration: checkpoint.acknowledged_at.since(checkpoint.triggered_at),
+            commit: Duration::ZERO,
+            new_bytes: steps.values().map(|step| step.new_bytes).fold(0, u64::saturating_add),
+            total_bytes: checkpoint.total_bytes(),
+            steps: steps.into_values().collect(),
+        }
+    }
+
     pub(crate) fn triggered(barrier: Barrier) -> Self {
         Self {
             id: barrier.id,
             kind: barrier.kind,
             ending: barrier.ending,
             triggered_at: barrier.triggered_at,
+            acknowledged_at: None,
             status: CheckpointStatus::Triggered,
             acknowledged_workers: 0,
             duration: Duration::ZERO,
@@ -158,15 +202,50 @@ pub struct Statistics {
     pub failed: u64,
     /// How many failed since the last commit.
     pub failed_in_a_row: u64,
-    /// The newest committed checkpoint, however long ago.
+    /// The newest committed checkpoint, however long ago. After a start it is the restored one.
     pub last_committed: Option<CheckpointStats>,
     /// The latest checkpoints, oldest first. At least 128 are kept.
     pub history: VecDeque<CheckpointStats>,
+    /// The latest 32 that failed, however long ago, oldest first and without their steps. Of many
+    /// failures in a row, the first and the last three are kept.
+    pub failures: VecDeque<CheckpointStats>,
 }
 
 impl Statistics {
     /// How many checkpoints the history holds.
     const HISTORY: usize = 128;
+    const FAILURES: usize = 32;
+
+    /// Notes that a run begins, from this checkpoint or afresh.
+    #[doc(hidden)]
+    pub fn begin(&mut self, restored: Option<&Checkpoint>) {
+        let known = self.last_committed.as_ref().map(|last| (last.id, last.triggered_at));
+        if known != restored.map(|it| (it.id, it.triggered_at)) {
+            self.last_committed = restored.map(CheckpointStats::restored);
+        }
+    }
+
+    /// Ends the checkpoints under way in a run that is over, perhaps through a `failure`. Their
+    /// coordinator may never say so.
+    #[doc(hidden)]
+    pub fn abandon(&mut self, now: Timestamp, failure: Option<&str>) {
+        let cause = failure.map_or(AbortCause::Canceled, |it| AbortCause::JobFailed(it.to_owned()));
+        for open in self.history.iter_mut().filter(|it| it.status == CheckpointStatus::Triggered) {
+            open.status = CheckpointStatus::Aborted(cause.clone());
+            open.duration = now.since(open.triggered_at);
+        }
+    }
+
+    fn note_failure(&mut self, stats: &CheckpointStats) {
+        self.failed += 1;
+        self.failed_in_a_row += 1;
+        if self.failed_in_a_row > 4 {
+            self.failures.remove(self.failures.len().saturating_sub(3));
+        } else if self.failures.len() >= Self::FAILURES {
+            self.failures.pop_front();
+        }
+        self.failures.push_back(CheckpointStats { steps: Vec::new(), ..stats.clone() });
+    }
 
     /// Takes in an [`Action::Record`](crate::Action::Record).
     #[doc(hidden)]
@@ -178,10 +257,8 @@ impl Statistics {
                 self.failed_in_a_row = 0;
                 self.last_committed = Some(stats.clone());
             }
-            CheckpointStatus::Aborted(cause) => {
-                self.failed += u64::from(cause.is_failure());
-                self.failed_in_a_row += u64::from(cause.is_failure());
-            }
+            CheckpointStatus::Aborted(cause) if cause.is_failure() => self.note_failure(&stats),
+            CheckpointStatus::Aborted(_) => {}
         }
         // An id can come again after a restart, so only an open entry is replaced.
         let open = |old: &&mut CheckpointStats| {

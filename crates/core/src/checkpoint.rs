@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckpointId, FileHandle, Timestamp};
+use crate::{CheckpointId, FileHandle, Timestamp, Totals};
 
 /// Why a checkpoint was taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -38,6 +38,9 @@ pub struct Checkpoint {
     pub finished: bool,
     /// The state, a part for each step and worker.
     pub parts: Vec<StatePart>,
+    /// The totals of each step, for people. It is empty if the job kept none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub totals: BTreeMap<String, Totals>,
 }
 
 impl Checkpoint {
@@ -53,7 +56,15 @@ impl Checkpoint {
             workers: 1,
             finished: false,
             parts: Vec::new(),
+            totals: BTreeMap::new(),
         }
+    }
+
+    /// The totals with which `step` resumes from this checkpoint.
+    #[doc(hidden)]
+    pub fn totals_of(&self, step: &str) -> Totals {
+        let since = self.totals.is_empty().then_some(self.id);
+        self.totals.get(step).copied().unwrap_or(Totals { since, ..Totals::default() })
     }
 
     /// Every file that a restore needs. A file that several parts share comes once for each.

@@ -19,6 +19,7 @@ mod file;
 mod id;
 mod manual_clock;
 mod status;
+mod totals;
 
 pub use checkpoint::{Checkpoint, CheckpointKind, Section, StatePart};
 pub use clock::{Clock, Sleep, SystemClock, Timestamp};
@@ -26,3 +27,4 @@ pub use file::FileHandle;
 pub use id::{CheckpointId, Epoch, HistoryId};
 pub use manual_clock::ManualClock;
 pub use status::JobStatus;
+pub use totals::Totals;

@@ -21,6 +21,9 @@ pub enum Input {
     /// Take a last checkpoint and publish it, with a savepoint if there is a location. The reply
     /// comes when the job has ended; if the location is of no use, at once, and the job goes on.
     Stop(Option<String>, Reply),
+    /// As `Stop`, but steps flush as at the end of input. The job ends as [`Ending::Stopped`] all
+    /// the same if a stop comes before the barrier.
+    Finish(Option<String>, Reply),
     /// End without a last checkpoint. A commit and savepoints that are under way are completed.
     Cancel,
 }

@@ -129,9 +129,7 @@ impl<O: FnMut(Output)> Run<O> {
             Event::Swept => self.sweeping = false,
             Event::CleanerCaughtUp => {}
             Event::Opened(order, Ok(to)) => {
-                let request =
-                    if order.stops { Request::StopWithSavepoint } else { Request::Savepoint };
-                self.request(now, request, Waiting::Savepoint(order, to));
+                self.request(now, order.request, Waiting::Savepoint(order, to));
             }
             Event::Opened(order, Err(error)) => {
                 self.savepoints -= 1;
@@ -190,10 +188,14 @@ impl<O: FnMut(Output)> Run<O> {
             }
             Input::Stop(None, reply) => self.request(now, Request::Stop, Waiting::Stop(reply)),
             Input::Stop(Some(location), reply) => {
-                self.order(Order { location, stops: true, reply })
+                self.order(Order { location, request: Request::StopWithSavepoint, reply })
+            }
+            Input::Finish(None, reply) => self.request(now, Request::Finish, Waiting::Stop(reply)),
+            Input::Finish(Some(location), reply) => {
+                self.order(Order { location, request: Request::FinishWithSavepoint, reply })
             }
             Input::Savepoint(location, reply) => {
-                self.order(Order { location, stops: false, reply })
+                self.order(Order { location, request: Request::Savepoint, reply })
             }
             Input::Cancel => self.coordinator.handle_cancel(now),
         }
@@ -323,7 +325,8 @@ impl<O: FnMut(Output)> Run<O> {
                 Ok(pin) => self.pinned.push(Pinned { id, pin, order, to }),
                 Err(error) => self.copied(order, id, Err(error.into())),
             },
-            (Waiting::Savepoint(Order { location, stops, reply }, _), Err(refusal)) => {
+            (Waiting::Savepoint(order, _), Err(refusal)) => {
+                let (stops, Order { location, reply, .. }) = (order.stops(), order);
                 self.savepoints -= 1;
                 // A stop that was let in is refused only because the job fails or is canceled.
                 if stops && is_let_in && refusal != Refusal::Ending {
@@ -349,7 +352,7 @@ impl<O: FnMut(Output)> Run<O> {
     fn copied(&mut self, order: Order, id: CheckpointId, result: Result<(), Error>) {
         self.savepoints -= 1;
         match result {
-            _ if order.stops => {
+            _ if order.stops() => {
                 let saved = result.map_or_else(Saved::Failed, |()| Saved::Complete);
                 self.stops
                     .push(Stop { reply: order.reply, savepoint: Some((order.location, saved)) });

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::channel::oneshot;
 use holdpoint_checkpoint_store::PinnedCheckpoint;
+use holdpoint_coordinator::Request;
 use holdpoint_storage::{Storage, StorageError};
 
 use crate::{Error, Host, Reply, RequestError};
@@ -13,11 +14,15 @@ use crate::{Error, Host, Reply, RequestError};
 #[derive(Debug)]
 pub(crate) struct Order {
     pub(crate) location: String,
-    pub(crate) stops: bool,
+    pub(crate) request: Request,
     pub(crate) reply: Reply,
 }
 
 impl Order {
+    pub(crate) fn stops(&self) -> bool {
+        self.request != Request::Savepoint
+    }
+
     pub(crate) fn refuse(self, cause: impl ToString) {
         let Self { location, reply, .. } = self;
         reply.send(Err(RequestError::Savepoint { location, cause: cause.to_string() }));

@@ -35,6 +35,7 @@
 //! | `disk` | keyed state on local disk |
 //! | `kafka` | the module `kafka`: a source and an exactly-once sink |
 //! | `kafka-avro`, `kafka-protobuf` | those formats in the module `kafka`, with a schema registry |
+//! | `flink` | the module `flink`: reads and imports Apache Flink's savepoints |
 //! | `status` | the module `status`: a status page with `/metrics` |
 
 // By name, so that nothing that the runtime may offer its connectors becomes a promise here.
@@ -54,6 +55,16 @@ pub use holdpoint_runtime::{
     StepSnapshot, StepStats, StepStatus, Stream, Summary, Timer, Timestamp, ValueState, Windowed,
     Windows, WithBroadcast,
 };
+#[doc(inline)]
+pub use holdpoint_runtime::{
+    InputState, InputStatus, ProcessStatus, Straggler, Totals, Watermarks,
+};
+
+#[doc(inline)]
+pub use holdpoint_runtime::{
+    ChannelError, ChannelReader, ChannelSender, ChannelSource, ControlError, Interruption, Lookup,
+    Receipt, RemoteJob, StopOptions, Stopped,
+};
 
 #[doc(inline)]
 pub use holdpoint_runtime::conformance;
@@ -67,6 +78,8 @@ pub use holdpoint_connector_kafka as kafka;
 /// An exactly-once sink for PostgreSQL.
 #[cfg(feature = "postgres")]
 pub use holdpoint_connector_postgres as postgres;
+/// Makes a savepoint from another, or from data.
+pub use holdpoint_edit as edit;
 /// What checkpoints hold, without the job's code.
 pub use holdpoint_inspect as inspect;
 /// Joins, top-N, deduplication and distinct counts: `use holdpoint::operators::*`.
@@ -86,6 +99,21 @@ pub use holdpoint_mailbox_batching as mailbox_batching;
 pub use holdpoint_operator_async_snapshot as operator_async_snapshot;
 /// Tracks which checkpoints still need each shared state file.
 pub use holdpoint_shared_state_registry as shared_state_registry;
+
+/// The checkpoints and savepoints of Apache Flink 1.18 to 2.3, read and imported with no JVM.
+#[cfg(feature = "flink")]
+pub mod flink {
+    #[doc(inline)]
+    pub use holdpoint_flink::{
+        Entries, Entry, Error, FileStatus, KafkaOffset, KafkaStart, Namespace, Operator, Record,
+        Refusal, RefusalCause, Savepoint, SnapshotKind, State, StateFile, StateKind, Summary,
+        Value, ValueError, inspect,
+    };
+    #[doc(inline)]
+    pub use holdpoint_flink_import::{
+        Feed, FixedWindows, Import, ImportError, Imported, StepImport,
+    };
+}
 
 /// Where checkpoints are kept, for [`JobBuilder::checkpoint_storage`].
 pub mod storage {

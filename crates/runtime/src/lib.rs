@@ -7,17 +7,23 @@
 //! Invariant: this crate knows no file format and no outside system. Our connectors use the same
 //! traits as anyone's.
 
+mod channel;
 pub mod conformance;
 mod harness;
 mod job;
 mod reactor;
 
+pub use channel::{ChannelError, ChannelReader, ChannelSender, ChannelSource, Receipt};
 pub use harness::Harness;
+#[doc(inline)]
+pub use holdpoint_control::{ControlError, RemoteJob, StopOptions, Stopped};
 pub use holdpoint_coordinator::{
     AbortCause, CheckpointStats, CheckpointStatus, Statistics, StepStats,
 };
-pub use holdpoint_core::{CheckpointId, CheckpointKind, Epoch, HistoryId, Timestamp};
+pub use holdpoint_core::{CheckpointId, CheckpointKind, Epoch, HistoryId, Timestamp, Totals};
 pub use holdpoint_driver::StartMode;
+#[doc(inline)]
+pub use holdpoint_gauges::{InputState, InputStatus, Straggler, Watermarks};
 #[cfg(feature = "disk")]
 pub use holdpoint_keyed_state::DiskOptions;
 pub use holdpoint_keyed_state::{Backend, Data, Key, StateError, StateSpec};
@@ -37,4 +43,7 @@ pub use holdpoint_worker::api::{
     ReadStatus, Sink, SinkWriter, Source, SourceContext, SourceOptions, SourceOutput, SourceReader,
     StepContext, StepKind, StepSnapshot, StepStatus,
 };
-pub use job::{Incident, Job, JobBuilder, JobHandle, Processes, Status, Summary};
+pub use job::{
+    Incident, Interruption, Job, JobBuilder, JobHandle, Lookup, ProcessStatus, Processes, Status,
+    Summary,
+};

@@ -176,7 +176,9 @@ impl<K: Eq, C> Shard<K, C> {
         let extras = if self.len == 0 { 0 } else { size_of_val(&*self.extras) };
         let logs = self.pending.iter().map(|pending| &pending.records).chain([&self.log]);
         let logs: usize = logs.map(Log::memory_bytes).sum();
-        slots + extras + self.heap_bytes + logs + self.elsewhere.memory_bytes()
+        // These come and go all the time, and the gaps between them cost about a quarter more.
+        let scattered = self.heap_bytes + logs;
+        slots + extras + scattered + scattered / 4 + self.elsewhere.memory_bytes()
     }
 
     pub(crate) fn is_sparse(&self) -> bool {

@@ -23,12 +23,21 @@ pub struct Meter {
     /// The entry that was last handed out for writing. Its new size is not known yet.
     last_written: Option<Place>,
     draws: u64,
+    /// About the most that one write has lately added to an entry.
+    growth_bytes: usize,
     scratch: Vec<u8>,
 }
 
 impl Meter {
     pub fn new(budget: Option<Arc<Budget>>) -> Self {
-        Self { budget, bytes: 0, last_written: None, draws: 0, scratch: Vec::new() }
+        Self {
+            budget,
+            bytes: 0,
+            last_written: None,
+            draws: 0,
+            growth_bytes: 0,
+            scratch: Vec::new(),
+        }
     }
 
     /// Counts a shard anew, after it may have changed its size.
@@ -75,7 +84,10 @@ impl Meter {
         let (entry, before_bytes) = (shard.entry(slot), shard.extras[slot].heap_bytes);
         // Weighing encodes the whole entry, so the larger it is, the fewer of its writes do it.
         let skipped = match entry.cell.items() {
-            Some(items) => (items / 2).min(before_bytes / 8),
+            // A write may add a large item, or a little to one of a few large items.
+            Some(items) => (items / 2)
+                .min(before_bytes / 8)
+                .max(before_bytes / (2 * self.growth_bytes).max(WEIGHED_BYTES)),
             None => before_bytes / WEIGHED_BYTES,
         };
         self.draws += 1;
@@ -86,6 +98,8 @@ impl Meter {
             // A value that cannot be written is reported when it is saved.
             let _ = encoder.put(&entry.key).and_then(|()| entry.cell.write(&mut encoder, false));
             let after_bytes = encoder.heap_bytes + entry.cell.own_bytes();
+            let growth_bytes = after_bytes.saturating_sub(before_bytes) / (skipped + 1);
+            self.growth_bytes = growth_bytes.max(self.growth_bytes - self.growth_bytes / 16);
             shard.extras[slot].heap_bytes = after_bytes;
             shard.heap_bytes = shard.heap_bytes + after_bytes - before_bytes;
             self.count(shard);

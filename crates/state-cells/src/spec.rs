@@ -66,6 +66,11 @@ impl<V> StateSpec<V> {
         Self { fields: SpecFields { name, time_to_live: None, version: 1, migrations } }
     }
 
+    #[doc(hidden)]
+    pub fn name(&self) -> &str {
+        &self.fields.name
+    }
+
     /// Removes a key's value, list or map once it has not been written for this long, in
     /// processing time. Reading does not count.
     #[must_use]

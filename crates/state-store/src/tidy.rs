@@ -103,7 +103,8 @@ fn begin(state: &mut State, settings: &Settings, bearable: Need) -> Option<Job> 
         return Some(Job::Spill {
             tree,
             layer: layer.id,
-            pieces: state.trees[tree].begin_spill(index),
+            // While they are written they take twice their memory, and no longer count as held.
+            pieces: state.trees[tree].begin_spill(index, settings.sizes.held_bytes / 4),
         });
     }
     let layers = state.trees.iter().map(|tree| mergeable(state, tree)).enumerate();

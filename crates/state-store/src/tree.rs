@@ -245,11 +245,16 @@ impl Tree {
         self.base[index].1.insert(piece);
     }
 
-    /// Takes the groups of a layer that are to go to the disk.
-    pub(crate) fn begin_spill(&mut self, layer: usize) -> Vec<Piece> {
-        let layer = &mut self.layers[layer];
-        let pieces = layer.held().to_vec();
-        layer.spilled_below = layer.end;
+    /// Takes a layer's first groups in memory, about `most_bytes` of them, to go to the disk.
+    pub(crate) fn begin_spill(&mut self, layer: usize, most_bytes: u64) -> Vec<Piece> {
+        let (layer, mut bytes) = (&mut self.layers[layer], 0);
+        let fits = |piece: &&Piece| {
+            let before_bytes = bytes;
+            bytes += piece.group().map_or(0, |group| group.bytes());
+            before_bytes < most_bytes
+        };
+        let pieces = Vec::from_iter(layer.held().iter().take_while(fits).cloned());
+        layer.spilled_below = pieces.last().map_or(layer.spilled_below, |last| last.ranks.end);
         pieces
     }
 

@@ -1,6 +1,5 @@
 //! One connection: one request, one response, within fixed time and memory.
 
-use std::future::ready;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,8 +30,9 @@ pub(crate) async fn serve(stream: TcpStream, routes: Arc<Routes>) {
 async fn exchange(mut stream: TcpStream, routes: &Routes) -> io::Result<()> {
     let service = service_fn(|request: Request<_>| {
         let hosts = request.headers().get_all(header::HOST).iter().map(HeaderValue::as_bytes);
-        let hosts: Vec<_> = hosts.map(String::from_utf8_lossy).collect();
-        ready(response(routes.respond(request.method(), request.uri().path(), &hosts)))
+        let hosts: Vec<_> = hosts.map(|host| String::from_utf8_lossy(host).into_owned()).collect();
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        async move { response(routes.respond(&method, &uri, &hosts).await) }
     });
     let mut http = http1::Builder::new();
     http.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);

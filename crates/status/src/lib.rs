@@ -19,7 +19,10 @@ mod connection;
 mod hosts;
 mod json;
 mod page;
+mod problems;
 mod routes;
 mod server;
+mod takeover;
+mod watchers;
 
 pub use server::{Error, StatusPage, StatusServer};

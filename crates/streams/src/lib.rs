@@ -15,15 +15,14 @@
 //! assert_eq!(graph.outline.check().unwrap_err().to_string(), "the job has no source");
 //! ```
 
-mod async_step;
 mod broadcast;
 mod flow;
 mod keyed;
 mod window;
 
-pub use async_step::{AsyncKeyedOperator, AsyncOptions, AsyncValue, KeyTask};
 pub use broadcast::{BroadcastOperator, WithBroadcast};
 pub use flow::{DeadLetterSource, Either, Flow, Stream, build, raw_source};
+pub use holdpoint_keyed_steps::{AsyncKeyedOperator, AsyncOptions, AsyncValue, KeyTask};
 pub use keyed::{
     KeyScope, KeyedContext, KeyedOperator, KeyedOutput, KeyedStream, ListState, MapState, Timer,
     ValueState,

@@ -27,6 +27,14 @@ impl Claims {
         self.first_nonce.wrapping_add(self.drawn.fetch_add(1, Ordering::SeqCst))
     }
 
+    pub(crate) fn has_drawn(&self, nonce: u64) -> bool {
+        nonce.wrapping_sub(self.first_nonce) < self.drawn.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn epoch(&self) -> Option<Epoch> {
+        self.held.lock().map(|(epoch, _)| epoch)
+    }
+
     /// Recovers, but after the first time only the job that this process has been running.
     pub(crate) async fn recover(
         &self,
@@ -55,8 +63,7 @@ impl Claims {
         let Some(latest) = latest_epoch(storage).await?.filter(|latest| *latest >= held) else {
             return Err(StoreError::gone(storage.location(), held).into());
         };
-        let number = claimant(storage, latest).await?.wrapping_sub(self.first_nonce);
-        if number >= self.drawn.load(Ordering::SeqCst) {
+        if !self.has_drawn(claimant(storage, latest).await?) {
             return Err(StoreError::fenced(held).into());
         }
         Ok(())

@@ -1,6 +1,7 @@
 use holdpoint_coordinator::CheckpointStats;
 use holdpoint_core::Epoch;
 use holdpoint_driver::Plan;
+use holdpoint_worker::Share;
 use holdpoint_worker::api::ErrorKind;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,8 @@ pub enum Message {
     Stop,
     /// From process 0, for status pages and summaries.
     Checkpoint(Box<CheckpointStats>),
+    /// To all, for status pages. The supervisor itself does nothing with it.
+    Share(Box<Share>),
     /// From process 0: whether a savepoint is being copied, for which a stop waits.
     Copying(bool),
     /// The job is over.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Ending {
-    /// All input was read, and all output is published.
+    /// All input was read, or a stop closed the windows, and all output is published.
     Finished,
     /// An earlier run had finished, so this one wrote nothing.
     AlreadyFinished,

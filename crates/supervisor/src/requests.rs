@@ -3,8 +3,11 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 use futures::task::AtomicWaker;
+use holdpoint_core::Epoch;
 use holdpoint_driver::Input;
 use parking_lot::Mutex;
+
+use crate::claims::Claims;
 
 /// What users have asked of a job, until its supervisor takes it. Any thread may add to it.
 pub struct Requests {
@@ -25,6 +28,8 @@ struct State {
     /// `None` once nobody will answer. Each entry has a caller who waits, which bounds it.
     queue: Option<Vec<Input>>,
     wish: Option<Wish>,
+    /// Those of the supervisor, once there is one.
+    claims: Option<Arc<Claims>>,
 }
 
 /// How the user wants the job to end. The later overrides the earlier.
@@ -36,7 +41,7 @@ pub(crate) enum Wish {
 
 impl Default for Requests {
     fn default() -> Self {
-        let state = Mutex::new(State { queue: Some(Vec::new()), wish: None });
+        let state = Mutex::new(State { queue: Some(Vec::new()), wish: None, claims: None });
         Self { supervisor: Arc::default(), state }
     }
 }
@@ -66,6 +71,20 @@ impl Requests {
     /// Has the supervisor look at its [`Process`](crate::Process) again.
     pub fn waker(&self) -> Waker {
         Arc::clone(&self.supervisor).into()
+    }
+
+    /// The epoch that this process claimed last. A request from outside names the run that it is for.
+    pub fn epoch(&self) -> Option<Epoch> {
+        self.state.lock().claims.as_ref()?.epoch()
+    }
+
+    /// Whether a claim with this nonce is this process's.
+    pub fn has_claimed(&self, nonce: u64) -> bool {
+        self.state.lock().claims.as_ref().is_some_and(|claims| claims.has_drawn(nonce))
+    }
+
+    pub(crate) fn start_claims(&self, first_nonce: u64) -> Arc<Claims> {
+        Arc::clone(self.state.lock().claims.insert(Arc::new(Claims::new(first_nonce))))
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {

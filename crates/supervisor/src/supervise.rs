@@ -35,7 +35,7 @@ pub async fn supervise(
     let mut supervisor = Supervisor {
         process,
         machine: Machine::new(job.clock.elapsed(), settings.clone()),
-        claims: Arc::new(Claims::new(settings.first_nonce)),
+        claims: requests.start_claims(settings.first_nonce),
         storage_timeout: settings.storage_timeout,
         requests,
         run: None,

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use holdpoint_core::Timestamp;
+use holdpoint_gauges::InputState;
 
 use crate::awaited::{Awaited, SavedInputs, Unnamed};
 use crate::quiet::Quiet;
@@ -70,6 +71,16 @@ struct Input {
     /// In the read under way.
     caught_up: bool,
     quiet: Quiet,
+    /// The highest time at the last survey, and the first survey that saw it.
+    moved: Option<(Timestamp, Duration)>,
+}
+
+/// An input as a survey finds it.
+pub(crate) struct Surveyed<'a> {
+    pub(crate) name: Option<&'a str>,
+    pub(crate) state: InputState,
+    pub(crate) watermark: Timestamp,
+    pub(crate) moved_at: Duration,
 }
 
 impl Inputs {
@@ -113,7 +124,7 @@ impl Inputs {
     }
 
     fn insert(&mut self, name: Option<String>, highest: Timestamp) -> usize {
-        let input = Input { name, highest, caught_up: false, quiet: Quiet::default() };
+        let input = Input { name, highest, caught_up: false, quiet: Quiet::default(), moved: None };
         let index = self.free.pop().unwrap_or(self.all.len());
         match self.all.get_mut(index) {
             Some(free) => *free = input,
@@ -263,12 +274,51 @@ impl Inputs {
         Mark::combine(open.chain(awaited))
     }
 
+    /// What `mark` would be if the inputs that have ended were yet to go on, as they may in a later
+    /// run. [`Mark::END`] says that all have.
+    pub fn as_if_open(&self, mark: Mark) -> Mark {
+        let Some(lateness) = self.rules.lateness else { return Mark::START };
+        let has_ended = |index| mark == Mark::END || self.open.binary_search(&index).is_err();
+        let ended = self.all.iter().enumerate().filter(|(index, input)| {
+            let is_removed = input.name.is_none() && input.highest == Timestamp::MIN;
+            !is_removed && has_ended(*index)
+        });
+        match ended.map(|(_, input)| input.highest - lateness).min() {
+            Some(slowest) => Mark { watermark: mark.watermark.min(slowest), idle: false },
+            None if mark == Mark::END => Mark { watermark: Timestamp::MIN, idle: true },
+            None => mark,
+        }
+    }
+
     /// How long after `now` another look could find an input idle.
     pub fn next_idle(&self, now: Duration) -> Option<Duration> {
         let after = self.rules.idle_after?;
         let awaited = self.awaited.slowest().map(|_| self.awaited.quiet);
         let all = self.open.iter().map(|&index| self.all[index].quiet).chain(awaited);
         all.filter_map(|quiet| quiet.until_idle(now, after)).min()
+    }
+
+    /// The open inputs at `now`, and the slowest of those that are awaited since `restored_at`.
+    pub(crate) fn survey(&mut self, now: Duration, restored_at: Duration) -> Vec<Surveyed<'_>> {
+        for &index in &self.open {
+            let Input { highest, moved, .. } = &mut self.all[index];
+            *moved = moved.filter(|(before, _)| before == highest).or(Some((*highest, now)));
+        }
+        let lateness = self.rules.lateness.unwrap_or_default();
+        let open = self.open.iter().map(|&index| &self.all[index]).map(|input| Surveyed {
+            name: input.name.as_deref(),
+            state: if input.quiet.is_idle { InputState::Idle } else { InputState::Active },
+            watermark: input.highest - lateness,
+            moved_at: input.moved.map_or(now, |(_, at)| at),
+        });
+        let awaited = self.awaited.slowest().filter(|_| !self.awaited.quiet.is_idle);
+        let awaited = awaited.map(|(highest, name)| Surveyed {
+            name,
+            state: InputState::Missing,
+            watermark: highest - lateness,
+            moved_at: restored_at,
+        });
+        open.chain(awaited).collect()
     }
 
     /// What a checkpoint keeps.

@@ -22,7 +22,9 @@ mod awaited;
 mod inputs;
 mod peers;
 mod quiet;
+mod report;
 
 pub use awaited::{Awaited, OpenInputs, SavedInputs};
 pub use inputs::{InputId, Inputs, Seen, TimeRules};
 pub use peers::{Peers, Reached, TICK};
+pub use report::Reporter;

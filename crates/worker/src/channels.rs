@@ -31,6 +31,8 @@ pub enum Control {
     },
     /// To every worker: a reader whose source is aligned or follows the clock has a new mark.
     Reached(Reached),
+    /// To the worker that it names: a lookup of a key, or its answer.
+    Lookup(holdpoint_lookups::Message),
 }
 
 /// A worker's way to the others. The simulation wraps it, to delay and lose messages.
@@ -78,6 +80,7 @@ impl Channels for EndpointChannels {
             Control::Opened | Control::Started | Control::Report(_) => {
                 self.control.send(0, message)
             }
+            Control::Lookup(ref lookup) => self.control.send(lookup.to, message),
             _ => self.control.broadcast(&message),
         }
     }

@@ -33,8 +33,9 @@ use holdpoint_records as records;
 
 /// What users' programs name.
 pub mod api {
+    pub use holdpoint_gauges::{StepKind, StepStatus};
+
     pub use crate::error::{BoxError, Error, ErrorKind, Permanent};
-    pub use crate::run::{StepKind, StepStatus};
     pub use crate::sink::{Publisher, Sink, SinkWriter};
     pub use crate::source::{
         EventTime, InputId, ReadStatus, Source, SourceContext, SourceOptions, SourceOutput,
@@ -45,11 +46,12 @@ pub mod api {
 
 pub use channels::{Channels, Control, EndpointChannels};
 pub use error::{Classify, describe};
+pub use holdpoint_gauges::{Counts, Gauges, Share};
 pub use key_by::{Keyed, exchange, key_by};
 pub use node::{Graph, Next, Node, NodeResult, Notice, Unopened};
 pub use records::{Batch, Element, Mark, Pipe, Stamp};
 pub use run::{
-    Assignment, Commander, Counts, Executor, Gauges, LocalTask, Outline, Run, RunEvent, SetAside,
+    Assignment, Commander, Executor, Feeders, LocalTask, Outline, Run, RunEvent, SetAside,
     StepOptions,
 };
 pub use scope::{Receipt, Scope};
@@ -58,15 +60,3 @@ pub use source::{SourceNode, TimeStep};
 pub use stateless::{fork, map, merge, without_watermarks};
 pub use step::{Checkpointer, Checkpoints, Emitter, Progress, Records, Saved, SyncPhase, host};
 pub use worker::Worker;
-
-/// Property tests give the same cases on every run.
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config {
-        cases,
-        rng_seed,
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

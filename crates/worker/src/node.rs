@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use holdpoint_coordinator::Barrier;
 use holdpoint_core::CheckpointId;
+use holdpoint_gauges::StepKind;
 use holdpoint_watermarks::Reached;
 
 use crate::channels::Channels;
 use crate::error::BoxError;
-use crate::run::{Outline, StepKind};
+use crate::run::{Feeders, Outline};
 use crate::scope::{Receipt, Scope};
 
 /// One worker's nodes, each after those that feed it.
@@ -21,10 +22,16 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Adds a named step. `node` is given the step's index in the outline.
-    pub fn add_step(&mut self, name: &str, kind: StepKind, node: impl FnOnce(usize) -> Unopened) {
-        let step = self.outline.add_step(name, kind);
+    /// Adds a named step. `node` is given the step's index in the outline. Returns what feeds its output.
+    pub fn add_step(
+        &mut self,
+        (name, kind): (&str, StepKind),
+        feeders: Feeders,
+        node: impl FnOnce(usize) -> Unopened,
+    ) -> Feeders {
+        let step = self.outline.add_step(name, kind, feeders);
         self.add_node(name, node(step));
+        Feeders::from([step])
     }
 
     /// Adds a node that has no state.

@@ -95,6 +95,8 @@ impl Worker {
             for (name, node) in &mut self.nodes {
                 next = next.min(guarded(name, || node.run(&mut self.scope))?);
             }
+            let lookups = self.scope.router.outgoing();
+            self.scope.outbox.extend(lookups.into_iter().map(Control::Lookup));
         }
         for message in self.scope.outbox.drain(..) {
             self.channels.send(message);
@@ -125,6 +127,7 @@ impl Worker {
             }
             Control::Command(command) => self.obey(command)?,
             Control::Report(report) => self.scope.run.tell(RunEvent::Report(report)),
+            Control::Lookup(message) => self.scope.router.receive(message),
             Control::Hold(hold) => self.scope.held(hold),
             Control::Reached(reached) => self.tell_nodes(Notice::Reached(reached))?,
             Control::Declared { step, inputs } => {

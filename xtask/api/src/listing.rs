@@ -42,7 +42,11 @@ fn describe(library: &Library, names: &Names, listings: &mut Listings) -> Result
     let api = api.build()?;
     let is_module = |id: u32| index[id.to_string()]["inner"]["module"].is_object();
     let parents = api.items().filter_map(|it| Some((it.id().0, it.parent_id()?.0)));
-    let parents: BTreeMap<_, _> = parents.filter(|(_, parent)| !is_module(*parent)).collect();
+    // A defaulted method is also listed below each impl of its trait, but it belongs to the trait.
+    let is_trait = |id: u32| index[id.to_string()]["inner"]["trait"].is_object();
+    let mut parents = Vec::from_iter(parents.filter(|(_, parent)| !is_module(*parent)));
+    parents.sort_by_key(|(_, parent)| is_trait(*parent));
+    let parents = BTreeMap::from_iter(parents);
     let is_private_impl = |line: &str| {
         let head = line.split(" where ").next().unwrap_or(line);
         head.starts_with("impl") && head.contains(UNNAMEABLE)

@@ -12,6 +12,8 @@ mod pages {
     mod operators {}
     #[doc = include_str!("../../../docs/async.md")]
     mod async_work {}
+    #[doc = include_str!("../../../docs/embedding.md")]
+    mod embedding {}
     #[doc = include_str!("../../../docs/files.md")]
     mod files {}
     #[doc = include_str!("../../../docs/lakes.md")]
@@ -20,8 +22,12 @@ mod pages {
     mod postgres {}
     #[doc = include_str!("../../../docs/state.md")]
     mod state {}
+    #[doc = include_str!("../../../docs/editing.md")]
+    mod editing {}
     #[doc = include_str!("../../../docs/observing.md")]
     mod observing {}
+    #[doc = include_str!("../../../docs/from-flink.md")]
+    mod from_flink {}
     #[cfg(feature = "kafka")]
     #[doc = include_str!("../../../docs/kafka.md")]
     mod kafka {}

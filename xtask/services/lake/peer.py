@@ -3,6 +3,7 @@
 write-samples FOLDER         files of many types from each writer, and their values as text
 check-flights URL CSV        reads hourly partitions on S3, and compares them with the CSV
 query-flights CSV SQL        prints the rows of a query of the table `flights`, as JSON
+query SQL                    prints the rows of any query, as JSON
 convert JSONL FILE           the benchmark's events, as CSV or Parquet
 aggregate FILE FOLDER        the benchmark's job; prints its seconds
 """
@@ -241,6 +242,8 @@ if __name__ == "__main__":
             check_flights(url, Path(flights))
         case ["query-flights", flights, sql]:
             query_flights(flights, sql)
+        case ["query", sql]:
+            print(json.dumps(connect().sql(sql).fetchall()))
         case ["convert", events, file]:
             convert(events, file)
         case ["aggregate", file, folder]:

@@ -17,6 +17,8 @@
 //! ```
 
 mod azurite;
+#[cfg(unix)]
+mod browser;
 mod install;
 mod kafka;
 mod minio;
@@ -28,6 +30,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, io, process};
 
 pub use azurite::Azurite;
+#[cfg(unix)]
+pub use browser::Browser;
 pub use kafka::{
     Behaviour, Fault, Kafka, KafkaClient, KafkaJars, KafkaProxy, Replicas, Request, SchemaRegistry,
     SecureKafka, serialize_with_confluent,

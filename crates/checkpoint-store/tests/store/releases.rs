@@ -47,3 +47,12 @@ fn a_claim_of_version_1_keeps_other_jobs_out() {
     let Err(error @ StoreError::Unusable { .. }) = restored else { panic!("{restored:?}") };
     assert!(error.to_string().contains(&memory("job").location()), "{error}");
 }
+
+#[test]
+fn totals_keep_their_stored_form() {
+    let stored =
+        b"\xa5\x64read\x19\x03\xe9\x68rejected\x0a\x64late\x18\x64\x67written\x00\x65since\x03";
+    let totals: holdpoint_core::Totals = ciborium::from_reader(&stored[..]).unwrap();
+    assert_eq!((totals.read, totals.rejected, totals.late), (1001, 10, 100));
+    assert_eq!((totals.written, totals.since), (0, Some(id(3))));
+}

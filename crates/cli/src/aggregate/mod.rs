@@ -22,14 +22,12 @@ use options::Emit;
 pub(crate) use options::Options;
 
 use crate::failure::{Advisor, say};
-use crate::signals::Signals;
-use crate::{job, progress, tools};
+use crate::{job, progress, signals, tools};
 
 pub(crate) fn run(options: &mut Options) -> anyhow::Result<()> {
     if options.job.has_disk_state() {
         crate::allocator::free_at_once();
     }
-    let signals = Signals::catch(options.job.stop_timeout)?;
     options.check()?;
     kafka::check(options)?;
     postgres::check(options)?;
@@ -43,6 +41,7 @@ pub(crate) fn run(options: &mut Options) -> anyhow::Result<()> {
         builder = builder.setting(name, value);
     }
     let job = files::refuse_second_copy(options, builder).build()?;
+    signals::catch(&job.handle())?;
     if options.reading.follow && options.emit() == Emit::Final && options.windows.lateness.is_none()
     {
         say("note: without --lateness no window closes while the input is followed");
@@ -50,11 +49,11 @@ pub(crate) fn run(options: &mut Options) -> anyhow::Result<()> {
 
     let handle = job.handle();
     let _page = options.status.serve(job.handle())?;
-    let outcome = job::run(job, signals, |flow| steps::build(flow, options));
+    let outcome = job::run(job, |flow| steps::build(flow, options));
     // It is there only after a run with disk state, and goes only if it is empty.
     let _ = std::fs::remove_dir(state_dir);
     let summary = outcome.map_err(|error| tools::with_way_back(error, &checkpoints))?;
-    progress::summarize(&summary);
+    progress::summarize(&summary, &handle.status());
     if summary.ending == Ending::AlreadyFinished {
         input::mention_unread(options, &checkpoints);
     }
@@ -75,13 +74,15 @@ pub(crate) fn advice(
 }
 
 fn mention_rows_set_aside(status: &Status, options: &Options) {
-    for step in &status.steps {
-        if [output::LATE, output::REJECTED].contains(&step.name.as_str()) && step.records_in > 0 {
-            let rows = progress::counted(step.records_in, &format!("{} row", step.name));
+    let steps = status.checkpoints.last_committed.iter().flat_map(|last| &last.steps);
+    for (name, totals) in steps.filter_map(|step| Some((step.step.as_str(), step.totals?))) {
+        if [output::LATE, output::REJECTED].contains(&name) && totals.written > 0 {
+            let rows = progress::counted(totals.written, &format!("{name} row"))
+                + &progress::since(&totals);
             let place = match (kafka::topic(&options.output), &options.postgres.table) {
-                (Some(topic), _) => format!("topic {}", kafka::side_topic(topic, &step.name)),
-                (_, Some(table)) => format!("table {}", postgres::side_table(table, &step.name)),
-                _ => format!("{}-*.jsonl", step.name),
+                (Some(topic), _) => format!("topic {}", kafka::side_topic(topic, name)),
+                (_, Some(table)) => format!("table {}", postgres::side_table(table, name)),
+                _ => format!("{name}-*.jsonl"),
             };
             say(format_args!("{rows}: see {place}"));
         }

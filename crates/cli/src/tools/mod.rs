@@ -1,6 +1,8 @@
-//! The commands that work on any job's checkpoints. Each is one call of `holdpoint::inspect`.
+//! The commands that work on any job's checkpoints. Each is a few calls of the library.
 
-mod out;
+mod control;
+mod edit;
+pub(crate) mod out;
 mod tables;
 mod verify;
 
@@ -52,7 +54,8 @@ Exit status: 0 if every file is whole, 1 if not.")]
     #[command(after_help = "\
 Examples:
   holdpoint state delays/.checkpoints | head
-  holdpoint state delays/.checkpoints --step totals --key UA")]
+  holdpoint state delays/.checkpoints --step totals --key UA
+  holdpoint state delays/.checkpoints --parquet tables")]
     State {
         #[command(flatten)]
         place: Place,
@@ -65,7 +68,16 @@ Examples:
         /// Only this key's entries, given as text or as JSON
         #[arg(long, allow_negative_numbers = true)]
         key: Option<String>,
+        /// Print the settings and the types of the states instead, as `edit` takes them
+        #[arg(long, conflicts_with_all = ["checkpoint", "step", "key"])]
+        schema: bool,
+        /// Write a Parquet file for each state instead, to a new or empty folder
+        #[cfg(feature = "parquet")]
+        #[arg(long, value_name = "FOLDER", conflicts_with = "schema")]
+        parquet: Option<String>,
     },
+
+    Edit(edit::Edit),
 
     /// List the files that no checkpoint needs, or delete them
     #[command(after_help = "\
@@ -97,6 +109,25 @@ The job may be running, and carries on.")]
         #[arg(value_parser = NonEmptyStringValueParser::new())]
         destination: String,
     },
+
+    /// Ask the running job for a checkpoint, and wait for it
+    #[command(after_help = "\
+Examples:
+  holdpoint checkpoint visits/.checkpoints
+  holdpoint checkpoint s3://bucket/totals --json
+
+Exit status: 0 if it is committed, 1 if it failed or no job answered.")]
+    Checkpoint(control::Running),
+
+    /// Stop the running job at a last checkpoint, and wait for it
+    #[command(after_help = "\
+Examples:
+  holdpoint stop visits/.checkpoints
+  holdpoint stop s3://bucket/totals --savepoint s3://bucket/savepoints/monday
+  holdpoint stop visits/.checkpoints --close-windows
+
+Exit status: 0 if the job has ended, 1 if that failed or no job answered.")]
+    Stop(control::Stop),
 
     /// Print a script that completes holdpoint's commands in a shell
     #[command(after_help = "\
@@ -151,14 +182,37 @@ pub(crate) fn run(tool: Tool, mut command: clap::Command) -> anyhow::Result<()> 
             place.show(&place.ask(|checkpoints| checkpoints.inspect(id))?, tables::inspect)
         }
         Tool::Verify(place) => verify::run(&place),
-        Tool::State { place, checkpoint, step, key } => {
+        Tool::State { place, schema: true, .. } => {
+            let declarations = edit::open(&place.checkpoints)?.declarations()?;
+            print(|out| declarations.iter().try_for_each(|line| out.json(line)))
+        }
+        Tool::State {
+            place,
+            checkpoint,
+            step,
+            key,
+            #[cfg(feature = "parquet")]
+            parquet,
+            ..
+        } => {
             let ids = checkpoint.map(CheckpointId::new).into_iter();
             let query = ids.fold(StateQuery::new(), StateQuery::checkpoint);
             let query = step.into_iter().fold(query, StateQuery::step);
             let query = key.into_iter().fold(query, StateQuery::key);
             let mut entries = place.ask(|checkpoints| checkpoints.state(&query))?;
+            #[cfg(feature = "parquet")]
+            if let Some(folder) = parquet {
+                let files = holdpoint::edit::write_parquet(entries, &folder)?;
+                return place.show(&files, |out, files| {
+                    let row = |file: &holdpoint::storage::FileHandle| {
+                        [file.path().to_owned(), size(file.size_bytes())]
+                    };
+                    out.table(["FILE", ">SIZE"], files.iter().map(row))
+                });
+            }
             print(|out| entries.try_for_each(|entry| out.json(&entry?)))
         }
+        Tool::Edit(edit) => edit.run(),
         Tool::Gc { place, delete } => {
             let call = if delete { Checkpoints::delete_orphans } else { Checkpoints::orphans };
             place.show(&place.ask(call)?, tables::orphans)
@@ -171,6 +225,8 @@ pub(crate) fn run(tool: Tool, mut command: clap::Command) -> anyhow::Result<()> 
                 out.line(format_args!("saved checkpoint {id} ({size}) to {destination}"))
             })
         }
+        Tool::Checkpoint(job) => control::checkpoint(&job),
+        Tool::Stop(stop) => control::stop(&stop),
         Tool::Completions { shell } => {
             // The generator panics if it cannot write, so it writes to memory.
             let mut script = Vec::new();

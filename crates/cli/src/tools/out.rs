@@ -11,10 +11,10 @@ use crate::text;
 
 const CANNOT_WRITE: &str = "cannot write to standard output";
 
-pub(super) struct Out(BufWriter<StdoutLock<'static>>);
+pub(crate) struct Out(BufWriter<StdoutLock<'static>>);
 
 /// Runs `write`. A reader that has had enough, as `head` does, is no error.
-pub(super) fn print(write: impl FnOnce(&mut Out) -> anyhow::Result<()>) -> anyhow::Result<()> {
+pub(crate) fn print(write: impl FnOnce(&mut Out) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let mut out = Out(BufWriter::with_capacity(64 << 10, io::stdout().lock()));
     let is_closed = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match write(&mut out).and_then(|()| out.0.flush().context(CANNOT_WRITE)) {
@@ -24,20 +24,20 @@ pub(super) fn print(write: impl FnOnce(&mut Out) -> anyhow::Result<()>) -> anyho
 }
 
 impl Out {
-    pub(super) fn bytes(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
+    pub(crate) fn bytes(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
         self.0.write_all(bytes).context(CANNOT_WRITE)
     }
 
-    pub(super) fn line(&mut self, line: impl Display) -> anyhow::Result<()> {
+    pub(crate) fn line(&mut self, line: impl Display) -> anyhow::Result<()> {
         writeln!(self.0, "{}", text::visible(&line.to_string())).context(CANNOT_WRITE)
     }
 
-    pub(super) fn json(&mut self, value: &impl Serialize) -> anyhow::Result<()> {
+    pub(crate) fn json(&mut self, value: &impl Serialize) -> anyhow::Result<()> {
         writeln!(self.0, "{}", text::json(value)?).context(CANNOT_WRITE)
     }
 
     /// A heading that starts with `>` marks a column that is aligned to the right.
-    pub(super) fn table<const N: usize>(
+    pub(crate) fn table<const N: usize>(
         &mut self,
         headings: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
@@ -57,10 +57,10 @@ impl Out {
     }
 }
 
-pub(super) fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     DecimalBytes(bytes).to_string()
 }
 
-pub(super) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
+pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

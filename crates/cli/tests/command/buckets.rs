@@ -1,11 +1,12 @@
 //! Buckets as the input.
 
 use futures::executor::block_on;
+use holdpoint::inspect::Checkpoints;
 use holdpoint::storage::{Storage, open_with};
 use nix::sys::signal::{SIGKILL, SIGTERM};
 use xtask_services::{S3, unique_name};
 
-use crate::scene::{Scene, rows, updates};
+use crate::scene::{Scene, rows, updates, wait_until};
 
 /// A scene, and a folder of its own in the shared bucket.
 pub(crate) fn on_s3() -> (Scene, String, std::sync::Arc<dyn Storage>) {
@@ -89,6 +90,27 @@ fn a_prefix_is_followed_and_a_replaced_object_is_refused() {
 
 #[test]
 #[ignore = "needs MinIO; run cargo xtask services"]
+fn a_deleted_object_takes_its_watermark_out_of_the_checkpoints() {
+    let (scene, url, storage) = on_s3();
+    put(&*storage, "in/1.csv", "k,t\na,10\n");
+    let _running = scene.start(&format!(
+        "aggregate --input {url}/in --follow --key k --time t --window 1m --lateness 0s \
+         --emit updates --output out --interval 20ms"
+    ));
+    let has_watermarks = || {
+        let checkpoints = Checkpoints::open(scene.path("out/.checkpoints").to_str()?).ok()?;
+        let steps = checkpoints.inspect(None).ok()?.steps;
+        let source = steps.into_iter().find(|step| step.kind == "source")?;
+        Some(source.workers[0].sections.contains_key("inputs"))
+    };
+    scene.wait_for_lines("part-", 1);
+    wait_until(|| has_watermarks() == Some(true));
+    block_on(storage.delete(&["in/1.csv".to_owned()])).remove(0).unwrap();
+    wait_until(|| has_watermarks() == Some(false));
+}
+
+#[test]
+#[ignore = "needs MinIO; run cargo xtask services"]
 fn a_fault_in_an_object_names_it_and_the_line() {
     let (scene, url, storage) = on_s3();
     put(&*storage, "bad.csv", "k,v\r\n\"a\r\nb\",1\r\n\r\nc,one\r\n");
@@ -133,7 +155,7 @@ fn azure_holds_the_input_the_output_and_the_checkpoints() {
             .into_iter()
             .filter(|file| file.path().starts_with("out/part-"))
     };
-    crate::scene::wait_until(|| parts().count() > 0);
+    wait_until(|| parts().count() > 0);
     drop(running.signal(SIGKILL).wait());
     scene.run(&job).assert(0, &["resumed"]);
     let text: Vec<u8> =

@@ -5,6 +5,7 @@ mod contract;
 mod exports;
 mod failures;
 mod far_ahead;
+mod flink;
 mod folders;
 mod following;
 #[cfg(feature = "kafka")]
@@ -25,4 +26,5 @@ mod replacing;
 mod resuming;
 mod rolling;
 mod scene;
+mod status;
 mod tools;

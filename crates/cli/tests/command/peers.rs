@@ -9,7 +9,7 @@ use crate::resuming::JOB;
 use crate::scene::{PROGRAM, Running, Scene, rows, updates};
 
 /// Loopback addresses with ports below those that outgoing connections get.
-fn hosts(count: usize) -> String {
+pub(crate) fn hosts(count: usize) -> String {
     let candidates = std::iter::repeat_with(|| ("127.0.0.1", fastrand::u16(10_000..32_000)));
     let held: Vec<_> = candidates.filter_map(|it| TcpListener::bind(it).ok()).take(count).collect();
     let hosts: Vec<_> = held.iter().map(|it| it.local_addr().unwrap().to_string()).collect();

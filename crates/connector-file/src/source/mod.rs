@@ -115,6 +115,7 @@ impl<T: 'static> FileSource<T> {
             options: ReadOptions::default(),
             convert: Box::new(convert),
             on_bad_row: None,
+            rejected: 0.into(),
             allow_changed_input: false,
             block_bytes: 1 << 20,
         };
@@ -238,6 +239,7 @@ impl<T: 'static> DeadLetterSource for FileSource<T> {
             options,
             convert: Box::new(move |row| convert(row).map(Ok)),
             on_bad_row: Some(Box::new(Err)),
+            rejected: 0.into(),
             allow_changed_input,
             block_bytes,
         };
@@ -274,6 +276,7 @@ impl<T: 'static> SourceReader for FileReader<T> {
         let next = next.min(early.map_or_else(|| self.files.read(out), Ok).map_err(failure)?);
         self.has_read |= out.wanted() < wanted;
         out.inputs_declared();
+        out.count_rejected(self.files.plan.rejected.take());
         let (files, objects) = (self.files.progress(), self.objects.progress());
         out.set_progress(files.0 + objects.0, files.1 + objects.1);
         Ok(match next {

@@ -1,3 +1,5 @@
+use std::cell::Cell;
+
 use holdpoint_formats::Wanted;
 
 use crate::input::Inputs;
@@ -12,6 +14,8 @@ pub(super) struct Plan<T> {
     pub(super) options: ReadOptions,
     pub(super) convert: Convert<T>,
     pub(super) on_bad_row: Option<Box<dyn Fn(BadRow) -> T>>,
+    /// How many rows have gone to `on_bad_row` in the read under way.
+    pub(super) rejected: Cell<u64>,
     pub(super) allow_changed_input: bool,
     pub(super) block_bytes: u64,
 }
@@ -31,7 +35,10 @@ impl<T> Plan<T> {
     pub(super) fn reject(&self, bad: BadRow, (file, line): (String, u64)) -> Result<T, BadRow> {
         let bad = bad.at(file, Some(line));
         match &self.on_bad_row {
-            Some(convert) => Ok(convert(bad)),
+            Some(convert) => {
+                self.rejected.set(self.rejected.get() + 1);
+                Ok(convert(bad))
+            }
             None => Err(bad),
         }
     }

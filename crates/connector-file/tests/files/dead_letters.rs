@@ -36,7 +36,9 @@ fn good_rows_reach_a_window_and_bad_ones_keep_their_bytes_and_place() {
         totals.map(|window| window.value).sink("good", FileSink::json_lines(path("good")));
         bad.sink("bad", FileSink::json_lines(path("bad")));
     });
-    assert_eq!(summary.unwrap().records_read, 4);
+    let summary = summary.unwrap();
+    let totals = summary.totals.unwrap();
+    assert_eq!([summary.records_read, totals.read, totals.rejected, totals.written], [4, 4, 2, 3]);
     assert_eq!(published::<u64>(&path("good")), [12]);
     let bad: Vec<BadRow> = published(&path("bad"));
     let found: Vec<_> = bad.iter().map(|row| (row.line(), row.field(), row.bytes())).collect();

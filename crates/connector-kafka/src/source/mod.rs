@@ -144,7 +144,8 @@ impl<T: 'static> DeadLetterSource for KafkaSource<T> {
     fn with_dead_letters(self) -> Self::WithDeadLetters {
         let Self { options, mut decode } = self;
         let decode = move |message: &Received<'_>| {
-            Ok(decode(message).map_err(|error| BadMessage::new(message, &*error)).transpose())
+            let decoded = decode(message).inspect_err(|_| message.count_rejected());
+            Ok(decoded.map_err(|error| BadMessage::new(message, &*error)).transpose())
         };
         KafkaSource { options, decode: Box::new(decode) }
     }

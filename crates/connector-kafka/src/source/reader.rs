@@ -149,7 +149,8 @@ impl<T> Reader<T> {
             };
             if own.position.end.is_none_or(|end| offset < end) {
                 let topic = &own.position.topic;
-                let offer = Offer { topic, message: &message, interruption: OnceLock::new() };
+                let (interruption, is_rejected) = (OnceLock::new(), false.into());
+                let offer = Offer { topic, message: &message, interruption, is_rejected };
                 let decoded = (self.decode)(&Received(&offer));
                 match (offer.interruption.into_inner(), decoded) {
                     (Some(Interruption::Waiting), _) => {
@@ -168,6 +169,9 @@ impl<T> Reader<T> {
                     (None, Ok(Some(record))) => {
                         if self.selected.replace(own.input) != Some(own.input) {
                             out.select(own.input);
+                        }
+                        if offer.is_rejected.into_inner() {
+                            out.count_rejected(1);
                         }
                         out.push(record);
                     }

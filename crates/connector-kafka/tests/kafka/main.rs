@@ -4,6 +4,7 @@
 //! those that kill a broker or need other settings start one.
 
 mod conformance;
+mod from_flink;
 mod job;
 mod pipe;
 mod publishing;

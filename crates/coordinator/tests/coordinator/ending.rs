@@ -66,6 +66,26 @@ fn a_stop_cannot_take_back_a_finish() {
 }
 
 #[test]
+fn a_finish_can_be_asked_for_but_a_stop_overrides_it() {
+    for (also_stops, ending) in [(false, EndMode::Finish), (true, EndMode::Stop)] {
+        let mut rig = Rig::new(hourly().at_end_of_input(EndMode::Stop), 1);
+        rig.request(Request::Checkpoint);
+        let finish = rig.request(Request::FinishWithSavepoint);
+        rig.report(Report::SourcesEnded { worker: 0 });
+        if also_stops {
+            rig.request(Request::Stop);
+        }
+        rig.complete(1);
+        rig.complete(2);
+        assert_eq!(
+            (endings(&rig), rig.answer(finish)),
+            (vec![None, Some(ending)], Some(Ok(id(2))))
+        );
+        assert_eq!(rig.barriers()[1].kind, CheckpointKind::Savepoint);
+    }
+}
+
+#[test]
 fn f24_the_last_notice_is_repeated_until_it_is_answered() {
     let mut rig = Rig::new(hourly().timeout(ms(1000)), 1);
     rig.request(Request::Stop);

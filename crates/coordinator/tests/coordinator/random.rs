@@ -43,6 +43,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         10 => Just(Event::Request(Request::Savepoint)),
         1 => Just(Event::Request(Request::Stop)),
         1 => Just(Event::Request(Request::StopWithSavepoint)),
+        1 => Just(Event::Request(Request::Finish)),
         10 => any::<bool>().prop_map(Event::Cleaner),
         1 => Just(Event::Cancel),
     ]

@@ -47,3 +47,19 @@ fn the_history_is_bounded_and_keeps_causes() {
     };
     assert_eq!(cause.to_string(), "step `totals` on worker 0 declined: disk full");
 }
+
+#[test]
+fn causes_outlast_the_history_and_a_long_outage_keeps_its_first() {
+    let mut rig = Rig::new(Policy::default().interval(None).tolerated_failures(100), 1);
+    for checkpoint in 1..=200 {
+        rig.request(Request::Checkpoint);
+        if checkpoint == 2 || (10..60).contains(&checkpoint) {
+            rig.decline(checkpoint, 0, "disk full");
+            rig.pass(5000);
+        } else {
+            rig.complete(checkpoint);
+        }
+    }
+    let failures = rig.statistics().failures;
+    assert_eq!(Vec::from_iter(failures.iter().map(|it| it.id.get())), [2, 10, 57, 58, 59]);
+}

@@ -214,7 +214,7 @@ fn mistakes_in_a_job_are_refused_before_anything_is_written() {
         sound().workers(0),
         sound().checkpoints(""),
         sound().start_from("", StartMode::Copy),
-        sound().checkpoints("gs://bucket"),
+        sound().checkpoints("ftp://bucket"),
         sound().start_from("file://relative", StartMode::Copy),
     ] {
         assert_eq!(wrong.build().unwrap_err().kind(), ErrorKind::Usage);

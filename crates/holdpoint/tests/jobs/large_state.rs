@@ -167,9 +167,13 @@ fn damage_that_no_record_touches_fails_the_job_and_the_checkpoint_before_it_is_s
 fn a_program_that_does_not_fit_fails_before_any_checkpoint_though_it_touches_no_key() {
     let rig = Rig::new();
     let (saved, _) = rig.save(0..KEYS);
+    rig.input.deal(KEYS..KEYS + 1);
     rig.input.end();
+    let read = Arc::new(AtomicUsize::new(0));
     let changed = |flow: &Flow| {
+        let read = read.clone();
         flow.source("numbers", rig.input.clone())
+            .map(move |number| (read.fetch_add(1, Relaxed), number).1)
             .key_by(|number| *number)
             .process("count", |key, _: &mut (u64, String), out| out.emit((key, 0)))
             .sink("counts", rig.output.clone());
@@ -178,6 +182,7 @@ fn a_program_that_does_not_fit_fails_before_any_checkpoint_though_it_touches_no_
         let error = rig.job().state(backend).build().unwrap().run(changed).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Incompatible, "{error}");
         assert_eq!(rig.retained(), [saved]);
+        assert_eq!(read.load(Relaxed), 0, "reading the state later would race with a checkpoint");
     }
 }
 

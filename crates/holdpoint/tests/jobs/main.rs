@@ -2,6 +2,8 @@
 
 mod async_step;
 mod conformance;
+mod control;
+mod embedding;
 #[cfg(feature = "file")]
 mod examples;
 mod failures;
@@ -14,6 +16,8 @@ mod recovery;
 #[cfg(feature = "file")]
 mod releases;
 mod savepoints;
+#[cfg(unix)]
+mod service;
 mod support;
 mod time;
 mod tolerance;

@@ -12,7 +12,7 @@ use holdpoint::{Ending, ErrorKind, Flow, JobBuilder, Phase, Processes, RestartPo
 use crate::support::*;
 
 /// Loopback addresses that no other test uses, with ports below those that outgoing connections get.
-fn hosts(count: usize) -> Vec<String> {
+pub(crate) fn hosts(count: usize) -> Vec<String> {
     let mut random = fastrand::Rng::new();
     let candidates = std::iter::repeat_with(|| format!("127.0.0.1:{}", random.u16(10_000..32_000)));
     let held: Vec<_> =
@@ -20,7 +20,7 @@ fn hosts(count: usize) -> Vec<String> {
     held.iter().map(|listener| listener.local_addr().unwrap().to_string()).collect()
 }
 
-fn process(folder: &Path, hosts: &[String], index: usize) -> JobBuilder {
+pub(crate) fn process(folder: &Path, hosts: &[String], index: usize) -> JobBuilder {
     let processes =
         Processes::new(hosts, index).secret("sesame").peer_timeout(Duration::from_secs(30));
     job(folder, 2).interval(Duration::from_millis(10)).processes(processes)

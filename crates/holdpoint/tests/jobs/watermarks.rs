@@ -13,20 +13,20 @@ use crate::support::*;
 
 const TICK: Duration = Duration::from_millis(2);
 
-fn event_time() -> EventTime<i64> {
+pub(crate) fn event_time() -> EventTime<i64> {
     EventTime::new(|time: &i64| Timestamp::from_millis(*time)).lateness(Duration::ZERO)
 }
 
 /// Counts times in windows of 100 ms.
 #[derive(Default)]
-struct Counts {
+pub(crate) struct Counts {
     /// Each window's start and count.
-    windows: Published<(i64, u32)>,
-    late: Published<(u8, i64)>,
+    pub(crate) windows: Published<(i64, u32)>,
+    pub(crate) late: Published<(u8, i64)>,
 }
 
 impl Counts {
-    fn of(&self, times: Stream<i64>) {
+    pub(crate) fn of(&self, times: Stream<i64>) {
         let windows = times.map(|time| (0, time)).keyed().tumbling(Duration::from_millis(100));
         let (windows, late) = windows.fold("count", |count: &mut u32, _| *count += 1);
         windows.map(|it| (it.start.as_millis(), it.value)).sink("out", self.windows.clone());

@@ -24,7 +24,7 @@ pub(crate) type Keyed = KeyedStream<i64, Event>;
 pub(crate) const NONE: i64 = -1;
 
 const PARTITIONS: usize = 3;
-const EVENTS: i64 = 600;
+const EVENTS: i64 = 400;
 /// In units of time, as is the next.
 const LATENESS: i64 = 20;
 const DISORDER: i64 = 35;

@@ -106,6 +106,14 @@ fn a_write_to_a_cached_collection_does_not_encode_all_of_it() {
         list.push(&mut state, hash, &1, (write, Counted)).unwrap();
     }
     assert!((1..20_000).contains(&ENCODED.load(Relaxed)), "{ENCODED:?} items were encoded");
+
+    // Nor does one to a map of one large item.
+    let (mut state, before) = (on_disk(folder.path()), ENCODED.load(Relaxed));
+    let windows = state.declare_map::<u64, (Counted, Vec<u64>)>("windows").unwrap();
+    for write in 0..3000 {
+        windows.get_or_default(&mut state, hash, &1, 0).unwrap().1.push(write);
+    }
+    assert!((1..1000).contains(&(ENCODED.load(Relaxed) - before)), "{ENCODED:?} after {before}");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_coordinator::Policy;
+use holdpoint_coordinator::{EndMode, Policy};
 use holdpoint_core::{CheckpointId, Timestamp};
 use holdpoint_driver::StartMode;
 use holdpoint_keyed_state::Backend;
@@ -44,6 +44,7 @@ impl JobBuilder {
             step_back_to: None,
             must_resume: None,
             stop_timeout: Duration::from_secs(600),
+            outside_requests: true,
             restart: RestartPolicy::none(),
             processes: None,
         })
@@ -65,7 +66,8 @@ impl JobBuilder {
         Self(Config { interval: Some(interval), ..self.0 })
     }
 
-    /// Takes checkpoints only when a [handle](crate::JobHandle) or a full sink asks, and at the end.
+    /// Takes checkpoints only when a [handle](crate::JobHandle), a channel or a full sink asks, and at
+    /// the end.
     pub fn manual_checkpoints(self) -> Self {
         Self(Config { interval: None, ..self.0 })
     }
@@ -176,6 +178,23 @@ impl JobBuilder {
     /// only once no step's own code blocks a worker.
     pub fn stop_timeout(self, stop_timeout: Duration) -> Self {
         Self(Config { stop_timeout, ..self.0 })
+    }
+
+    /// Whether the end of input stops the job and does not finish it. Its windows then stay open and
+    /// its final totals are not emitted, so a job over live input can resume from its checkpoints.
+    ///
+    /// An input that has ended goes on holding the watermark back, since the live job may read more
+    /// of it.
+    pub fn keep_windows_open(mut self, keep_windows_open: bool) -> Self {
+        self.0.steps.keep_windows_open = keep_windows_open;
+        let ending = if keep_windows_open { EndMode::Stop } else { EndMode::Finish };
+        Self(Config { policy: self.0.policy.at_end_of_input(ending), ..self.0 })
+    }
+
+    /// Whether the job takes a [`RemoteJob`](crate::RemoteJob)'s requests, as it does by default.
+    /// Looking for them costs one read of the checkpoint location a second.
+    pub fn outside_requests(self, outside_requests: bool) -> Self {
+        Self(Config { outside_requests, ..self.0 })
     }
 
     /// Whether the job starts again by itself after a failure. By default it does not.

@@ -27,6 +27,16 @@ pub(super) enum Location {
     Opened(Arc<dyn Storage>),
 }
 
+impl Location {
+    pub(super) fn open(&self) -> Result<Arc<dyn Storage>, Error> {
+        match self {
+            Self::Named(name) => holdpoint_storage::open(&name.to_string_lossy())
+                .map_err(|error| Error::storage(&error)),
+            Self::Opened(storage) => Ok(Arc::clone(storage)),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Config {
     pub(super) steps: StepOptions,
@@ -43,6 +53,7 @@ pub(super) struct Config {
     pub(super) step_back_to: Option<CheckpointId>,
     pub(super) must_resume: Option<String>,
     pub(super) stop_timeout: Duration,
+    pub(super) outside_requests: bool,
     pub(super) restart: RestartPolicy,
     pub(super) processes: Option<Processes>,
 }
@@ -125,6 +136,8 @@ impl Config {
         ];
         let reset = self.steps.reset_watermarks.map(|time| format!("{} ms", time.as_millis()));
         let facts = facts.into_iter().chain(reset.map(|time| ("the reset of watermarks", time)));
+        let at_end = ("the end of input", "keeps windows open".to_owned());
+        let facts = facts.chain(self.steps.keep_windows_open.then_some(at_end));
         let settings = self.settings.iter();
         let settings = settings.map(|(name, value)| (format!("setting `{name}`"), value.clone()));
         facts.map(|(name, value)| (name.to_owned(), value)).chain(settings).collect()

@@ -13,7 +13,7 @@ use holdpoint_supervisor::{Message, News, Opener, Process};
 use holdpoint_worker::api::Error;
 use holdpoint_worker::{Classify, EndpointChannels, Executor, Outline, Run, Worker};
 
-use super::config::{Config, Location};
+use super::config::Config;
 use super::links::Links;
 use super::monitor::Monitor;
 use super::threads::Threads;
@@ -43,11 +43,7 @@ pub(super) struct RunThreads<'scope> {
 
 impl Process for ThisProcess<'_, '_> {
     fn storage(&mut self) -> Result<Arc<dyn Storage>, Error> {
-        match self.config.location.as_ref().expect("checked when the job was built") {
-            Location::Named(name) => holdpoint_storage::open(&name.to_string_lossy())
-                .map_err(|error| Error::storage(&error)),
-            Location::Opened(storage) => Ok(Arc::clone(storage)),
-        }
+        self.config.location.as_ref().expect("checked when the job was built").open()
     }
 
     fn begin_run(&mut self) -> Result<Arc<dyn Executor>, Error> {
@@ -104,7 +100,12 @@ impl Process for ThisProcess<'_, '_> {
     }
 
     fn receive(&mut self) -> Option<(usize, Result<Message, String>)> {
-        self.links.receive()
+        loop {
+            match self.links.receive()? {
+                (peer, Ok(Message::Share(share))) => self.monitor.hear(peer, *share),
+                heard => return Some(heard),
+            }
+        }
     }
 
     fn send(&mut self, peer: usize, message: &Message) {
@@ -113,6 +114,9 @@ impl Process for ThisProcess<'_, '_> {
 
     fn observe(&mut self, news: News<'_>) {
         self.monitor.observe(news);
+        if let Some(share) = self.monitor.share_if_due() {
+            self.links.send_to_all(&Message::Share(Box::new(share)));
+        }
     }
 }
 

@@ -58,6 +58,10 @@ impl Links {
         self.by_peer.get(&peer).into_iter().for_each(|link| link.send(&bytes));
     }
 
+    pub(super) fn send_to_all(&self, message: &Message) {
+        self.by_peer.keys().for_each(|&peer| self.send(peer, message));
+    }
+
     /// The workers' way to each other process, in order.
     pub(super) fn wires(&mut self) -> Vec<Wire> {
         let wire = |link: &mut Link| {

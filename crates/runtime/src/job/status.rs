@@ -1,7 +1,10 @@
+use std::time::Duration;
+
 use holdpoint_coordinator::Statistics;
-use holdpoint_core::{CheckpointId, Timestamp};
+use holdpoint_core::{CheckpointId, Timestamp, Totals};
+use holdpoint_gauges::Watermarks;
 use holdpoint_supervisor::Phase;
-use holdpoint_worker::api::{StepKind, StepStatus};
+use holdpoint_worker::api::{ErrorKind, StepKind, StepStatus};
 
 /// Something that stopped the job, for a while or for good.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,15 +16,41 @@ pub struct Incident {
     pub cause: String,
 }
 
-/// A job at one moment. Checkpoints are the whole job's; all else is this process's. Counts run on
-/// across restarts.
+/// One process of a job, as it last told the others. They tell each other about once a second.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ProcessStatus {
+    /// Its entry in the list of hosts, if the job has one.
+    pub address: Option<String>,
+    /// Whether it is this process, or this process has a connection to it.
+    pub is_connected: bool,
+    /// When it built the job, by its own clock, if it has been heard from.
+    pub started_at: Option<Timestamp>,
+    /// When it took its figures, by the same clock.
+    pub taken_at: Option<Timestamp>,
+    /// Its share of each step, or nothing if it has not been heard from.
+    pub steps: Vec<StepStatus>,
+    /// The last thing that stopped it.
+    pub last_incident: Option<Incident>,
+}
+
+/// A job at one moment. Checkpoints, watermarks, `job_steps` and [totals](Self::totals) are the whole
+/// job's; all else is this process's. Counts run on across restarts.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Status {
     /// The job's name.
     pub job: String,
+    /// Where its checkpoints are kept, as an absolute path or a URL.
+    pub location: String,
     /// What it is doing.
     pub phase: Phase,
+    /// If it has failed, in what way. The last incident has the cause.
+    pub failure: Option<ErrorKind>,
+    /// This process's index in `processes`.
+    pub process: usize,
+    /// All its processes, in order.
+    pub processes: Vec<ProcessStatus>,
     /// When the job was built.
     pub started_at: Timestamp,
     /// When this status was taken.
@@ -38,8 +67,17 @@ pub struct Status {
     pub incidents: Vec<Incident>,
     /// Its named steps, each after those that feed it.
     pub steps: Vec<StepStatus>,
-    /// Totals, and the latest checkpoints.
+    /// The same steps, over all processes.
+    pub job_steps: Vec<StepStatus>,
+    /// The event time of each step that gives records their time, and of its inputs.
+    pub watermarks: Vec<Watermarks>,
+    /// Counts of checkpoints, and the latest ones.
     pub checkpoints: Statistics,
+    /// The time from one checkpoint to the next, unless they are taken only on request.
+    pub checkpoint_interval: Option<Duration>,
+    /// For how long the job has run without a commit, if that is too long: more than three intervals
+    /// (3 seconds at the least) and twice what its checkpoints usually take.
+    pub checkpoint_overdue: Option<Duration>,
     /// How many files wait to be deleted.
     pub cleaner_backlog_files: usize,
     /// How many deletes have failed since the last start.
@@ -51,14 +89,20 @@ pub struct Status {
 }
 
 impl Status {
-    /// How many records the sources have read.
+    /// How many records this process's sources have read, counting again what a restart repeated.
     pub fn records_read(&self) -> u64 {
         let sources = self.steps.iter().filter(|step| step.kind == StepKind::Source);
         sources.map(|step| step.records_out).sum()
     }
 
-    /// How much of the input is read and how much there is, if the sources can tell.
+    /// What the whole job has done from its first start up to its last checkpoint, if it has one.
+    pub fn totals(&self) -> Option<Totals> {
+        let steps = &self.checkpoints.last_committed.as_ref()?.steps;
+        steps.iter().filter_map(|step| step.totals).reduce(|a, b| a + b)
+    }
+
+    /// How much of the whole job's input is read and how much there is, if the sources can tell.
     pub fn progress(&self) -> Option<(u64, u64)> {
-        self.steps.iter().filter_map(|step| step.progress).reduce(|a, b| (a.0 + b.0, a.1 + b.1))
+        self.job_steps.iter().filter_map(|step| step.progress).reduce(|a, b| (a.0 + b.0, a.1 + b.1))
     }
 }

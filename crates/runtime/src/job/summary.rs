@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use holdpoint_core::CheckpointId;
+use holdpoint_core::{CheckpointId, Totals};
 use holdpoint_supervisor::Ending;
 
 use super::Status;
@@ -13,6 +13,9 @@ pub struct Summary {
     pub ending: Ending,
     /// How many records this process's sources read, counting again what a restart repeated.
     pub records_read: u64,
+    /// What the whole job has done since its first start, if it has a checkpoint and had not finished
+    /// before.
+    pub totals: Option<Totals>,
     /// How long it ran.
     pub elapsed: Duration,
     /// How many checkpoints it committed.
@@ -30,6 +33,7 @@ impl Summary {
         Self {
             ending,
             records_read: status.records_read(),
+            totals: status.totals(),
             elapsed,
             checkpoints: status.checkpoints.committed,
             resumed_from: status.resumed_from,

@@ -34,7 +34,7 @@ function roundUp(value) {
 // Draws as many of the newest checkpoints as fit, each as a stack of [class, value].
 function drawChart(id, history, stackOf, format) {
   const shown = history.slice(-Math.max(10, Math.floor(byId(id).clientWidth / NARROWEST_BAR_PX)));
-  if (shown.length === 0) return fill(id, element("p", "nothing", "No checkpoint yet"));
+  if (shown.length === 0) return fill(id, element("p", "nothing", "None in this run yet"));
   const stacks = shown.map(stackOf);
   const top = roundUp(Math.max(1, ...stacks.map((stack) => stack.reduce((sum, [, value]) => sum + value, 0))));
   const rules = [0, 0.5, 1].map((share) => {
@@ -57,22 +57,30 @@ function drawChart(id, history, stackOf, format) {
   fill(id, ...rules, element("div", "bars", ...bars), span);
 }
 
-function describe(checkpoint) {
+// Until every worker had written its state, as `holdpoint list` has it. The commit comes after that.
+const tookMs = (checkpoint) => checkpoint.acknowledged_at - checkpoint.triggered_at;
+const millis = (ms) => (ms < 1 ? "under 1 ms" : time(ms));
+
+function describe(checkpoint, isRestored) {
   const name = bold(`${checkpoint.kind === "savepoint" ? "Savepoint" : "Checkpoint"} ${checkpoint.id}`);
-  const took = time(checkpoint.duration_ms);
   if (checkpoint.status === "triggered") return [name, " is under way."];
-  if (checkpoint.status !== "committed") return [name, ` was given up after ${took}.\n${checkpoint.cause}`];
+  if (checkpoint.status !== "committed") return [name, ` was given up after ${time(checkpoint.duration_ms)}.\n${checkpoint.cause}`];
+  const took = ` took ${millis(tookMs(checkpoint))}`;
+  if (isRestored) return [name, `${took}, in an earlier run. This run resumed from it.`];
   const { slowest, parts } = phasesOf(checkpoint);
   const split = parts.map(([phase, ms]) => `${phase} ${time(ms)}`).join(" · ");
   const blame = slowest ? [" Slowest step: ", bold(slowest.step), ` on worker ${slowest.slowest_worker}.`] : [];
-  return [name, ` took ${took}.`, ...blame, `\n${split}`];
+  return [name, `${took}, and then its commit ${time(checkpoint.commit_ms)}.`, ...blame, `\n${split}`];
 }
 
 function drawCheckpoints({ checkpoints: { history, last_committed: last }, taken_at: now, ...status }) {
   drawChart("timeline", history, (checkpoint) => timeStack(checkpoint, now), time);
   drawChart("sizes", history, sizeStack, bytes);
   const chosen = history.find((checkpoint) => identity(checkpoint) === picked) ?? last;
-  fill("chosen", ...(chosen ? describe(chosen) : []));
+  const isRestored = chosen?.commit_ms === 0 && !history.some((checkpoint) => identity(checkpoint) === identity(chosen));
+  fill("chosen", ...(chosen ? describe(chosen, isRestored) : []));
+  const times = history.filter((checkpoint) => checkpoint.status === "committed").map(tookMs).sort((a, b) => a - b);
+  fill("median", times.length ? `median ${millis(times[times.length >> 1])}` : "");
   const size = chosen?.status === "committed" ? [bold(bytes(chosen.total_bytes)), `, of which ${bytes(chosen.new_bytes)} new.`] : [];
   const refused = status.cleaner_failures ? `, ${counted(status.cleaner_failures, "delete")} failed` : "";
   fill("size", ...size, `\n${counted(status.cleaner_backlog_files, "file")} to delete${refused}`);

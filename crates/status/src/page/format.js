@@ -18,9 +18,14 @@ function fill(id, ...children) {
 
 const bold = (text) => element("b", "", text);
 const quiet = (text) => element("span", "quiet", text);
+const tag = (text, tone = "") => [" ", element("span", `tag ${tone}`, text)];
+const titled = (text, title) => Object.assign(element("span", "", text), { title });
+const sum = (items, read) => items.reduce((total, item) => total + read(item), 0);
+const whole = (number) => number.toLocaleString("en");
+const percent = (done, total) => `${Math.floor((done / total) * 100)}%`;
 const digits = (number) => String(Number(number.toPrecision(3)));
 const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
-const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 function scaled(number, units) {
   let place = 0;
@@ -39,3 +44,18 @@ function time(ms) {
   if (days === 0) return `${hours} h ${minutes % 60} min`;
   return days < 365 ? `${days} d ${hours % 24} h` : `${digits(days / 365.25)} years`;
 }
+
+// In whole seconds, for a time that keeps growing.
+const lapse = (ms) => time(Math.max(1, Math.floor(ms / 1e3)) * 1e3).replace(/ 0 (s|min|h)$/, "");
+
+// A watermark can lie beyond any date.
+function moment(time) {
+  const date = new Date(time);
+  return Number.isNaN(date.getTime()) ? `${time} ms` : date.toISOString().slice(0, -5).replace("T", " ");
+}
+
+// The name of a followed file ends in the time at which it was found.
+const withoutSuffix = (name) => name.replace(/@\d{16}$/, "");
+
+// The last two parts of a path.
+const shortPath = (path) => withoutSuffix(path).replace(/^.*[^/\\][/\\](?=[^/\\]+[/\\][^/\\]+$)|^[/\\]/, "");

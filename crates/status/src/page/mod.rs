@@ -8,9 +8,16 @@ use sha2::{Digest, Sha256};
 /// Browsers hash inline text with its line ends made `\n`, which a checkout may have changed.
 static STYLE: LazyLock<String> = LazyLock::new(|| include_str!("page.css").replace('\r', ""));
 static SCRIPT: LazyLock<String> = LazyLock::new(|| {
-    [include_str!("format.js"), include_str!("charts.js"), include_str!("page.js")]
-        .concat()
-        .replace('\r', "")
+    [
+        include_str!("format.js"),
+        include_str!("rates.js"),
+        include_str!("charts.js"),
+        include_str!("graph.js"),
+        include_str!("tables.js"),
+        include_str!("page.js"),
+    ]
+    .concat()
+    .replace('\r', "")
 });
 
 pub(crate) static HTML: LazyLock<String> = LazyLock::new(|| {

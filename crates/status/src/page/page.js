@@ -1,152 +1,145 @@
 
-const POLL_MS = 1000;
-const PATIENCE_MS = 5000;
-// Rates are over this many polls.
-const WINDOW = 5;
+const RETRY_MS = 1000;
+const PATIENCE_MS = 6000;
+// By this the server knows whether this page has learnt how the job ended.
+const WATCHER = Math.random().toString(36).slice(2);
 
-// The latest statuses of one run of the job, oldest first.
-let samples = [];
+const LABELS = {
+  failed: ["Failed", "bad"],
+  replaced: ["Replaced", "warn"],
+  restarting: ["Restarting", "bad"],
+  checkpoint_failed: ["Checkpoints failing", "bad"],
+  checkpoint_overdue: ["Checkpoint overdue", "warn"],
+  watermark_stalled: ["Event time stalled", "warn"],
+  starting: ["Starting", "warn"],
+  running: ["Running", "good"],
+  finished: ["Finished", "good"],
+  already_finished: ["Already finished", "good"],
+  stopped: ["Stopped", ""],
+  canceled: ["Canceled", ""],
+};
 
-function phaseOf({ phase, ending, missing_processes: missing, checkpoints }) {
-  if (phase === "waiting_for_peers") return [`Waiting for process ${missing.join(", ")}`, "warn"];
-  if (phase === "ended") return [{ stopped: "Stopped", canceled: "Canceled" }[ending] ?? "Finished", ""];
-  if (phase === "running") return checkpoints.failed_in_a_row ? ["Checkpoints failing", "bad"] : ["Running", "good"];
-  return { starting: ["Starting", "warn"], restarting: ["Restarting", "bad"], failed: ["Failed", "bad"] }[phase] ?? [phase, ""];
-}
+const ENDINGS = {
+  finished: "All input was read, and all output is published.",
+  already_finished: "An earlier run read all the input, so this one wrote nothing.",
+  stopped: "It was asked to stop, took a last checkpoint and published its output. The next run carries on from there.",
+  canceled: "It ended without a last checkpoint. Nothing is lost: the next run resumes from the one before.",
+};
 
-// Each step with its rates. With one sample, they are over the whole run.
-function withRates(status) {
-  const before = samples.length > 1 ? samples[0] : null;
-  const ms = Math.max(1, status.taken_at - (before?.taken_at ?? status.started_at));
-  return status.steps.map((step, at) => {
-    const old = before?.steps[at];
-    const gain = (read) => Math.max(0, read(step) - (old ? read(old) : 0)) / ms;
-    const share = (name) => Math.min(1, gain((one) => one[name]) / status.workers);
-    const rate = (name) => gain((one) => one[name]) * 1e3;
-    return { ...step, rateIn: rate("records_in"), rateOut: rate("records_out"), load: share("busy_ms"), held: share("backpressured_ms") };
-  });
+let isAnswered = true;
+const isOver = (status) => status.phase === "ended" || status.phase === "failed";
+const sentence = (text) => text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1)).replace(/([^.])$/, "$1.");
+// Messages put names in backquotes.
+const withNames = (text) => text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? element("code", "", withoutSuffix(piece)) : piece));
+
+function labelOf(status) {
+  if (!isAnswered && !isOver(status)) return ["No answer", "bad"];
+  if (status.phase === "waiting_for_peers") return [`Waiting for process ${status.missing_processes.join(", ")}`, status.restarts ? "bad" : "warn"];
+  return LABELS[status.ending ?? status.problems[0]?.kind ?? status.phase] ?? [status.phase, ""];
 }
 
 function drawHeader(status) {
-  const [phase, tone] = phaseOf(status);
-  document.title = `${status.job} · ${phase} · holdpoint`;
+  const [[label, tone], several] = [labelOf(status), status.processes.length > 1];
+  const place = shortPath(status.location.replace(/[/\\]\.?checkpoints$/, ""));
+  document.title = [label, place, status.job, several && `process ${status.process}`].filter(Boolean).join(" · ");
   fill("job", status.job);
-  fill("phase", phase);
+  fill("place", titled(place, status.location));
+  fill("phase", label);
   byId("phase").className = `pill ${tone}`;
-  const up = Math.max(1, Math.floor((status.taken_at - status.started_at) / 1e3)) * 1e3;
-  const resumed = status.resumed_from === null ? [] : [`resumed from checkpoint ${status.resumed_from}`];
-  fill("facts", [counted(status.workers, "worker"), `up ${time(up)}`, ...resumed].join(" · "));
-  fill("notes", status.notes.join(" · "));
+  const facts = [
+    several && `process ${status.process} of ${status.processes.length}`,
+    counted(status.workers * status.processes.length, "worker"),
+    `${isOver(status) ? "ran" : "up"} ${lapse(status.taken_at - status.started_at)}`,
+    status.resumed_from !== null && `resumed from checkpoint ${status.resumed_from}`,
+  ];
+  fill("facts", facts.filter(Boolean).join(" · "));
+  fill("location", `Checkpoints: ${status.location}`);
 }
 
-function drawTiles({ checkpoints, taken_at: now }, steps) {
+function drawAlerts(status) {
+  const alert = (tone, title, text) => element("p", `alert ${tone}`, bold(sentence(title)), " ", ...withNames(sentence(text)));
+  const problem = ({ kind, summary, detail }) => {
+    if (kind === "replaced") return alert("warn", "A later run has taken over", detail);
+    return alert(LABELS[kind]?.[1] ?? labelOf(status)[1], summary, detail);
+  };
+  const [[label, tone], at] = [labelOf(status), clock(status.taken_at)];
+  const alerts = status.ending ? [alert(tone, label, ENDINGS[status.ending] ?? "")] : status.problems.map(problem);
+  const gone = isOver(status)
+    ? alert("", `The process exited at ${at}`, "This page shows the next run when it starts.")
+    : alert("bad", `No answer since ${at}`, "The process was killed, hangs or is out of reach: it did not say that its job had ended. Still trying.");
+  const notes = status.notes.map((note) => alert("", "Note", note));
+  fill("alerts", ...(isAnswered ? alerts : isOver(status) ? [...alerts, gone] : [gone]), ...notes);
+}
+
+function drawTiles({ checkpoints, totals, progress, taken_at: now, ...status }, steps) {
   const tile = (title, figure, details, tone = "") => {
-    const detail = element("p", "detail", ...details.filter(Boolean).map(quiet));
+    const detail = element("p", "detail", ...details.filter(Boolean).flatMap((text) => [quiet(text), " "]));
     return element("div", `card ${tone}`, element("p", "quiet", title), element("p", "figure", figure), detail);
   };
-  const sum = (items, read) => items.reduce((total, item) => total + read(item), 0);
-  const sources = steps.filter((step) => step.kind === "source");
-  const [done, all] = ["done", "total"].map((name) => sum(sources, (step) => step.progress?.[name] ?? 0));
-  const progress = all && `${Math.floor((done / all) * 100)}% of the input`;
   const last = checkpoints.last_committed;
-  const age = last && Math.max(0, now - last.triggered_at - last.duration_ms);
-  const good = checkpoints.history.filter((checkpoint) => checkpoint.status === "committed");
-  const times = good.map((checkpoint) => checkpoint.duration_ms).sort((a, b) => a - b);
+  const committedAt = last && last.triggered_at + last.duration_ms;
+  const age = Math.max(0, now - committedAt);
+  const isLive = isAnswered && !isOver(status);
+  const when = isLive || age > 3600e3 ? `${age < 60e3 ? `${(age / 1e3).toFixed(1)} s` : time(age)} ago` : clock(committedAt);
+  const read = status.ending === "finished" ? "100%" : progress && percent(progress.done, progress.total);
   fill(
     "tiles",
-    tile("Records a second", amount(sum(sources, (step) => step.rateOut)), [`${amount(sum(sources, (step) => step.records_out))} read`, progress]),
+    tile("Records a second", isLive ? amount(readRate(steps)) : "–", [read && `${read} of the input`, status.processes.length > 1 && "all processes"]),
+    tile(
+      totals?.since ? `Read since checkpoint ${totals.since}` : "Read in all",
+      totals ? whole(totals.read) : "–",
+      totals ? [`${whole(totals.late)} late`, `${whole(totals.rejected)} rejected`] : [isLive && "counted at each checkpoint"],
+    ),
     tile(
       "Last checkpoint",
-      last ? `${age < 60e3 ? `${(age / 1e3).toFixed(1)} s` : time(age)} ago` : "None yet",
-      [`${checkpoints.committed.toLocaleString("en")} committed`, `${checkpoints.failed} failed`],
-      checkpoints.failed_in_a_row ? "bad" : "",
+      last ? when : status.phase === "running" ? "None yet" : "–",
+      [last && `id ${last.id}`, `${whole(checkpoints.committed)} committed`, `${whole(checkpoints.failed)} failed`],
+      checkpoints.failed_in_a_row ? "bad" : status.checkpoint_overdue_ms ? "warn" : "",
     ),
-    tile("Median checkpoint", times.length ? time(times[times.length >> 1]) : "–", [times.length && `longest ${time(times.at(-1))}`]),
     tile("State", last ? bytes(last.total_bytes) : "–", [last && `${amount(sum(last.steps, (step) => step.entries))} entries`]),
   );
-}
-
-function meter(share, tone) {
-  const level = element("div");
-  level.style.width = `${share * 100}%`;
-  return element("div", `meter ${tone}`, element("div", "track", level), element("span", "", `${Math.round(share * 100)}%`));
-}
-
-function drawSteps(status, steps) {
-  const cell = (label, content) => {
-    const made = element("td", content ? "" : "none quiet", ...(content ? [content].flat() : ["–"]));
-    made.dataset.label = label;
-    return made;
-  };
-  const row = (step) => {
-    const saved = status.checkpoints.last_committed?.steps.find((one) => one.step === step.name);
-    const late = step.late_records ? [element("span", "tag warn", `${amount(step.late_records)} late`)] : [];
-    return element(
-      "tr",
-      "",
-      element("td", "", bold(step.name), element("span", "tag", step.kind), ...late),
-      cell("In / s", step.kind !== "source" && amount(step.rateIn)),
-      cell("Out / s", step.kind !== "sink" && amount(step.rateOut)),
-      cell("Busy", meter(step.load, "")),
-      cell("Backpressure", meter(step.held, "warn")),
-      cell("Watermark lag", step.watermark !== null && time(Math.max(0, status.taken_at - step.watermark))),
-      cell("State", saved && [...(step.kind === "keyed" ? [quiet(`${amount(saved.entries)} entries · `)] : []), bytes(saved.total_bytes)]),
-    );
-  };
-  fill("steps", ...steps.map(row));
-  const busiest = steps.reduce((a, b) => (a && a.load >= b.load ? a : b), null);
-  const share = Math.round((busiest?.load ?? 0) * 100);
-  fill("bottleneck", ...(share ? ["Busiest: ", bold(busiest.name), `, with ${share}% of the workers' time`] : []));
-}
-
-function drawFailures({ checkpoints, incidents, restarts }) {
-  const failed = checkpoints.history.filter((checkpoint) => checkpoint.failed).map((checkpoint) => ({
-    time: checkpoint.triggered_at + checkpoint.duration_ms,
-    what: `Checkpoint ${checkpoint.id}`,
-    cause: checkpoint.cause,
-  }));
-  const all = [...failed, ...incidents.map((incident) => ({ ...incident, what: "Job stopped" }))];
-  const line = (one) => element("li", "", quiet(clock(one.time)), bold(one.what), element("span", "", one.cause));
-  fill("failures", ...all.sort((a, b) => b.time - a.time).slice(0, 20).map(line));
-  const counts = `${counted(checkpoints.failed, "failed checkpoint")} · ${counted(restarts, "restart")}`;
-  fill("failed", checkpoints.failed || incidents.length ? counts : "None since the job started");
 }
 
 function draw() {
   const status = samples.at(-1);
   if (!status) return;
-  const steps = withRates(status);
+  const processes = processesWithRates(status);
+  const steps = stepsWithRates(status, processes);
   byId("main").hidden = false;
+  document.body.classList.toggle("stale", !isAnswered && !isOver(status));
   drawHeader(status);
+  drawAlerts(status);
   drawTiles(status, steps);
-  drawSteps(status, steps);
+  drawGraph(steps);
+  drawSteps(steps);
+  drawEventTime(status, isOver(status));
+  drawProcesses(status, processes);
   drawCheckpoints(status);
   drawFailures(status);
 }
 
-async function fetchStatus() {
+async function fetchStatus(query) {
   try {
-    const response = await fetch("status.json", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const response = await fetch(`status.json${query}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
     return response.ok ? await response.json() : null;
   } catch {
     return null;
   }
 }
 
-async function poll() {
-  const status = await fetchStatus();
-  setTimeout(poll, POLL_MS);
-  document.body.classList.toggle("stale", !status);
-  byId("alert").hidden = Boolean(status);
-  if (status) {
-    samples = [...samples.filter((old) => old.started_at === status.started_at), status].slice(-WINDOW - 1);
-    return draw();
-  }
-  const since = samples.length ? ` These figures are from ${clock(samples.at(-1).taken_at)}.` : "";
-  fill("alert", `The job does not answer: it may have ended.${since} Still trying.`);
-  fill("phase", "No answer");
-  byId("phase").className = "pill bad";
-  document.title = "No answer · holdpoint";
+// The server answers a watch after a second, or at once when the job is over. The next one is sent
+// before anything is drawn, so that one is nearly always waiting.
+async function poll(query) {
+  const status = await fetchStatus(query);
+  const isLive = status && !isOver(status);
+  if (isLive) poll(`?watch=${WATCHER}`);
+  else setTimeout(poll, RETRY_MS, "");
+  isAnswered = Boolean(status);
+  // A job that is over stays as it was when it ended.
+  const known = samples.at(-1);
+  if (status && !(known?.started_at === status.started_at && isOver(known))) remember(status);
+  if (samples.length === 0) fill("phase", "No answer");
+  draw();
 }
 
 function pick(checkpoint) {
@@ -161,5 +154,5 @@ for (const chart of [byId("timeline"), byId("sizes")]) {
   chart.addEventListener("pointerdown", point);
   chart.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && pick(null));
 }
-addEventListener("resize", () => samples.length && drawCheckpoints(samples.at(-1)));
-poll();
+addEventListener("resize", draw);
+poll("");

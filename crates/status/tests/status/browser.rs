@@ -1,27 +1,9 @@
-use std::os::unix::fs::MetadataExt;
-use std::process::Command;
+//! The command's tests take the page through a job's whole life.
 
 use holdpoint_storage::testing::{Fault, Operation};
+use xtask_services::Browser;
 
 use crate::job::{SCRIPT, Served};
-
-/// The document after some polls, and what the browser logged.
-fn open(url: &str) -> (String, String) {
-    let profile = tempfile::tempdir().unwrap();
-    let mut chromium = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".to_owned()));
-    chromium.args(["--headless", "--disable-gpu", "--no-first-run", "--disable-sync"]);
-    chromium.args(["--disable-background-networking", "--disable-component-update"]);
-    chromium.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
-    chromium.arg(format!("--user-data-dir={}", profile.path().display()));
-    // Chromium does not start as root with its sandbox on.
-    if profile.path().metadata().unwrap().uid() == 0 {
-        chromium.arg("--no-sandbox");
-    }
-    chromium.args(["--enable-logging=stderr", "--virtual-time-budget=2500", "--dump-dom", url]);
-    let output = chromium.output().expect("chromium is on the PATH, or named by CHROMIUM");
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (text(output.stdout), text(output.stderr))
-}
 
 #[test]
 #[ignore = "needs Chromium; run cargo xtask services"]
@@ -31,16 +13,16 @@ fn the_page_shows_the_job_and_keeps_its_words_as_text() {
     served.job.checkpoint().unwrap_err();
     served.wait(|status| status.checkpoints.failed == 1);
 
-    let (document, log) = open(&format!("http://{}/", served.server.address()));
-    assert!(!log.contains(":CONSOLE"), "the script failed, or the policy refused something: {log}");
-    let body = document.split_once("<body").expect(&log).1;
-    let (shown, script) = body.split_once("<script>").unwrap();
-    assert!(script.starts_with("\"use strict\"") && !shown.contains("<img"), "{shown}");
+    let mut browser = Browser::open(&format!("http://{}/", served.server.address())).unwrap();
+    browser.wait_for(&["Checkpoints failing"]);
+    let body = browser.evaluate("document.body.innerHTML");
+    let (shown, script) = body.as_str().unwrap().split_once("<script>\"use strict\"").unwrap();
+    assert!(!script.is_empty() && !shown.contains("<img"), "{shown}");
     for part in [
         r#"<h1 id="job">&lt;script&gt;</h1>"#,
-        r#"<td><b>&lt;script&gt;</b><span class="tag">keyed</span>"#,
+        r#"<td><b>&lt;script&gt;</b> <span class="tag ">keyed</span>"#,
+        "<title>&lt;script&gt;</title>",
         "&lt;img src=x onerror=alert(1)&gt;",
-        ">Checkpoints failing<",
         "step `&lt;script&gt;` on worker 0 declined",
         "Slowest step: <b>",
         "3 entries",

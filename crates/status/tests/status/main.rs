@@ -1,5 +1,6 @@
 //! The server on a real socket, beside a real job.
 
+mod alerts;
 #[cfg(unix)]
 mod browser;
 mod http;

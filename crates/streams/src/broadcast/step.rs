@@ -56,7 +56,7 @@ where
             });
             return self.keyed.push(records, out);
         }
-        out.set_times(self.keyed.keys.watermark, self.keyed.keys.tick());
+        out.set_times(self.keyed.watermark(), self.keyed.tick());
         for (either, stamp) in batch.into_stamped() {
             let Either::Right(update) = either else { unreachable!("{UNMIXED}") };
             out.set_stamp(stamp);
@@ -90,8 +90,8 @@ where
             return Ok(Progress::Waiting);
         }
         let progress = self.keyed.advance(to, out)?;
-        if progress == Progress::Done && self.told < self.keyed.keys.watermark {
-            self.told = self.keyed.keys.watermark;
+        if progress == Progress::Done && self.told < self.keyed.watermark() {
+            self.told = self.keyed.watermark();
             self.keyed.operator.on_watermark(self.told)?;
         }
         Ok(progress)

@@ -10,19 +10,26 @@ use std::rc::Rc;
 
 pub use dead_letters::DeadLetterSource;
 use holdpoint_worker::api::{Source, SourceOptions, StepKind};
-use holdpoint_worker::{Graph, Pipe, SourceNode, Unopened};
+use holdpoint_worker::{Feeders, Graph, Pipe, SourceNode, Unopened};
 pub use stream::{Either, Stream};
 
 /// Where a job's streams start. `Job::run` hands one to each worker.
 ///
 /// Every step that has state has a name, and saved state is matched to steps by that name alone.
-pub struct Flow(Rc<RefCell<Graph>>);
+pub struct Flow(Place);
+
+/// A place in a graph: its start, or the end of one stream.
+#[derive(Clone, Default)]
+struct Place {
+    graph: Rc<RefCell<Graph>>,
+    feeders: Feeders,
+}
 
 /// One worker's nodes, as `steps` adds them.
 pub fn build(steps: impl FnOnce(&Flow)) -> Graph {
-    let flow = Flow(Rc::default());
+    let flow = Flow(Place::default());
     steps(&flow);
-    flow.0.take()
+    flow.0.graph.take()
 }
 
 /// Adds a source that is no [`Source`]: `node` is given its index, and writes to the pipe itself.
@@ -32,8 +39,8 @@ pub fn raw_source<T>(
     timed: bool,
     node: impl FnOnce(usize, Pipe<T>) -> Unopened,
 ) -> Stream<T> {
-    let (output, stream) = flow.stream(timed);
-    flow.add_step(name, StepKind::Source, |step| node(step, output));
+    let (output, mut stream) = flow.stream(timed);
+    stream.flow.add_step((name, StepKind::Source), |step| node(step, output));
     stream
 }
 
@@ -61,25 +68,26 @@ impl Flow {
 
     pub(crate) fn stream<T>(&self, timed: bool) -> (Pipe<T>, Stream<T>) {
         let (writer, pipe) = Pipe::new();
-        (writer, Stream { flow: Self(Rc::clone(&self.0)), pipe, timed })
+        (writer, Stream { flow: Self(self.0.clone()), pipe, timed })
     }
 
-    fn add_step(&self, name: &str, kind: StepKind, node: impl FnOnce(usize) -> Unopened) {
-        self.0.borrow_mut().add_step(name, kind, node);
+    fn add_step(&mut self, step: (&str, StepKind), node: impl FnOnce(usize) -> Unopened) {
+        self.0.feeders =
+            self.0.graph.borrow_mut().add_step(step, std::mem::take(&mut self.0.feeders), node);
     }
 
     pub(crate) fn add_node(&self, name: &str, node: Unopened) {
-        self.0.borrow_mut().add_node(name, node);
+        self.0.graph.borrow_mut().add_node(name, node);
     }
 
     /// The index that the next step will have.
     pub(crate) fn next_step(&self) -> usize {
-        self.0.borrow().outline.steps.len()
+        self.0.graph.borrow().outline.steps.len()
     }
 
     /// Notes a mistake in the graph, for which the job will refuse to start.
     pub(crate) fn refuse(&self, mistake: String) {
-        self.0.borrow_mut().outline.refuse(mistake);
+        self.0.graph.borrow_mut().outline.refuse(mistake);
     }
 }
 

@@ -97,7 +97,8 @@ impl<T: 'static> Stream<T> {
     /// The records of both streams, in no set order. Event time follows the slower one, so a stream
     /// without event time holds it back until that stream ends.
     pub fn merge(self, other: Self) -> Self {
-        let (output, stream) = self.flow.stream(self.timed || other.timed);
+        let (output, mut stream) = self.flow.stream(self.timed || other.timed);
+        stream.flow.0.feeders.extend(other.flow.0.feeders);
         self.flow.add_node("merge", worker::merge([self.pipe, other.pipe], output));
         stream
     }
@@ -152,9 +153,8 @@ impl<T: 'static> Stream<T> {
         kind: StepKind,
         open: impl FnOnce(&mut StepContext) -> NodeResult<S> + 'static,
     ) -> Stream<S::Output> {
-        let (output, stream) = self.flow.stream(self.timed);
-        self.flow
-            .add_step(name, kind, |step| worker::host(step, open, (self.pipe, output), self.timed));
+        let ((output, mut stream), Self { pipe, timed, .. }) = (self.flow.stream(self.timed), self);
+        stream.flow.add_step((name, kind), |step| worker::host(step, open, (pipe, output), timed));
         stream
     }
 

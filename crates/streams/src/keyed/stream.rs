@@ -1,14 +1,12 @@
 use std::fmt;
 use std::hash::Hash;
-use std::marker::PhantomData;
 
 use holdpoint_keyed_state::{Data, Key, StateSpec};
+use holdpoint_keyed_steps::{Fold, KeyedStep, Process};
 use holdpoint_worker::Keyed;
 use holdpoint_worker::api::{BoxError, StepKind};
 
 use super::combine::combine;
-use super::functions::{Fold, Process};
-use super::step::KeyedStep;
 use super::{KeyedContext, KeyedOperator, KeyedOutput};
 use crate::flow::{Either, Stream};
 
@@ -84,7 +82,7 @@ impl<K: Key, T: 'static> KeyedStream<K, T> {
         self.operator(name, |context| {
             context.skip_finish();
             let state = context.value(spec(StateSpec::new(VALUE)))?;
-            Ok(Process { state, function, output: PhantomData })
+            Ok(Process::new(state, function))
         })
     }
 

@@ -275,6 +275,7 @@ impl Machine {
                 self.note_wish(now, Wish::Stop);
             }
             (Message::Checkpoint(stats), _) => self.record(now, stats),
+            (Message::Share(_), _) => {}
             (Message::Copying(is_copying), _) => self.copying(now, is_copying),
             (Message::Ended(ending), _) => self.halt(Outcome::Ended(ending)),
             (Message::Failed(kind, message), _) => {

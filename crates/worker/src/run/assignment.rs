@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use holdpoint_core::{CheckpointId, Clock, Timestamp};
+use holdpoint_gauges::Gauges;
 use holdpoint_keyed_state::{Backend, Host};
+use holdpoint_lookups::Lookups;
 
-use super::{Gauges, Outline};
+use super::Outline;
 
 /// What one process's workers are to do. It stays the same across restarts.
 pub struct Assignment {
@@ -33,7 +35,7 @@ impl Assignment {
         local: Range<usize>,
         clock: Arc<dyn Clock>,
     ) -> Arc<Self> {
-        let gauges = Arc::new(Gauges::new(&outline, local.len()));
+        let gauges = Arc::new(outline.gauges(local.len()));
         Arc::new(Self { outline, options, workers, local, clock, gauges })
     }
 }
@@ -55,6 +57,10 @@ pub struct StepOptions {
     pub reset_watermarks: Option<Timestamp>,
     /// How many workers take turns on one core, if it is more than one.
     pub workers_per_core: u32,
+    /// Whether time goes no further when inputs end.
+    pub keep_windows_open: bool,
+    /// Where this process's callers wait for keys' values.
+    pub lookups: Arc<Lookups>,
     /// Where output goes that sinks refuse.
     pub set_aside: Option<SetAside>,
 }

@@ -2,10 +2,7 @@
 
 mod assignment;
 mod executor;
-mod gauges;
 mod outline;
-mod rate;
-mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
@@ -19,16 +16,13 @@ use std::time::Duration;
 pub use assignment::{Assignment, SetAside, StepOptions};
 pub use executor::{Executor, LocalTask};
 use futures::FutureExt;
-pub(crate) use gauges::StepGauges;
-pub use gauges::{Counts, Gauges};
 use holdpoint_coordinator::{Command, Report};
 use holdpoint_core::Timestamp;
 use holdpoint_driver::Plan;
+use holdpoint_gauges::RateLimit;
 use holdpoint_storage::Storage;
-pub use outline::{Outline, StepKind};
+pub use outline::{Feeders, Outline};
 use parking_lot::Mutex;
-pub(crate) use rate::RateLimit;
-pub use status::StepStatus;
 
 use crate::error::{BoxError, Classify, Error, ErrorKind};
 

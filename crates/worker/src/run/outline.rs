@@ -1,38 +1,13 @@
-use std::fmt;
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use holdpoint_gauges::{Gauges, StepKind};
 
 use crate::error::{Classify, Error};
 
 const MAX_NAME_BYTES: usize = 256;
 
-/// What a named step is. Saved state fits only a step of the kind that saved it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum StepKind {
-    /// A [`Source`](crate::api::Source).
-    Source,
-    /// An [`Operator`](crate::api::Operator).
-    #[default]
-    Operator,
-    /// Any step on a `KeyedStream`.
-    Keyed,
-    /// A [`Sink`](crate::api::Sink).
-    Sink,
-}
-
-/// As checkpoints hold it.
-impl fmt::Display for StepKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Source => "source",
-            Self::Operator => "operator",
-            Self::Keyed => "keyed",
-            Self::Sink => "sink",
-        })
-    }
-}
+/// The indexes of the named steps whose records make up a stream.
+pub type Feeders = BTreeSet<usize>;
 
 /// What a graph looks like, which must be the same on every worker.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,11 +16,13 @@ pub struct Outline {
     pub steps: Vec<(String, StepKind)>,
     /// Every node, in order.
     pub shape: Vec<String>,
+    /// For each step.
+    feeders: Vec<Feeders>,
     mistake: Option<String>,
 }
 
 impl Outline {
-    pub(crate) fn add_step(&mut self, name: &str, kind: StepKind) -> usize {
+    pub(crate) fn add_step(&mut self, name: &str, kind: StepKind, feeders: Feeders) -> usize {
         if name.is_empty() || name.len() > MAX_NAME_BYTES {
             self.refuse(format!("a step's name must have 1 to {MAX_NAME_BYTES} bytes: `{name}`"));
         }
@@ -53,7 +30,15 @@ impl Outline {
             self.refuse(format!("two steps are named `{name}`, but state is matched by name"));
         }
         self.steps.push((name.to_owned(), kind));
+        self.feeders.push(feeders);
         self.steps.len() - 1
+    }
+
+    pub(crate) fn gauges(&self, workers: usize) -> Gauges {
+        let steps = self.steps.iter().zip(&self.feeders).map(|((name, kind), feeders)| {
+            (&**name, *kind, feeders.iter().map(|&step| self.steps[step].0.clone()).collect())
+        });
+        Gauges::new(steps, workers)
     }
 
     /// Notes a mistake, for which the job will refuse to start.

@@ -11,6 +11,7 @@ use std::time::Duration;
 use acknowledger::Acknowledger;
 pub(crate) use acknowledger::StepResult;
 use holdpoint_coordinator::{Command, Report};
+use holdpoint_lookups::Router;
 use holdpoint_mailbox_batching::BatchRunner;
 use holdpoint_storage::FileNames;
 pub use receipt::Receipt;
@@ -27,6 +28,7 @@ pub struct Scope {
     pub(crate) alarm: Arc<Alarm>,
     pub(crate) runner: BatchRunner<Self>,
     pub(crate) names: FileNames,
+    pub(crate) router: Router,
     pub(crate) checkpoints: Acknowledger,
     /// The time that all steps have spent on capture and expiry.
     pub(crate) upkeep_time: Duration,
@@ -49,7 +51,10 @@ impl Scope {
         runner: BatchRunner<Self>,
     ) -> Self {
         let steps = run.job.outline.steps.iter().map(|(name, _)| name.clone()).collect();
+        let callers = (Arc::clone(&run.job.options.lookups), Arc::clone(&alarm).into());
+        let callers = (worker == run.job.local.start).then_some(callers);
         Self {
+            router: Router::new(worker, run.job.workers.get(), callers),
             worker,
             alarm,
             runner,

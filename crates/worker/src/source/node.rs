@@ -2,10 +2,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_coordinator::Barrier;
+use holdpoint_coordinator::{Barrier, EndMode, Report};
 use holdpoint_core::{CheckpointId, Timestamp};
+use holdpoint_gauges::{RateLimit, StepGauges};
 use holdpoint_watermarks::{
-    Awaited, Inputs, OpenInputs, Peers, SavedInputs, Seen, TICK, TimeRules,
+    Awaited, Inputs, OpenInputs, Peers, Reporter, SavedInputs, Seen, TICK, TimeRules,
 };
 use parking_lot::Mutex;
 
@@ -14,7 +15,7 @@ use crate::channels::Control;
 use crate::error::Error;
 use crate::node::{Next, Node, NodeResult, Notice, Unopened};
 use crate::records::{Batch, BatchSize, Element, Mark, Pipe};
-use crate::run::{RateLimit, Run, StepGauges};
+use crate::run::Run;
 use crate::scope::Scope;
 use crate::step::{Checkpointer, Checkpoints, StepContext, SyncPhase, WATERMARKS_RESET};
 
@@ -33,7 +34,11 @@ pub struct SourceNode<S: Source> {
     gauges: Arc<StepGauges>,
     output: Pipe<S::Record>,
     mark: Mark,
+    /// The last mark that went down the stream. It lags if the job keeps its windows open.
+    sent: Mark,
     peers: Option<Peers>,
+    /// Only a source with event time has one.
+    reporter: Option<Reporter>,
     size: BatchSize,
     rate: Option<Arc<Mutex<RateLimit>>>,
     state: State,
@@ -116,16 +121,22 @@ impl<S: Source> SourceNode<S> {
             size.keep_in_cache(run.workers());
         }
         let stamper = event_time.map(|time| time.stamper);
+        let gauges = run.job.gauges.of(index, scope.local_index());
+        let reporter =
+            stamper.is_some().then(|| Reporter::new(Arc::clone(&gauges), scope.worker, rules, now));
+        let (batch, limit, progress, rejected, wants_checkpoint) = Default::default();
         let out =
-            SourceOutput { batch: Batch::default(), limit: 0, inputs, stamper, progress: None };
+            SourceOutput { batch, limit, inputs, stamper, progress, rejected, wants_checkpoint };
         Ok(Self {
             index,
             reading: Reading { reader, out, watermarks_reset: run.job.options.reset_watermarks },
             checkpointer,
-            gauges: run.job.gauges.of(index, scope.local_index()),
+            gauges,
             output,
             mark: Mark::START,
+            sent: if run.plan.finished { Mark::END } else { Mark::START },
             peers,
+            reporter,
             size,
             rate,
             state: if run.plan.finished { State::Over } else { State::Reading },
@@ -165,11 +176,15 @@ impl<S: Source> SourceNode<S> {
             rate.lock().settle(out.limit, batch.len());
         }
         self.size.read(batch.len(), now);
-        self.gauges.emitted(batch.len());
         if let Some((done, total)) = out.progress.take() {
             self.gauges.progressed(done, total);
         }
+        self.gauges.read(batch.len(), std::mem::take(&mut out.rejected));
+        self.reporter.iter_mut().for_each(Reporter::note_read);
         self.output.push(Element::Records(batch));
+        if std::mem::take(&mut out.wants_checkpoint) {
+            scope.report(Report::CheckpointWanted);
+        }
 
         let inputs = out.inputs.take_declared();
         if !inputs.is_empty() {
@@ -197,12 +212,22 @@ impl<S: Source> SourceNode<S> {
             }
         };
         if let Some(mark) = self.mark.advance(mark) {
-            self.gauges.reached(mark.watermark);
-            self.output.push(Element::Mark(mark));
             scope.outbox.extend(self.peers.as_mut().map(|it| Control::Reached(it.reached(mark))));
         }
+        // Only the stream waits for inputs that have ended. Aligned readers would wait for ever.
+        if scope.run.job.options.keep_windows_open {
+            mark = out.inputs.as_if_open(mark);
+        }
+        self.send(mark);
         self.warn_of_time(now, scope);
         Ok(Next::Again)
+    }
+
+    fn send(&mut self, mark: Mark) {
+        if let Some(mark) = self.sent.advance(mark) {
+            self.gauges.reached(mark.watermark);
+            self.output.push(Element::Mark(mark));
+        }
     }
 
     fn warn_of_time(&mut self, now: Duration, Scope { run, .. }: &Scope) {
@@ -263,13 +288,19 @@ impl<S: Source> Node for SourceNode<S> {
         let started = scope.now();
         let blocked = self.state != State::Over && (!self.output.has_room() || scope.is_held());
         let next = if blocked { Next::Idle } else { self.read(started, scope)? };
+        let inputs = &mut self.reading.out.inputs;
+        let report = self.reporter.as_mut().and_then(|it| it.poll(inputs, self.mark, started));
         self.gauges.worked(started..scope.now(), blocked);
-        Ok(next)
+        Ok(next.min(report.map_or(Next::Idle, Next::After)))
     }
 
     fn trigger(&mut self, barrier: Barrier, scope: &Scope) -> NodeResult<()> {
         if barrier.ending.is_some() {
             self.state = State::Over;
+        }
+        // The job may have been asked to finish before its input has ended.
+        if barrier.ending == Some(EndMode::Finish) {
+            self.send(Mark::END);
         }
         self.checkpointer.checkpoint(&mut self.reading, barrier, scope)?;
         self.output.push(Element::Barrier(barrier));

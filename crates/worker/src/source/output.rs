@@ -19,9 +19,12 @@ pub struct SourceOutput<T> {
     /// The records pushed since an input was last selected have no stamps yet.
     pub(super) batch: Batch<T>,
     pub(super) limit: usize,
+    pub(super) wants_checkpoint: bool,
     pub(super) inputs: Inputs,
     pub(super) stamper: Option<Stamper<T>>,
     pub(super) progress: Option<(u64, u64)>,
+    /// In the read under way.
+    pub(super) rejected: u64,
 }
 
 impl<T> SourceOutput<T> {
@@ -82,6 +85,17 @@ impl<T> SourceOutput<T> {
     pub fn remove_input(&mut self, input: InputId) {
         self.stamp();
         self.inputs.remove(input);
+    }
+
+    /// Counts so many of this read's records as dead letters, for the job's totals.
+    pub fn count_rejected(&mut self, records: u64) {
+        self.rejected += records;
+    }
+
+    /// Asks for a checkpoint as soon as the job's least pause allows, for a reader on whose
+    /// [`committed`](super::SourceReader::committed) somebody waits. It covers this read's records.
+    pub fn want_checkpoint(&mut self) {
+        self.wants_checkpoint = true;
     }
 
     /// Reports how much of this worker's share is read, in any unit, for progress bars.

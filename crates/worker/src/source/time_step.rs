@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use holdpoint_core::Timestamp;
-use holdpoint_watermarks::{Awaited, Inputs, SavedInputs};
+use holdpoint_watermarks::{Awaited, Inputs, Reporter, SavedInputs};
 
 use super::EventTime;
 use super::node::warn_of;
@@ -20,6 +20,7 @@ const HIGHEST: &str = "highest";
 pub struct TimeStep<T> {
     stamper: Stamper<T>,
     inputs: Inputs,
+    reporter: Reporter,
     name: String,
     run: Arc<Run>,
     mark: Mark,
@@ -50,7 +51,9 @@ impl<T> TimeStep<T> {
         let input = inputs.add("");
         inputs.select(input);
         let (name, run) = (step.step().to_owned(), Arc::clone(&step.run));
-        Ok(Self { stamper, inputs, name, run, mark: Mark::START, unsent: None, is_busy: true })
+        let reporter = Reporter::new(step.gauges(), step.worker(), rules, run.job.clock.elapsed());
+        let (mark, unsent, is_busy) = (Mark::START, None, true);
+        Ok(Self { stamper, inputs, reporter, name, run, mark, unsent, is_busy })
     }
 }
 
@@ -77,13 +80,19 @@ impl<T: 'static> Records<T> for TimeStep<T> {
         }
         let (now, was_busy) = (self.run.job.clock.elapsed(), std::mem::take(&mut self.is_busy));
         self.unsent = self.mark.advance(self.inputs.after_read(now, !was_busy));
-        let until_idle = self.inputs.next_idle(now).map_or(Next::Idle, Next::After);
-        Ok(if was_busy { Next::Again } else { until_idle })
+        if was_busy || self.unsent.is_some() {
+            self.reporter.note_read();
+        }
+        let report = self.reporter.poll(&mut self.inputs, self.mark, now);
+        let wait = self.inputs.next_idle(now).into_iter().chain(report).min();
+        Ok(if was_busy { Next::Again } else { wait.map_or(Next::Idle, Next::After) })
     }
 
     fn defer_mark(&mut self, mark: Mark) -> bool {
         if mark == Mark::END {
             self.mark = mark;
+            self.reporter.note_read();
+            self.reporter.poll(&mut self.inputs, mark, self.run.job.clock.elapsed());
         }
         mark != Mark::END
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use futures::channel::oneshot;
 use holdpoint_coordinator::{Barrier, StepTiming};
 use holdpoint_core::StatePart;
+use holdpoint_gauges::StepGauges;
 use holdpoint_operator_async_snapshot::{self as hooks, Notices};
 
 use super::async_phase::{AsyncPhase, Failure, Relay, Stored};
 use super::hook::HookEnd;
 use super::{Checkpoints, StepContext, SyncPhase};
 use crate::node::{NodeResult, Notice};
-use crate::run::StepGauges;
 use crate::scope::{Scope, StepResult};
 
 /// Takes one named step on one worker through each checkpoint, with its hooks.
@@ -33,10 +33,12 @@ impl Checkpointer {
         open: impl FnOnce(&mut StepContext) -> NodeResult<S>,
     ) -> NodeResult<(Self, S)> {
         let mut context = StepContext::new(step, scope);
+        let (gauges, restored) = (context.gauges(), scope.run.plan.restored.as_ref());
+        let carried = restored.filter(|_| scope.worker == 0).map(|it| it.totals_of(context.step()));
+        gauges.begin(restored.map(|it| it.id), carried.unwrap_or_default());
         let opened = open(&mut context)?;
         context.check_all_taken()?;
         let StepContext { hooks, settings, .. } = context;
-        let gauges = scope.run.job.gauges.of(step, scope.local_index());
         let (notices, stored) = Default::default();
         Ok((Self { step, hooks, settings, notices, gauges, stored }, opened))
     }
@@ -78,6 +80,7 @@ impl Checkpointer {
         let (synced, runner) = (scope.now(), scope.runner.clone());
         let clock = Arc::clone(&scope.run.job.clock);
         self.gauges.start_checkpoint(synced - aligned);
+        let totals = self.gauges.totals(barrier.id);
         scope.run.spawn(name.clone(), async move {
             let declined = match async_phase.run(&mut part).await {
                 Ok(()) => None,
@@ -86,7 +89,7 @@ impl Checkpointer {
             };
             let mut timing = StepTiming::new(&part.step);
             (timing.alignment, timing.sync_phase) = (aligned - triggered, synced - aligned);
-            timing.async_phase = clock.elapsed() - synced;
+            (timing.async_phase, timing.totals) = (clock.elapsed() - synced, Some(totals));
             let result = StepResult { id: barrier.id, part, timing, declined };
             // A closed mailbox means that the worker has stopped.
             let _ = runner.submit(move |scope: &mut Scope| scope.step_ended(result));
@@ -101,6 +104,7 @@ impl Checkpointer {
         match notice {
             Notice::Start => step.start()?,
             Notice::Committed(receipt) => {
+                self.gauges.committed(receipt.id());
                 step.publish(receipt);
                 notifiers.for_each(|notifier| _ = notifier.commit(receipt.id()));
                 if self.notices.commit(receipt.id()) {

@@ -1,9 +1,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 
 use holdpoint_core::{Epoch, HistoryId};
+use holdpoint_gauges::StepGauges;
+use holdpoint_lookups::{Questions, Router};
 use holdpoint_operator_async_snapshot::{HookContext, HookError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,6 +26,7 @@ pub struct StepContext {
     step: usize,
     worker: usize,
     waker: Waker,
+    router: Router,
     pub(super) hooks: Vec<HookEnd>,
     /// The sections that go into every checkpoint as they are.
     pub(super) settings: BTreeMap<String, Vec<u8>>,
@@ -33,7 +37,11 @@ impl StepContext {
     pub(super) fn new(step: usize, scope: &Scope) -> Self {
         let (hooks, settings, taken) = Default::default();
         let (run, worker, waker) = (Arc::clone(&scope.run), scope.worker, scope.waker());
-        Self { run, step, worker, waker, hooks, settings, taken }
+        Self { run, step, worker, waker, router: scope.router.clone(), hooks, settings, taken }
+    }
+
+    pub(crate) fn gauges(&self) -> Arc<StepGauges> {
+        self.run.job.gauges.of(self.step, self.worker - self.run.job.local.start)
     }
 
     /// The job's name.
@@ -54,6 +62,17 @@ impl StepContext {
     /// How many workers all processes have together.
     pub fn workers(&self) -> usize {
         self.run.workers()
+    }
+
+    /// The indexes of this process's workers.
+    pub fn local_workers(&self) -> Range<usize> {
+        self.run.job.local.clone()
+    }
+
+    /// Says that this step answers lookups.
+    #[doc(hidden)]
+    pub fn serve_lookups(&self) -> Questions {
+        self.router.serve(self.step())
     }
 
     /// Whether the thing numbered `number` falls to this worker. Each falls to exactly one.

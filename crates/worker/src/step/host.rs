@@ -2,12 +2,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint_coordinator::{Barrier, EndMode};
+use holdpoint_gauges::StepGauges;
 
 use super::upkeep::Upkeep;
 use super::{Checkpointer, Checkpoints, Emitter, Progress, Records, StepContext};
 use crate::node::{Next, Node, NodeResult, Notice, Unopened};
 use crate::records::{Element, Pipe};
-use crate::run::StepGauges;
 use crate::scope::Scope;
 
 /// A node that feeds the step that `open` makes from a pipe, and passes marks and barriers on once
@@ -150,6 +150,8 @@ impl<T, O: 'static> Host<T, O> {
             }
             self.ended = barrier.ending.is_some();
         }
+        // The totals must have the late records that the drain has found.
+        self.flush();
         self.checkpointer.checkpoint(&mut *self.step, barrier, scope)?;
         Ok(Progress::Done)
     }

@@ -16,6 +16,7 @@ mod upkeep;
 pub use checkpointer::Checkpointer;
 pub use context::StepContext;
 use holdpoint_core::{CheckpointId, Timestamp};
+use holdpoint_gauges::Counts;
 pub use hook::Hook;
 pub use host::host;
 pub use operator::Operator;
@@ -28,7 +29,6 @@ pub use timer::Timer;
 
 use crate::node::{Next, NodeResult};
 use crate::records::{Batch, Mark};
-use crate::run::Counts;
 use crate::scope::Receipt;
 
 /// Whether a step lets a watermark or a barrier pass. It gets no records until it does.

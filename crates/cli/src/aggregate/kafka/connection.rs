@@ -116,6 +116,7 @@ pub(in crate::aggregate) fn source<T: 'static>(
         match read {
             Ok(record) => Ok(Some(record)),
             Err(bad) if skips => {
+                message.count_rejected();
                 let (partition, offset) = (message.partition(), message.offset());
                 let place = format!("topic {name}, partition {partition}, offset {offset}");
                 Ok(Some(Err(Aside::Bad(bad.at(place, None)))))

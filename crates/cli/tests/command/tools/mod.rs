@@ -1,6 +1,9 @@
 //! The commands that look at checkpoints, in a folder and on S3.
 
+mod control;
 mod damage;
+mod editing;
+mod mending;
 mod reading;
 mod running;
 mod terminal;

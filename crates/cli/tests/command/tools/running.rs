@@ -8,7 +8,7 @@ use crate::scene::{Scene, updates, wait_until};
 const JOB: &str = "aggregate --input in.csv --key k --sum v --emit updates --interval 50ms";
 
 /// `HOLDPOINT_TEST_KILLS` makes the run longer.
-fn kills() -> usize {
+pub(super) fn kills() -> usize {
     std::env::var("HOLDPOINT_TEST_KILLS").map_or(3, |kills| kills.parse().unwrap())
 }
 
@@ -17,7 +17,7 @@ fn rows() -> usize {
 }
 
 /// The totals in a checkpoint are those of some first rows. Returns how many.
-fn rows_counted(site: &Site, place: &str) -> usize {
+pub(super) fn rows_counted(site: &Site, place: &str) -> usize {
     let entries = site.json_lines(&format!("state {place}"));
     let count = |entry: &serde_json::Value| entry["value"]["count"].as_u64().unwrap() as usize;
     let rows: usize = entries.iter().map(count).sum();
@@ -28,7 +28,7 @@ fn rows_counted(site: &Site, place: &str) -> usize {
     rows
 }
 
-struct RaiseOnDrop<'a>(&'a AtomicBool);
+pub(super) struct RaiseOnDrop<'a>(pub(super) &'a AtomicBool);
 
 impl Drop for RaiseOnDrop<'_> {
     fn drop(&mut self) {

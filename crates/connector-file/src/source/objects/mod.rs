@@ -42,6 +42,8 @@ pub(super) struct Objects<I> {
     waiting: VecDeque<Waiting<I>>,
     /// The names of those that were read in an earlier run, until they have been declared.
     ended: Vec<String>,
+    /// The inputs of those that have been read, by URL. Each is removed when its object is.
+    finished: BTreeMap<String, I>,
     listings: Option<Receiver<Result<Listing, InputError>>>,
     /// How many bytes this worker's objects have, read and in all.
     progress: (u64, u64),
@@ -66,8 +68,9 @@ impl<I: Copy> Objects<I> {
         let follow = plan.inputs.follow;
         // As with files, one reader has them all, so that a new one can hold the watermark back.
         seat.workers = if follow { 1 } else { seat.workers };
-        let (positions, waiting, ended, listings, progress) = Default::default();
-        let mut objects = Self { seat, waker, positions, waiting, ended, listings, progress };
+        let (positions, waiting, ended, finished, listings, progress) = Default::default();
+        let mut objects =
+            Self { seat, waker, positions, waiting, ended, finished, listings, progress };
         if seat.worker >= seat.workers {
             return Ok(objects);
         }
@@ -149,7 +152,7 @@ impl<I: Copy> Objects<I> {
         plan: &Plan<T>,
         out: &mut impl Output<T, Input = I>,
     ) -> Result<(), InputError> {
-        let mut ended = Vec::new();
+        let mut gone = Vec::new();
         match self.listings.as_ref().map(Receiver::try_recv) {
             None | Some(Err(TryRecvError::Empty)) => {}
             Some(Err(TryRecvError::Disconnected)) => {
@@ -160,13 +163,18 @@ impl<I: Copy> Objects<I> {
             Some(Ok(listing)) => {
                 let listing = listing?;
                 self.forget_changed(plan, &listing)?;
-                ended.extend(
+                gone.extend(
                     self.waiting
                         .iter()
                         .filter(|it| !self.positions.contains_key(&it.url))
                         .filter_map(|it| it.input),
                 );
                 self.waiting.retain(|it| self.positions.contains_key(&it.url));
+                self.finished.retain(|url, input| {
+                    let stays = self.positions.contains_key(url);
+                    gone.extend((!stays).then_some(*input));
+                    stays
+                });
                 for (url, listed) in listing {
                     if !self.positions.contains_key(&url) {
                         self.add(None, url, listed);
@@ -178,8 +186,12 @@ impl<I: Copy> Objects<I> {
         for waiting in self.waiting.range_mut(self.waiting.len() - new..) {
             waiting.input = Some(out.add_input(&waiting.url));
         }
-        ended.extend(self.ended.drain(..).map(|url| out.add_input(&url)));
-        ended.into_iter().for_each(|input| out.end_input(input));
+        for url in self.ended.drain(..) {
+            let input = out.add_input(&url);
+            out.end_input(input);
+            self.finished.insert(url, input);
+        }
+        gone.into_iter().for_each(|input| out.remove_input(input));
         Ok(())
     }
 
@@ -215,6 +227,7 @@ impl<I: Copy> Objects<I> {
             Turn::Ended => {
                 position.progress.settle();
                 out.end_input(*input);
+                self.finished.insert(url.clone(), *input);
                 self.progress.0 += listed.object.size_bytes;
                 self.waiting.remove(place);
             }

@@ -48,7 +48,9 @@ impl Metrics {
 
     pub(super) fn text(&self, status: &Status) -> String {
         let histograms = self.histograms.lock().clone();
-        text::write(&table::families(status), histograms)
+        let mut families = table::families(status);
+        families.append(&mut table::of_inputs(status));
+        text::write(&families, histograms)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use holdpoint_coordinator::{CheckpointStats, StepStats};
 use holdpoint_core::Timestamp;
 
-use crate::{Phase, Status, StepKind, StepStatus};
+use crate::{Ending, InputState, InputStatus, Phase, Status, StepKind, StepStatus, Watermarks};
 
 pub(super) type Labels = Vec<(&'static str, String)>;
 
@@ -43,6 +43,20 @@ const OF_JOB: &[Row<()>] = &[
         |job, ()| count(u64::from(job.phase == Phase::Running))),
     ("holdpoint_workers", "Workers in this process.",
         |job, ()| count(job.workers as u64)),
+    ("holdpoint_job_processes", "Processes of the whole job.",
+        |job, ()| count(job.processes.len() as u64)),
+    ("holdpoint_job_processes_missing", "Processes to which this one has no connection.",
+        |job, ()| count(job.processes.iter().filter(|it| !it.is_connected).count() as u64)),
+    ("holdpoint_job_input_progress_ratio", "How much of the whole job's input is read.",
+        |job, ()| job.progress().map(|(done, total)| done as f64 / total as f64)),
+    ("holdpoint_job_records_read_total", "Records read by the whole job, from its first start to its last checkpoint.",
+        |job, ()| count(job.totals()?.read)),
+    ("holdpoint_job_records_rejected_total", "Those of them that became dead letters.",
+        |job, ()| count(job.totals()?.rejected)),
+    ("holdpoint_job_records_late_total", "Those of them that came too late for their windows.",
+        |job, ()| count(job.totals()?.late)),
+    ("holdpoint_job_records_written_total", "Records that all sinks took in that time.",
+        |job, ()| count(job.totals()?.written)),
     ("holdpoint_restarts_total", "Times that the job started again by itself.",
         |job, ()| count(job.restarts)),
     ("holdpoint_checkpoints_triggered_total", "Checkpoints triggered.",
@@ -53,10 +67,12 @@ const OF_JOB: &[Row<()>] = &[
         |job, ()| count(job.checkpoints.failed)),
     ("holdpoint_checkpoints_failed_in_a_row", "Checkpoints that failed since the last commit.",
         |job, ()| count(job.checkpoints.failed_in_a_row)),
-    ("holdpoint_last_checkpoint_age_seconds", "Time since the last commit, or since the job was built.",
+    ("holdpoint_checkpoint_overdue", "1 while the job has run for too long without a commit, else 0.",
+        |job, ()| count(job.checkpoint_overdue.is_some().into())),
+    ("holdpoint_last_checkpoint_age_seconds", "Time since the last commit, in any run, or else since the job was built.",
         |job, ()| seconds(job.taken_at.since(committed_at(job).unwrap_or(job.started_at)))),
     ("holdpoint_last_checkpoint_timestamp_seconds", "When the last checkpoint was committed.",
-        |job, ()| Some(committed_at(job)?.as_millis() as f64 / 1e3)),
+        |job, ()| moment(committed_at(job)?)),
     ("holdpoint_last_checkpoint_id", "The id of the last committed checkpoint.",
         |job, ()| count(last(job)?.id.get())),
     ("holdpoint_last_checkpoint_new_bytes", "Bytes written for the last committed checkpoint.",
@@ -101,6 +117,59 @@ const OF_STEP: &[Row<StepStatus>] = &[
         |job, step| count(saved(job, step)?.total_bytes)),
 ];
 
+#[rustfmt::skip]
+const OF_PHASE: Row<&str> = ("holdpoint_phase", "1 for the phase that the job is in, else 0.",
+    |job, phase| count((*phase == phase_of(job)).into()));
+
+/// A series that is always there can be alerted on, so zero stands for "nothing to report".
+#[rustfmt::skip]
+const OF_WATERMARKS: &[Row<Watermarks>] = &[
+    ("holdpoint_watermark_stalled_seconds", "Time for which the whole job's watermark of a source has not moved.",
+        |_, it| seconds(it.stalled_for)),
+    ("holdpoint_watermark_held_back_seconds", "Time for which one of its inputs has held the others back.",
+        |_, it| seconds(it.held_back_by.as_ref().map_or(Duration::ZERO, |it| it.held_for))),
+    ("holdpoint_watermark_timestamp_seconds", "That watermark.",
+        |_, it| moment(it.watermark?)),
+    ("holdpoint_inputs_open", "Inputs of a source that have not ended, in the whole job.",
+        |_, it| count(it.open_inputs as u64)),
+    ("holdpoint_inputs_idle", "Those of them that are idle.",
+        |_, it| count(it.idle_inputs as u64)),
+];
+
+/// Each input comes with the time for which it has held the others back, if it does.
+#[rustfmt::skip]
+const OF_INPUT: &[Row<(InputStatus, Option<Duration>)>] = &[
+    ("holdpoint_input_watermark_timestamp_seconds", "The watermark of one of the slowest or idle inputs.",
+        |_, (input, _)| moment(input.watermark?)),
+    ("holdpoint_input_still_seconds", "Time for which it has not moved.",
+        |_, (input, _)| seconds(input.still_for)),
+    ("holdpoint_input_idle", "1 if the input is idle, else 0.",
+        |_, (input, _)| count((input.state == InputState::Idle).into())),
+    ("holdpoint_input_holding_back_seconds", "Time for which the input has held the others back, if it does.",
+        |_, (_, held_for)| seconds((*held_for)?)),
+];
+
+#[rustfmt::skip]
+const PHASES: [&str; 8] =
+    ["starting", "waiting_for_peers", "running", "restarting", "finished", "stopped", "canceled", "failed"];
+
+fn phase_of(job: &Status) -> &'static str {
+    match job.phase {
+        Phase::WaitingForPeers(_) => "waiting_for_peers",
+        Phase::Running => "running",
+        Phase::Restarting => "restarting",
+        Phase::Ended(Ending::Stopped) => "stopped",
+        Phase::Ended(Ending::Canceled) => "canceled",
+        Phase::Ended(_) => "finished",
+        Phase::Failed => "failed",
+        _ => "starting",
+    }
+}
+
+fn moment(time: Timestamp) -> Option<f64> {
+    Some(time.as_millis() as f64 / 1e3)
+}
+
 fn count(value: u64) -> Option<f64> {
     Some(value as f64)
 }
@@ -134,11 +203,31 @@ fn family<T>(status: &Status, &(name, help, read): &Row<T>, of: &[(Labels, &T)])
 /// The counters and gauges.
 pub(super) fn families(status: &Status) -> Vec<Family> {
     let job = (JOB, status.job.clone());
-    let labels = |step: &StepStatus| vec![job.clone(), ("step", step.name.clone())];
-    let steps: Vec<_> = status.steps.iter().map(|step| (labels(step), step)).collect();
+    let labels = |name, value: &str| vec![job.clone(), (name, value.to_owned())];
+    let steps: Vec<_> = status.steps.iter().map(|it| (labels("step", &it.name), it)).collect();
+    let times: Vec<_> = status.watermarks.iter().map(|it| (labels("step", &it.step), it)).collect();
+    let phases: Vec<_> = PHASES.iter().map(|it| (labels("phase", it), it)).collect();
     let whole = [(vec![job], &())];
     let of_job = OF_JOB.iter().map(|row| family(status, row, &whole));
-    of_job.chain(OF_STEP.iter().map(|row| family(status, row, &steps))).collect()
+    let of_steps = OF_STEP.iter().map(|row| family(status, row, &steps));
+    let of_times = OF_WATERMARKS.iter().map(|row| family(status, row, &times));
+    of_job.chain([family(status, &OF_PHASE, &phases)]).chain(of_steps).chain(of_times).collect()
+}
+
+/// The gauges of single inputs. Those come and go, and a recorder never forgets a series, so it does
+/// not get these.
+pub(super) fn of_inputs(status: &Status) -> Vec<Family> {
+    let mut inputs = Vec::new();
+    for Watermarks { step, held_back_by, inputs: listed, .. } in &status.watermarks {
+        for input in listed {
+            let labels = [(JOB, &status.job), ("step", step), ("input", &input.name)];
+            let held_for = held_back_by.as_ref().filter(|it| it.input == input.name);
+            inputs.push((labels, (input.clone(), held_for.map(|it| it.held_for))));
+        }
+    }
+    let owned = |labels: &[(_, &String); 3]| labels.map(|(name, it)| (name, it.clone())).to_vec();
+    let inputs: Vec<_> = inputs.iter().map(|(labels, input)| (owned(labels), input)).collect();
+    OF_INPUT.iter().map(|row| family(status, row, &inputs)).collect()
 }
 
 /// What a committed checkpoint adds to the histograms.
