@@ -23,9 +23,18 @@ impl Report {
     }
 }
 
+/// How much of a workload is run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    Full,
+    /// At full size, but without the setups of Flink that lose in a full run, and with one restore.
+    Headline,
+    Quick,
+}
+
 /// All that lasts from one round of a workload to the next.
 pub(crate) struct Harness {
-    pub(crate) quick: bool,
+    pub(crate) extent: Extent,
     /// Which of Nexmark's queries to run, unless it is all of them.
     pub(crate) queries: Vec<u64>,
     scratch: TempDir,
@@ -37,10 +46,10 @@ pub(crate) struct Harness {
 }
 
 impl Harness {
-    pub(crate) fn new(quick: bool, queries: Vec<u64>) -> Result<Self> {
+    pub(crate) fn new(extent: Extent, queries: Vec<u64>) -> Result<Self> {
         let scratch = TempDir::with_prefix("holdpoint-bench.")?;
         Ok(Self {
-            quick,
+            extent,
             queries,
             scratch,
             variables: Vec::new(),
@@ -59,7 +68,7 @@ impl Harness {
     }
 
     pub(crate) fn size<T>(&self, full: T, quick: T) -> T {
-        if self.quick { quick } else { full }
+        if self.extent == Extent::Quick { quick } else { full }
     }
 
     pub(crate) fn holdpoint(&self, arguments: &str) -> Result<Report> {

@@ -24,7 +24,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand};
 
 use crate::figure::Figure;
-use crate::harness::Harness;
+use crate::harness::{Extent, Harness};
 
 /// As the guide advises.
 #[global_allocator]
@@ -35,8 +35,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench", args_conflicts_with_subcommands = true)]
 struct Arguments {
-    /// The workloads to run [default: all]
-    #[arg(value_parser = PossibleValuesParser::new(workloads::ALL.iter().map(|(name, _)| name)))]
+    /// The workloads to run, or `headline` for one round of the README's [default: all]
+    #[arg(value_parser = PossibleValuesParser::new(
+        workloads::ALL.iter().map(|(name, _)| *name).chain([workloads::HEADLINE])
+    ))]
     workloads: Vec<String>,
     /// Print JSON Lines
     #[arg(long)]
@@ -44,7 +46,7 @@ struct Arguments {
     /// One short round, under a minute for most workloads
     #[arg(long)]
     quick: bool,
-    /// Rounds to take the median of [default: 3, or 1 with --quick]
+    /// Rounds to take the median of [default: 3, or 1 with --quick or headline]
     #[arg(long)]
     rounds: Option<NonZeroUsize>,
     /// Only these of Nexmark's queries, as in 5,19 [default: all]
@@ -69,7 +71,7 @@ enum Task {
         /// Later files replace figures of earlier ones
         #[arg(required = true)]
         runs: Vec<PathBuf>,
-        /// A Markdown page whose table to replace [default: print the table]
+        /// A Markdown page in which to replace these workloads' rows [default: print the table]
         #[arg(long)]
         page: Option<PathBuf>,
         /// Where to write the SVG chart
@@ -118,13 +120,18 @@ fn publish(figures: &[Figure], page: Option<&Path>, chart: Option<&Path>) -> Res
 }
 
 fn compare(arguments: &Arguments) -> Result<()> {
-    let rounds = arguments.rounds.map_or(if arguments.quick { 1 } else { 3 }, NonZeroUsize::get);
-    let chosen = &arguments.workloads;
+    let is_named = |name: &str| arguments.workloads.iter().any(|chosen| chosen == name);
     for (name, workload) in workloads::ALL {
-        if !chosen.is_empty() && !chosen.iter().any(|chosen| chosen == name) {
-            continue;
-        }
-        let mut harness = Harness::new(arguments.quick, arguments.queries.clone())?;
+        let is_full = arguments.workloads.is_empty() || is_named(name);
+        let is_headline = is_named(workloads::HEADLINE) && workloads::HEADLINES.contains(name);
+        let (extent, rounds) = match (is_full, is_headline) {
+            (false, false) => continue,
+            _ if arguments.quick => (Extent::Quick, 1),
+            (true, _) => (Extent::Full, 3),
+            (false, true) => (Extent::Headline, 1),
+        };
+        let rounds = arguments.rounds.map_or(rounds, NonZeroUsize::get);
+        let mut harness = Harness::new(extent, arguments.queries.clone())?;
         for round in 1..=rounds {
             eprintln!("{name}: round {round} of {rounds}");
             workload(&mut harness)?;

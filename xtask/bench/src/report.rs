@@ -8,8 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use crate::figure::{Figure, human};
+use crate::workloads;
 
-/// The table replaces whatever lies between these two lines of a page. A workload has a table of its
+/// A table lies between these two lines of a page. A workload has a table of its
 /// own if the page has its [`own_opening`].
 const OPENING: &str = "<!-- table made by `cargo xtask bench report` -->\n";
 const CLOSING: &str = "<!-- end of table -->\n";
@@ -64,7 +65,7 @@ fn own_opening(workload: &str) -> String {
     OPENING.replace("table", &format!("table of {workload}"))
 }
 
-/// Replaces each of the page's tables for which there are figures.
+/// Replaces the rows of each workload for which there are figures.
 pub(crate) fn with_table(page: &str, figures: &[Figure]) -> Result<String> {
     let mut tables = BTreeMap::<_, Vec<_>>::new();
     for figure in figures {
@@ -74,11 +75,23 @@ pub(crate) fn with_table(page: &str, figures: &[Figure]) -> Result<String> {
     tables.into_iter().try_fold(page.to_owned(), |page, (opening, figures)| {
         let parts = page
             .split_once(&opening)
-            .and_then(|(before, rest)| Some((before, rest.split_once(CLOSING)?.1)));
-        let (before, after) = parts
+            .and_then(|(before, rest)| Some((before, rest.split_once(CLOSING)?)));
+        let (before, (old, after)) = parts
             .with_context(|| format!("the page needs these two lines:\n{opening}{CLOSING}"))?;
-        Ok(format!("{before}{opening}\n{}\n{CLOSING}{after}", table(figures)))
+        let new = table(figures.iter().copied());
+        let is_kept = |row: &&str| {
+            workload_of(row).is_some_and(|name| figures.iter().all(|it| it.workload != name))
+        };
+        let mut rows = Vec::from_iter(new.lines().chain(old.lines().filter(is_kept)));
+        rows.sort_by_key(|row| {
+            workload_of(row).map(|name| workloads::ALL.iter().position(|it| it.0 == name))
+        });
+        Ok(format!("{before}{opening}\n{}\n\n{CLOSING}{after}", rows.join("\n")))
     })
+}
+
+fn workload_of(row: &str) -> Option<&str> {
+    Some(row.strip_prefix("| `")?.split_once('`')?.0)
 }
 
 /// A bar for the headline of each workload that Flink also runs. Bars start at Flink's level, on a
@@ -199,6 +212,8 @@ mod tests {
         assert_eq!(page.matches("`keyed`").count(), 1);
         assert!(page.contains("| `keyed` | `speed` | 80.0 | Flink: 10.0 | 8.00 |"));
         assert_eq!(with_table(&page, &figures).unwrap(), page);
+        let both = with_table(&page, &read(&[run("delay", &[("time", 5.0)])]).unwrap()).unwrap();
+        assert!(both.contains("| 8.00 |\n| `delay` | `time` |"), "{both}");
         assert!(with_table("no place for it\n", &figures).is_err());
     }
 

@@ -64,10 +64,8 @@ impl Run {
 
     /// Reports the peak so far as `peak_rss_mib`, so that checking the result does not count.
     pub(crate) fn put_peak_memory(&mut self) {
-        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        if let Some(Ok(kib)) = peak.map(|peak| peak.trim_end_matches("kB").trim().parse::<f64>()) {
-            self.put("peak_rss_mib", kib / 1024.0);
+        if let Ok(mib) = peak_mib(std::process::id()) {
+            self.put("peak_rss_mib", mib);
         }
     }
 
@@ -80,6 +78,13 @@ impl Run {
         }
         Ok(self.figures.into())
     }
+}
+
+/// The most memory that a running process has had so far.
+pub(crate) fn peak_mib(process: u32) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
+    Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }
 
 /// The nearest-rank quantile, as the peer takes it. Not a number if there are no samples.

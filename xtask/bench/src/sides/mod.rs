@@ -3,6 +3,7 @@
 mod aggregate;
 mod aggregate_floor;
 mod async_state;
+mod follow;
 mod hook;
 mod keyed;
 mod latency;
@@ -22,6 +23,7 @@ pub(crate) const ALL: &[(&str, Side)] = &[
     ("aggregate-floor", aggregate_floor::run),
     ("async-state", async_state::run),
     ("delay", latency::delay),
+    ("follow", follow::run),
     ("hook", hook::run),
     ("beyond-memory", keyed::beyond_memory::run),
     ("beyond-memory-job", keyed::beyond_memory::job),

@@ -30,3 +30,12 @@ pub(super) fn delay(harness: &mut Harness) -> Result<()> {
     }
     Ok(())
 }
+
+/// From a new file to its published row, in a folder of many that come and go.
+pub(super) fn follow(harness: &mut Harness) -> Result<()> {
+    let ours = harness.holdpoint(&format!("follow --seconds {}", harness.size(120, 20)))?;
+    for metric in ["delay_s_max", "delay_s_median", "peak_rss_mib_half_way", "peak_rss_mib"] {
+        harness.alone(metric, ours.get(metric)?);
+    }
+    Ok(())
+}

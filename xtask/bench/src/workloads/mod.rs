@@ -17,6 +17,12 @@ use crate::harness::Harness;
 
 type Workload = fn(&mut Harness) -> Result<()>;
 
+/// The name that stands for [`HEADLINES`].
+pub(crate) const HEADLINE: &str = "headline";
+/// The workloads that the README quotes, but for the two slowest.
+pub(crate) const HEADLINES: &[&str] =
+    &["keyed", "keyed-memory", "restore", "aggregate", "library", "nexmark", "record-delay"];
+
 pub(crate) const ALL: &[(&str, Workload)] = &[
     ("keyed", state::keyed),
     ("keyed-overhead", state::keyed_overhead),
@@ -41,6 +47,7 @@ pub(crate) const ALL: &[(&str, Workload)] = &[
     ("hook", parts::hook),
     ("start", latency::start),
     ("delay", latency::delay),
+    ("follow", latency::follow),
     ("scale", aggregate::scale),
     ("workers", workers),
 ];

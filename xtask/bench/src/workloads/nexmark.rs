@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::figure::Better::Higher;
-use crate::harness::{Harness, Report};
+use crate::harness::{Extent, Harness, Report};
 
 /// Each query with its millions of events: enough for Flink to run for several seconds.
 #[rustfmt::skip]
@@ -25,9 +25,9 @@ const CHECK_EVENTS: u64 = 200_000;
 pub(super) fn nexmark(harness: &mut Harness) -> Result<()> {
     let is_chosen = |query| harness.queries.is_empty() || harness.queries.contains(query);
     let chosen: Vec<_> = QUERIES.iter().filter(|(query, _)| is_chosen(query)).collect();
-    let is_first_round = harness.samples().is_empty();
+    let holds_trials = harness.samples().is_empty() && harness.extent != Extent::Headline;
     let queries: Vec<_> = chosen.iter().map(|(query, _)| *query).collect();
-    let trials = is_first_round.then(|| trials(harness, &queries)).transpose()?;
+    let trials = holds_trials.then(|| trials(harness, &queries)).transpose()?;
 
     let mut speeds = Vec::new();
     for &(query, millions) in chosen {

@@ -13,7 +13,7 @@ use xtask_services::{Minio, S3};
 
 use crate::distance;
 use crate::figure::Better::Lower;
-use crate::harness::{Harness, Report};
+use crate::harness::{Extent, Harness, Report};
 
 const DELAY: Duration = Duration::from_millis(20);
 /// Each with its number of keys, which have a KiB each.
@@ -34,8 +34,11 @@ pub(super) fn restore(harness: &mut Harness) -> Result<()> {
         .collect::<Vec<_>>()
     {
         let mut speeds = BTreeMap::new();
-        harness.holdpoint(&format!("restore-save --keys {keys} --location checkpoints"))?;
+        harness.holdpoint_on_disk(&format!("restore-save --keys {keys} --location checkpoints"))?;
         compare(harness, (size, keys), None, (&mut peers, &mut speeds))?;
+        if harness.extent == Extent::Headline {
+            break;
+        }
 
         let minio = Minio::start()?;
         let server = minio.s3().endpoint.trim_start_matches("http://").parse()?;
@@ -71,7 +74,8 @@ fn compare(
     let place = if bucket.is_some() { "bucket" } else { "folder" };
     let peers = peers.entry((place, keys.min(FLINK_MOST_KEYS))).or_default();
     // The peer has not been seen to finish with ForSt on a bucket.
-    let backends = if bucket.is_some() { &["rocksdb"][..] } else { &["rocksdb", "forst"] };
+    let has_forst = bucket.is_none() && harness.extent != Extent::Headline;
+    let backends = if has_forst { &["rocksdb", "forst"][..] } else { &["rocksdb"] };
     for &backend in backends.iter().filter(|_| keys <= FLINK_MOST_KEYS) {
         let mut work = format!("restore --keys {keys} --backend {backend}");
         FLINK_CACHE.iter().for_each(|(key, value)| {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::figure::Better::{Higher, Lower};
-use crate::harness::Harness;
+use crate::harness::{Extent, Harness};
 use crate::run::quantile;
 
 const SPEED: &str = "records_per_s";
@@ -16,8 +16,9 @@ fn steady(harness: &Harness, keys: u32) -> String {
 }
 
 pub(super) fn keyed(harness: &mut Harness) -> Result<()> {
-    // With all keys in memory the others are several times slower, so a quick run skips them.
-    let backends = harness.size(&["hashmap", "rocksdb", "forst"][..], &["hashmap"]);
+    // With all keys in memory the others are several times slower, so only a full run tries them.
+    let is_full = harness.extent == Extent::Full;
+    let backends = if is_full { &["hashmap", "rocksdb", "forst"][..] } else { &["hashmap"] };
     let million = steady(harness, 1_000_000);
     let ours = harness.holdpoint(&format!("keyed {million}"))?;
     let flink = harness.fastest_flink(&format!("keyed {million}"), backends)?;
@@ -28,7 +29,7 @@ pub(super) fn keyed(harness: &mut Harness) -> Result<()> {
     let speed = ours.get(SPEED)?;
     let floor = harness.holdpoint(&format!("keyed-floor {million}"))?.get(SPEED)?;
     harness.against("records_per_s_against_floor", Higher, speed, ("plain loop", floor));
-    if harness.quick {
+    if harness.extent == Extent::Quick {
         return Ok(());
     }
 
@@ -87,21 +88,22 @@ pub(super) fn keyed_memory(harness: &mut Harness) -> Result<()> {
 }
 
 /// State that would take ten times the cache in memory. Flink's block cache and two write buffers add
-/// up to the same cache. Its JVM cannot be made as small as the rest of holdpoint.
+/// up to the same cache. Its JVM cannot be made as small as the rest of holdpoint, so it gets a
+/// heap that does not slow it down, and its whole memory is reported.
 pub(super) fn keyed_disk(harness: &mut Harness) -> Result<()> {
     const SKEWED: &str = "records_per_s_skewed";
-    let (keys, cache_mib) = harness.size((20_000_000, 64), (5_000_000, 16));
+    let (keys, cache_mib) = harness.size((10_000_000, 32), (5_000_000, 16));
     let work = format!("keyed --keys {keys} --warmup 5 --seconds 20 --skewed-seconds 15");
     let ours =
         harness.holdpoint_on_disk(&format!("{work} --backend disk --cache-mib {cache_mib}"))?;
     let mut peers = Vec::new();
-    for backend in ["rocksdb", "forst"] {
+    for (backend, heap_mib) in [("rocksdb", 512), ("forst", 1024)] {
         let set = format!("--set state.backend.{backend}");
         let (cache, buffer) = (cache_mib / 2, cache_mib / 4);
         let memory = format!("{set}.block.cache-size={cache}mb {set}.writebuffer.size={buffer}mb");
         peers.push((
             backend,
-            harness.flink_with_heap(&format!("{work} --backend {backend} {memory}"), 160)?,
+            harness.flink_with_heap(&format!("{work} --backend {backend} {memory}"), heap_mib)?,
         ));
     }
     for (metric, judged_by, better) in
@@ -146,7 +148,7 @@ pub(super) fn beyond_memory(harness: &mut Harness) -> Result<()> {
     let ours = harness.holdpoint_on_disk(&format!("beyond-memory --memory-mib {limit_mib}"))?;
     let limit = ("cache and 64 MiB a worker", f64::from(limit_mib + 2 * 64));
     harness.against(MEMORY, Lower, ours.get(MEMORY)?, limit);
-    for metric in ["state_mib", "until_kill_s", "resumed_s"] {
+    for metric in ["state_mib", "until_kill_s", "resumed_s", "checkpoint_s_max"] {
         harness.alone(metric, ours.get(metric)?);
     }
     Ok(())

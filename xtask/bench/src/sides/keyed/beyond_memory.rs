@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::source::{Gate, Generator, Limit};
 use crate::generator::{self, mix};
-use crate::run::Run;
+use crate::run::{Run, peak_mib};
 
 const WORKERS: usize = 2;
 const PAYLOAD_BYTES: usize = 1024;
@@ -54,21 +54,27 @@ pub(crate) fn job(run: &mut Run) -> Result<()> {
         .state(Backend::Disk(DiskOptions::new(folder.join("state")).cache_bytes(cache_bytes)))
         .restart(RestartPolicy::none())
         .build()?;
-    let handle = job.handle();
-    thread::spawn(move || {
-        while handle.status().records_read() < keys + keys / 4 {
-            thread::sleep(Duration::from_millis(10));
-        }
-        handle.checkpoint().map(|_| fs::write(folder.join(MARK), ""))
-    });
+    let gate = Gate::new(WORKERS, Limit::End(PASSES * keys));
+    if run.choice("until", &["end", "killed"])? == "killed" {
+        // A checkpoint can take as long as the rest of the input, so the input waits for it.
+        gate.set(Limit::Before(keys + keys / 4));
+        let (gate, handle) = (gate.clone(), job.handle());
+        thread::spawn(move || -> Result<()> {
+            while gate.ends().is_none() {
+                thread::sleep(Duration::from_millis(10));
+            }
+            handle.checkpoint()?;
+            gate.set(Limit::Before(keys + keys / 2));
+            Ok(fs::write(folder.join(MARK), "")?)
+        });
+    }
 
     // The second pass takes the keys in another order.
     let key_of = move |index| generator::key(index, keys, true);
-    let (gate, right) =
-        (Gate::new(WORKERS, Limit::End(PASSES * keys)), Arc::new(AtomicU64::new(0)));
+    let counts = Arc::new([AtomicU64::new(0), AtomicU64::new(0)]);
     let handle = job.handle();
     let summary = job.run(|flow| {
-        let right = right.clone();
+        let counts = counts.clone();
         let record = move |index| (key_of(index), index / keys * keys + key_of(index));
         flow.source("generator", Generator::new(&gate, record))
             .keyed()
@@ -77,22 +83,19 @@ pub(crate) fn job(run: &mut Run) -> Result<()> {
                 let mut expected = Profile::default();
                 (0..PASSES).for_each(|pass| expected.add(pass * keys + key));
                 let is_right = profile.count == PASSES && profile.payload == expected.payload;
-                right.fetch_add(if is_right { 1 } else { 1 << 40 }, Relaxed);
+                counts[usize::from(is_right)].fetch_add(1, Relaxed);
             });
     })?;
-    ensure!(right.load(Relaxed) == keys, "the totals differ from a plain replay");
+    let [wrong, right] = counts.each_ref().map(|count| count.load(Relaxed));
+    ensure!((wrong, right) == (0, keys), "of {keys} totals, {right} are right and {wrong} wrong");
     let last = handle.status().checkpoints.last_committed.context("no checkpoint was committed")?;
     let step =
         last.steps.iter().find(|step| step.step == "profiles").context("the step is missing")?;
     ensure!(step.entries == keys, "the last checkpoint has {} keys", step.entries);
+    let durations = handle.status().checkpoints.history.into_iter().map(|it| it.duration);
+    run.put("checkpoint_s_max", durations.max().unwrap_or_default().as_secs_f64());
     run.put("records_read", summary.records_read as f64);
     Ok(())
-}
-
-fn peak_mib(process: u32) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
-    Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }
 
 /// The job's process, whose files may grow to `file_limit`, as `ulimit -f` takes it.
@@ -115,8 +118,8 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
     run.put("state_mib", (10 * memory_mib) as f64);
 
     let started = Instant::now();
-    let mut first =
-        command(folder, keys, memory_mib, "unlimited")?.stdout(Stdio::null()).spawn()?;
+    let mut first = command(folder, keys, memory_mib, "unlimited")?;
+    let mut first = first.args(["--until", "killed"]).stdout(Stdio::null()).spawn()?;
     while !folder.join(MARK).exists() {
         ensure!(first.try_wait()?.is_none(), "the job ended before it could be killed");
         thread::sleep(Duration::from_millis(10));
@@ -145,6 +148,7 @@ pub(crate) fn run(run: &mut Run) -> Result<()> {
     let figures: serde_json::Value = serde_json::from_slice(&last.stdout)?;
     let figure = |name: &str| figures[name].as_f64().with_context(|| format!("no {name}"));
     ensure!(figure("records_read")? < keys as f64, "the job did not resume from its checkpoint");
+    run.put("checkpoint_s_max", figure("checkpoint_s_max")?);
     let peaks_mib = (first_peak_mib?, figure("peak_rss_mib")?);
     run.put("first_peak_rss_mib", peaks_mib.0);
     run.put("resumed_peak_rss_mib", peaks_mib.1);
