@@ -10,7 +10,7 @@ type Done = Result<(), CodecError>;
 /// What an allocator is taken to add to each allocation.
 const ALLOCATION_BYTES: usize = 24;
 
-#[inline]
+#[inline(always)]
 pub(crate) fn put_struct_head(out: &mut Vec<u8>, shape: usize) {
     if shape < tag::SHORT_STRUCTS {
         out.push(tag::SHORT_STRUCT + shape as u8);

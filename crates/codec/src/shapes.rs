@@ -92,8 +92,9 @@ pub struct Shapes {
     /// The dictionary's names, as the addresses that serde passes.
     names: Vec<&'static str>,
     numbers: BTreeMap<Vec<&'static str>, usize>,
-    /// The shape last seen under a type's name. A wrong guess costs time and changes no byte.
-    guesses: [u32; GUESSES],
+    /// The shape last seen under a type's name, and the span of its names. A wrong guess costs time
+    /// and changes no byte.
+    guesses: [Option<[u32; 3]>; GUESSES],
 }
 
 impl Default for Shapes {
@@ -102,7 +103,7 @@ impl Default for Shapes {
             dictionary: Arc::default(),
             names: Vec::new(),
             numbers: BTreeMap::new(),
-            guesses: [u32::MAX; GUESSES],
+            guesses: [None; GUESSES],
         }
     }
 }
@@ -121,8 +122,8 @@ impl Shapes {
     /// The likely shape of the type `name`, and the span of its names.
     #[inline]
     pub(crate) fn guess(&self, name: &'static str) -> Option<(usize, (usize, usize))> {
-        let shape = self.guesses[guess_index(name)] as usize;
-        self.dictionary.spans.get(shape).map(|&span| (shape, span))
+        let [shape, start, end] = self.guesses[guess_index(name)]?.map(|it| it as usize);
+        Some((shape, (start, end)))
     }
 
     /// Whether it is the very same string, as it nearly always is when the text is equal.
@@ -152,7 +153,8 @@ impl Shapes {
     #[cold]
     pub(crate) fn number(&mut self, name: &'static str, fields: &[&'static str]) -> usize {
         let shape = self.numbers.get(fields).copied().unwrap_or_else(|| self.add(fields));
-        self.guesses[guess_index(name)] = shape as u32;
+        let (start, end) = self.dictionary.spans[shape];
+        self.guesses[guess_index(name)] = Some([shape, start, end].map(|it| it as u32));
         shape
     }
 

@@ -41,6 +41,14 @@ impl Bits {
         *word = *word & !(1 << (slot % 64)) | u64::from(value) << (slot % 64);
     }
 
+    /// Clears the bits of all slots before this one.
+    pub fn clear_below(&mut self, slot: usize) {
+        self.0[..slot / 64].fill(0);
+        if let Some(word) = self.0.get_mut(slot / 64) {
+            *word &= u64::MAX << (slot % 64);
+        }
+    }
+
     /// Whether none is set.
     pub fn is_clear(&self) -> bool {
         self.0.iter().all(|&word| word == 0)

@@ -46,6 +46,13 @@ impl Log {
         self.records.clear();
     }
 
+    /// Goes on in the room of an `empty` log, which spares growing its own.
+    pub fn move_into(&mut self, mut empty: Self) {
+        empty.bytes.extend_from_slice(&self.bytes);
+        empty.records.extend_from_slice(&self.records);
+        *self = empty;
+    }
+
     /// The memory that it has taken.
     pub fn memory_bytes(&self) -> usize {
         self.bytes.capacity() + self.records.capacity() * size_of::<Logged>()

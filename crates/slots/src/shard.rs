@@ -1,5 +1,5 @@
 use std::hint::select_unpredictable;
-use std::mem::needs_drop;
+use std::mem::{needs_drop, replace};
 use std::num::NonZeroU64;
 
 use holdpoint_codec::{Span, mix};
@@ -90,7 +90,8 @@ pub struct Pending {
 /// A hash table with linear probing, small enough to be rebuilt in one go.
 ///
 /// Entries lie in the slots themselves, so a lookup is one cache miss, at an address that the hash
-/// alone gives.
+/// alone gives. They are kept in the order of those *home* slots (Robin Hood hashing), so that hardly
+/// any lies beyond what was prefetched.
 #[derive(Debug)]
 #[repr(C, align(64))]
 pub struct Shard<K, C> {
@@ -196,10 +197,21 @@ impl<K: Eq, C> Shard<K, C> {
         if slot + 1 == self.slots.len() { 0 } else { slot + 1 }
     }
 
+    /// How far the entry in a slot lies from its home.
+    #[inline]
+    fn distance(&self, slot: usize) -> usize {
+        let home = self.home(self.entry(slot).hash());
+        if home <= slot { slot - home } else { slot + self.slots.len() - home }
+    }
+
+    /// During a capture, a write also looks at its slot's pending bit.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, hash: u64) {
+    pub(crate) fn prefetch(&self, hash: u64, is_capturing: bool) {
         let slot = self.home(hash);
         prefetch(self.changed.address(slot));
+        if is_capturing {
+            prefetch(self.pending.first().map_or(&self.changed, |it| &it.slots).address(slot));
+        }
         let home = self.slots.as_ptr().wrapping_add(slot);
         for offset in (0..=NEAR_BYTES).step_by(64) {
             prefetch(home.wrapping_byte_add(offset));
@@ -256,52 +268,64 @@ impl<K: Eq, C> Shard<K, C> {
         self.extras.get(slot).copied().unwrap_or(Extra::NONE)
     }
 
-    /// Adds an entry whose key is not here, as neither changed nor pending.
+    /// Adds an entry whose key is not here, as neither changed nor pending. Those with a later home
+    /// move up to make room for it.
     #[inline]
     pub(crate) fn place(&mut self, entry: Entry<K, C>, extra: Extra) -> usize {
-        let mut slot = self.home(entry.hash());
-        while self.slots[slot].is_some() {
-            slot = self.after(slot);
+        let (mut gap, mut distance) = (self.home(entry.hash()), 0);
+        while self.slots[gap].is_some() {
+            (gap, distance) = (self.after(gap), distance + 1);
         }
-        self.slots[slot] = Some(entry);
+        while distance > 1
+            && let slot = gap.checked_sub(1).unwrap_or(self.slots.len() - 1)
+            && self.distance(slot) < distance - 1
+        {
+            self.shift(slot, gap);
+            (gap, distance) = (slot, distance - 1);
+        }
+        self.slots[gap] = Some(entry);
         self.len += 1;
-        if let Some(place) = self.extras.get_mut(slot) {
+        if let Some(place) = self.extras.get_mut(gap) {
             *place = extra;
             self.heap_bytes += extra.heap_bytes;
         }
-        self.pending.iter_mut().for_each(|pending| pending.slots.put(slot, false));
-        slot
+        self.change_marks(|bits| bits.put(gap, false));
+        gap
     }
 
-    /// Takes out an entry that is not pending. Later entries of its run move back to close the gap.
+    /// Takes out an entry that is not pending. Later entries move back towards their homes.
     pub(crate) fn take(&mut self, mut gap: usize) -> Entry<K, C> {
         let taken = self.slots[gap].take().expect("the slot was found to be in use");
         self.len -= 1;
         self.heap_bytes -= self.extra(gap).heap_bytes;
-        let mut slot = self.after(gap);
-        while let Some(entry) = &self.slots[slot] {
-            let behind =
-                |from| if from <= slot { slot - from } else { slot + self.slots.len() - from };
-            if behind(self.home(entry.hash())) >= behind(gap) {
-                self.slots.swap(gap, slot);
-                if !self.extras.is_empty() {
-                    self.extras.swap(gap, slot);
-                }
-                self.marks().for_each(|bits| bits.put(gap, bits.get(slot)));
-                gap = slot;
-            }
-            slot = self.after(slot);
+        while let slot = self.after(gap)
+            && self.slots[slot].is_some()
+            && self.distance(slot) > 0
+        {
+            self.shift(slot, gap);
+            gap = slot;
         }
-        self.marks().for_each(|bits| bits.put(gap, false));
+        self.change_marks(|bits| bits.put(gap, false));
         if let Some(extra) = self.extras.get_mut(gap) {
             *extra = Extra::NONE;
         }
         taken
     }
 
-    fn marks(&mut self) -> impl Iterator<Item = &mut Bits> {
-        std::iter::once(&mut self.changed)
-            .chain(self.pending.iter_mut().map(|pending| &mut pending.slots))
+    /// Moves an entry to an empty slot, with its extra and its marks.
+    #[inline]
+    fn shift(&mut self, slot: usize, gap: usize) {
+        self.slots.swap(gap, slot);
+        if !self.extras.is_empty() {
+            self.extras.swap(gap, slot);
+        }
+        self.change_marks(|bits| bits.put(gap, bits.get(slot)));
+    }
+
+    #[inline(always)]
+    fn change_marks(&mut self, change: impl Fn(&mut Bits)) {
+        change(&mut self.changed);
+        self.pending.iter_mut().for_each(|pending| change(&mut pending.slots));
     }
 
     /// Moves every entry, mark and record to the one of the empty `successors` that spans it.
@@ -318,16 +342,42 @@ impl<K: Eq, C> Shard<K, C> {
             }));
         }
         successors[0].counted_bytes = self.counted_bytes;
-        let first_span = successors[0].span;
-        for from in 0..self.slots.len() {
-            let Some(entry) = self.slots[from].take() else { continue };
-            let successor = &mut successors[usize::from(!first_span.contains(entry.hash()))];
-            let to = successor.place(entry, self.extra(from));
-            successor.changed.put(to, self.changed.get(from));
-            for (new, old) in successor.pending.iter_mut().zip(&self.pending) {
+        successors.iter_mut().for_each(|successor| successor.take_entries(self));
+        let moved: usize = successors.iter().map(|successor| successor.len).sum();
+        assert_eq!(moved, self.len, "the successors span all of its entries");
+    }
+
+    /// Fills an empty shard with the entries of `old` that it spans. Counting the entries of each home
+    /// first gives every one its final slot, so none has to be moved again.
+    fn take_entries(&mut self, old: &mut Self) {
+        let (mut moves, mut count) = (vec![(0, 0); old.len + 1], 0);
+        for (from, entry) in old.slots.iter().enumerate() {
+            // Whether a slot is in use cannot be predicted, so this takes no branch on it.
+            let hash = entry.as_ref().map_or(0, Entry::hash);
+            moves[count] = (from, self.home(hash));
+            count += usize::from(entry.is_some() & self.span.contains(hash));
+        }
+        let (moves, mut next) = (&moves[..count], vec![0; self.slots.len()]);
+        moves.iter().for_each(|&(_, home)| next[home] += 1);
+        let after = |free: usize, (home, count): (usize, usize)| free.max(home) + count;
+        let wrapped = next.iter().copied().enumerate().fold(0, after).saturating_sub(next.len());
+        next.iter_mut().enumerate().fold(wrapped, |free, (home, count)| {
+            after(free, (home, replace(count, free.max(home))))
+        });
+        for &(from, home) in moves {
+            let to = next[home].checked_sub(next.len()).unwrap_or(next[home]);
+            next[home] += 1;
+            self.slots[to] = old.slots[from].take();
+            if let Some(extra) = self.extras.get_mut(to) {
+                *extra = old.extras[from];
+                self.heap_bytes += extra.heap_bytes;
+            }
+            self.changed.put(to, old.changed.get(from));
+            for (new, old) in self.pending.iter_mut().zip(&old.pending) {
                 new.slots.put(to, old.slots.get(from));
             }
         }
+        self.len = count;
     }
 }
 

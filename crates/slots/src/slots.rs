@@ -97,7 +97,13 @@ impl<K: Eq, C> Slots<K, C> {
     /// Starts to bring the key with this hash into the processor's cache.
     #[inline(always)]
     pub fn prefetch(&self, hash: u64) {
-        self.shards[self.shard_of(hash)].prefetch(hash);
+        self.shards[self.shard_of(hash)].prefetch(hash, false);
+    }
+
+    /// Like [`prefetch`](Self::prefetch), for a key that may be pending for a snapshot.
+    #[inline(always)]
+    pub fn prefetch_pending(&self, hash: u64) {
+        self.shards[self.shard_of(hash)].prefetch(hash, true);
     }
 
     /// The entry at a place that is in use.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use holdpoint_codec::{Span, WorkerRange, key_hash};
-use holdpoint_slots::{Log, Logged, Slots};
+use holdpoint_slots::{Bits, Log, Logged, Slots};
 use proptest::prelude::*;
 
 #[test]
@@ -37,6 +37,16 @@ fn entries_and_their_marks_survive_growth_splits_and_removals() {
             }
         }
     });
+}
+
+#[test]
+fn bits_are_cleared_below_a_slot_and_nowhere_else() {
+    for (slots, below) in (1..=130).flat_map(|slots| (0..=slots).map(move |below| (slots, below))) {
+        let (mut bits, mut found) = (Bits::full(slots), [0; 130]);
+        bits.clear_below(below);
+        let count = bits.gather(0, &mut found);
+        assert_eq!(found[..count], Vec::from_iter(below..slots));
+    }
 }
 
 #[test]

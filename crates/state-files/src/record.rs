@@ -37,7 +37,7 @@ impl Head {
     }
 
     /// Writes the start of a body.
-    #[inline]
+    #[inline(always)]
     pub fn write(self, encoder: &mut Encoder<'_>) -> Read<()> {
         if let Some(expires_ms) = self.expires_ms {
             encoder.tag(tag::EXPIRES);

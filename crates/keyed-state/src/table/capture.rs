@@ -57,6 +57,8 @@ use crate::spec::Key;
 const SLICE_BYTES: usize = if cfg!(test) { 64 } else { 64 << 10 };
 /// What looking at a shard counts as.
 const SHARD_VISIT_BYTES: usize = if cfg!(test) { 8 } else { 256 };
+/// How many pending entries ahead the sweep fetches into the processor's cache.
+const PREFETCH_SLOTS: usize = 24;
 /// A shard whose records grow past this is split, since they are sorted and copied in one go.
 pub(super) const SHARD_BYTES: usize = if cfg!(test) { 256 } else { 1 << 20 };
 
@@ -121,24 +123,28 @@ fn encode_shard<K: Key, C: Cell>(
     records: &mut Records<K>,
     limit: usize,
 ) -> Result<bool> {
-    let (mut gathered, mut from) = ([0; 64], 0);
+    let (mut gathered, mut from) = ([0; 256], 0);
     loop {
         let count = shard.pending[0].slots.gather(from, &mut gathered);
-        gathered[..count].iter().for_each(|&slot| shard.prefetch_slot(slot));
-        let pending = &mut shard.pending[0];
-        for &slot in &gathered[..count] {
+        let (slots, mut done) = (&gathered[..count], Ok(true));
+        slots.iter().take(PREFETCH_SLOTS).for_each(|&slot| shard.prefetch_slot(slot));
+        for (index, &slot) in slots.iter().enumerate() {
+            slots.get(index + PREFETCH_SLOTS).inspect(|&&ahead| shard.prefetch_slot(ahead));
+            let (extra, log) = (shard.extra(slot), &mut shard.pending[0].records);
             if let Some(entry) = &mut shard.slots[slot] {
-                if pending.records.bytes.len() >= limit {
-                    return Ok(false);
+                if log.bytes.len() >= limit {
+                    done = Ok(false);
+                    break;
+                } else if let Err(error) = encode(log, entry, extra, is_whole, records) {
+                    done = Err(error);
+                    break;
                 }
-                let extra = shard.extras.get(slot).copied().unwrap_or(Extra::NONE);
-                encode(&mut pending.records, entry, extra, is_whole, records)?;
             }
-            pending.slots.put(slot, false);
-            from = slot;
+            from = slot + 1;
         }
-        if count < gathered.len() {
-            return Ok(true);
+        shard.pending[0].slots.clear_below(from);
+        if count < gathered.len() || !matches!(done, Ok(true)) {
+            return done;
         }
     }
 }
@@ -165,6 +171,7 @@ impl Capture {
     }
 
     /// The generation of the snapshot that the sweep is at.
+    #[inline]
     pub(super) fn oldest(&self) -> Option<u64> {
         self.open.front().map(|snapshot| snapshot.generation)
     }
@@ -392,8 +399,8 @@ impl Capture {
             self.open[0].position = shard.span.end;
             return Ok(0);
         };
-        if pending.records.is_empty() {
-            pending.records = take(&mut self.spare);
+        if pending.records.memory_bytes() < self.spare.memory_bytes() {
+            pending.records.move_into(take(&mut self.spare));
         }
         let start = pending.records.bytes.len();
         if !encode_shard(shard, is_whole, records, start + budget)? {

@@ -191,7 +191,10 @@ impl<K: Key, C: Kind<K>> Table<K, C> {
 
     #[inline(always)]
     pub(crate) fn prefetch(&self, hash: u64) {
-        self.slots.prefetch(hash);
+        match self.capture.oldest() {
+            Some(_) => self.slots.prefetch_pending(hash),
+            None => self.slots.prefetch(hash),
+        }
     }
 
     /// The cell of a key that is in memory.
@@ -303,7 +306,7 @@ impl<K: Key, C: Kind<K>> Table<K, C> {
     }
 
     /// The rest of [`locate`](Self::locate), given what was `found` in memory.
-    #[inline]
+    #[inline(always)]
     fn confirm(
         &mut self,
         mut found: Option<Place>,
@@ -349,6 +352,7 @@ impl<K: Key, C: Kind<K>> Table<K, C> {
                 "another worker owns this key",
             ));
         }
+        self.weigh_last_written();
         self.capture.catch_up(&mut self.slots[shard]);
         if self.slots[shard].is_full() {
             self.grow(shard);
@@ -363,7 +367,6 @@ impl<K: Key, C: Kind<K>> Table<K, C> {
 
     #[cold]
     fn grow(&mut self, shard: usize) {
-        self.weigh_last_written();
         if self.slots.is_due_to_split(shard) {
             self.split(shard);
         } else {

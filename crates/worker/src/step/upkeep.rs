@@ -4,10 +4,11 @@ use std::time::Duration;
 
 const LONGEST_TURN: Duration = Duration::from_millis(20);
 
-/// Gives a step's upkeep up to half as much time as a busy worker spends on records.
+/// Gives a step's upkeep up to as much time as a busy worker spends on records.
 ///
-/// One slice between batches is that much when records are quick. When they are slow, as on disk,
-/// it would be a hundredth, and a checkpoint would take minutes.
+/// One slice between batches is about that much when records are quick. When they are slow, as on
+/// disk, it would be a hundredth, and a checkpoint would take minutes. A smaller share would cost more
+/// in all, since writes are slower for as long as a capture lasts.
 #[derive(Debug, Default)]
 pub(super) struct Upkeep {
     /// When the last turn ended, if it left work.
@@ -21,7 +22,7 @@ impl Upkeep {
     pub(super) fn begin(&mut self, now: Duration) -> Duration {
         let gap = self.unfinished_at.map_or(Duration::ZERO, |then| now - then);
         // One long gap is more likely the scheduler's doing than the records'.
-        (gap.min(std::mem::replace(&mut self.last_gap, gap)) / 2).min(LONGEST_TURN)
+        gap.min(std::mem::replace(&mut self.last_gap, gap)).min(LONGEST_TURN)
     }
 
     pub(super) fn end(&mut self, now: Duration, has_more: bool) {
@@ -36,7 +37,7 @@ mod tests {
     #[test]
     fn a_turn_grows_with_slow_records_but_not_with_idleness_or_one_stall() {
         let (mut upkeep, mut now) = (Upkeep::default(), Duration::ZERO);
-        let gaps = [(9, true), (2, true), (2, true), (90, true), (2, true), (30, true), (30, true)];
+        let gaps = [(9, true), (2, true), (2, true), (90, true), (2, true), (15, true), (15, true)];
         let later = [(90, true), (90, false), (900, true)];
         let turns = gaps.into_iter().chain(later).map(|(gap_ms, has_more)| {
             now += Duration::from_millis(gap_ms);
@@ -44,6 +45,6 @@ mod tests {
             upkeep.end(now, has_more);
             turn.as_millis()
         });
-        assert_eq!(Vec::from_iter(turns), [0, 0, 1, 1, 1, 1, 15, 15, 20, 0]);
+        assert_eq!(Vec::from_iter(turns), [0, 0, 2, 2, 2, 2, 15, 15, 20, 0]);
     }
 }
