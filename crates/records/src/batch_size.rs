@@ -14,6 +14,8 @@ use std::time::Duration;
 
 /// Some costs, such as a network's round trip, do not shrink with the batch, so it has a floor.
 const MIN_BATCH_RECORDS: usize = 16;
+/// The second rule applies only where that is not so, and may go lower.
+const MIN_SLOW_RECORDS: usize = 2;
 const MAX_BATCH_RECORDS: usize = 4096;
 
 const BATCH_TIME: Duration = Duration::from_millis(20);
@@ -43,11 +45,54 @@ impl Work {
         self.time += time;
     }
 
-    /// The logarithms of the mean records and seconds of a batch since `earlier`.
-    fn log_means(self, earlier: Self) -> (f64, f64) {
+    /// The mean batch since `earlier`.
+    fn mean_since(self, earlier: Self) -> MeanBatch {
         let batches = (self.batches - earlier.batches) as f64;
         let (records, time) = (self.records - earlier.records, self.time - earlier.time);
-        ((records as f64 / batches).ln(), (time.as_secs_f64() / batches).ln())
+        MeanBatch { records: records as f64 / batches, seconds: time.as_secs_f64() / batches }
+    }
+}
+
+/// What a step's turn comes to, on average. It is not a number if no step had one.
+#[derive(Clone, Copy, Debug)]
+struct MeanBatch {
+    records: f64,
+    seconds: f64,
+}
+
+/// Some full batches of one size, in a row.
+#[derive(Clone, Copy, Debug, Default)]
+struct Sample {
+    batches: u32,
+    /// How long the job took over them.
+    time: Duration,
+    work_before: Work,
+}
+
+/// Learns whether the steps' time goes to records, or to batches as such.
+#[derive(Debug, Default)]
+struct Cost {
+    is_by_record: bool,
+    /// What the next sample of another size is compared with.
+    earlier: Option<MeanBatch>,
+    samples_since: u32,
+}
+
+impl Cost {
+    fn learn(&mut self, mean: MeanBatch) {
+        if let Some(earlier) = self.earlier.filter(|earlier| !earlier.records.is_nan()) {
+            let growth = (mean.records / earlier.records).ln();
+            if growth.abs() > 0.3 {
+                self.is_by_record = (mean.seconds / earlier.seconds).ln() / growth > 0.85;
+            } else if self.samples_since == STEADY_SAMPLES {
+                // The other answer changes the size, which gives something to compare with.
+                self.is_by_record = !self.is_by_record;
+            } else {
+                self.samples_since += 1;
+                return;
+            }
+        }
+        (self.earlier, self.samples_since) = (Some(mean), 0);
     }
 }
 
@@ -60,12 +105,8 @@ pub struct BatchSize {
     cached_records: usize,
     /// When the last read began, if it filled its batch.
     filled_at: Option<Duration>,
-    /// How many full batches the job has taken at this size, in what time, and the work before them.
-    sample: (u32, Duration, Work),
-    /// Whether the steps' time goes to records, and not to batches as such.
-    costs_by_record: bool,
-    /// The means from which that is next judged, and how many samples have come since.
-    judged: ((f64, f64), u32),
+    sample: Sample,
+    cost: Cost,
 }
 
 impl BatchSize {
@@ -77,9 +118,8 @@ impl BatchSize {
             workers_per_core: workers_per_core.max(1),
             cached_records: MAX_BATCH_RECORDS,
             filled_at: None,
-            sample: Default::default(),
-            costs_by_record: false,
-            judged: ((f64::NAN, f64::NAN), 0),
+            sample: Sample::default(),
+            cost: Cost::default(),
         }
     }
 
@@ -90,46 +130,39 @@ impl BatchSize {
 
     /// How many records to read `now`.
     pub fn next(&mut self, now: Duration, work: Work) -> usize {
-        let Some(then) = self.filled_at.take() else {
-            // The work for a batch that is not counted would make the others look slow.
-            self.sample = (0, Duration::ZERO, work);
-            return self.records;
-        };
-        let (batches, took, before) =
-            (self.sample.0 + 1, self.sample.1 + (now - then), self.sample.2);
-        self.sample = (batches, took, before);
-        let share = self.workers_per_core;
-        if batches == SAMPLE_BATCHES || took > 2 * SAMPLE_BATCHES * share * BATCH_TIME {
-            self.judge(work.log_means(before));
-            let factor = |time: Duration, took| (batches * share * time).div_duration_f64(took);
-            let scaled = |factor: f64| (self.records as f64 * factor) as usize;
-            let mut records = scaled(factor(BATCH_TIME, took).clamp(0.25, 4.0));
-            let by_work = factor(WORK_TIME, work.time - before.time);
-            if self.costs_by_record {
-                records = records.min(scaled(by_work.max(0.5)));
+        if let Some(then) = self.filled_at.take() {
+            self.sample.batches += 1;
+            self.sample.time += now - then;
+            let longest = 2 * SAMPLE_BATCHES * self.workers_per_core * BATCH_TIME;
+            if self.sample.batches < SAMPLE_BATCHES && self.sample.time <= longest {
+                return self.records;
             }
-            if self.costs_by_record || by_work > 1.0 {
-                records = records.min(scaled(factor(CACHE_TIME, took)).max(self.cached_records));
-            }
-            self.records = records.clamp(MIN_BATCH_RECORDS, MAX_BATCH_RECORDS);
-            self.sample = (0, Duration::ZERO, work);
+            self.cost.learn(work.mean_since(self.sample.work_before));
+            self.records = self.by_rules(work.time - self.sample.work_before.time);
         }
+        // After a batch that was not full, its work would make the sample's others look slow.
+        self.sample = Sample { work_before: work, ..Sample::default() };
         self.records
     }
 
-    /// Compares samples of two sizes, to see how the time grows with the records.
-    fn judge(&mut self, means @ (records, time): (f64, f64)) {
-        let ((earlier_records, earlier_time), samples) = self.judged;
-        let growth = records - earlier_records;
-        if growth.abs() > 0.3 {
-            self.costs_by_record = (time - earlier_time) / growth > 0.85;
-        } else if samples == STEADY_SAMPLES {
-            self.costs_by_record = !self.costs_by_record;
-        } else if !growth.is_nan() {
-            self.judged.1 += 1;
-            return;
+    /// The size after a sample on which this worker's steps have `worked` so long.
+    fn by_rules(&self, worked: Duration) -> usize {
+        let (Sample { batches, time, .. }, now) = (self.sample, self.records);
+        // The size at which what took so long for the sample would meet its target.
+        let size_for = |target: Duration, took| {
+            (now as f64 * (batches * self.workers_per_core * target).div_duration_f64(took))
+                as usize
+        };
+        let by_job = size_for(BATCH_TIME, time).clamp(now / 4, now * 4);
+        let mut records = by_job.clamp(MIN_BATCH_RECORDS, MAX_BATCH_RECORDS);
+        let by_work = size_for(WORK_TIME, worked);
+        if self.cost.is_by_record {
+            records = records.min(by_work.max(now / 2).max(MIN_SLOW_RECORDS));
         }
-        self.judged = (means, 0);
+        if self.cost.is_by_record || by_work > now {
+            records = records.min(size_for(CACHE_TIME, time).max(self.cached_records));
+        }
+        records
     }
 
     /// The time until the next read says nothing of the job's speed.
@@ -189,7 +222,9 @@ mod tests {
             assert!((95..=100).contains(&job.settle([0.0, 10.0, 0.0])));
             assert_eq!(job.settle([5000.0, 0.5, 0.0]), MAX_BATCH_RECORDS);
         }
-        assert_eq!(Job::new(1).settle([0.0, 100.0, 0.0]), MIN_BATCH_RECORDS);
+        assert!((9..=10).contains(&Job::new(1).settle([0.0, 100.0, 0.0])));
+        assert_eq!(Job::new(1).settle([0.0, 1e4, 0.0]), MIN_SLOW_RECORDS);
+        assert!(Job::new(1).settle([5e4, 0.5, 0.0]) >= MIN_BATCH_RECORDS);
     }
 
     #[test]
