@@ -123,7 +123,7 @@ fn compare(arguments: &Arguments) -> Result<()> {
     let is_named = |name: &str| arguments.workloads.iter().any(|chosen| chosen == name);
     for (name, workload) in workloads::ALL {
         let is_full = arguments.workloads.is_empty() || is_named(name);
-        let is_headline = is_named(workloads::HEADLINE) && workloads::HEADLINES.contains(name);
+        let is_headline = is_named(workloads::HEADLINE) && workloads::IN_README.contains(name);
         let (extent, rounds) = match (is_full, is_headline) {
             (false, false) => continue,
             _ if arguments.quick => (Extent::Quick, 1),

@@ -17,11 +17,19 @@ use crate::harness::Harness;
 
 type Workload = fn(&mut Harness) -> Result<()>;
 
-/// The name that stands for [`HEADLINES`].
+/// The name that stands for all of [`IN_README`].
 pub(crate) const HEADLINE: &str = "headline";
-/// The workloads that the README quotes, but for the two slowest.
-pub(crate) const HEADLINES: &[&str] =
-    &["keyed", "keyed-memory", "restore", "aggregate", "library", "nexmark", "record-delay"];
+/// The workloads that the README quotes.
+pub(crate) const IN_README: &[&str] = &[
+    "keyed",
+    "keyed-memory",
+    "keyed-disk",
+    "restore",
+    "aggregate",
+    "library",
+    "nexmark",
+    "record-delay",
+];
 
 pub(crate) const ALL: &[(&str, Workload)] = &[
     ("keyed", state::keyed),

@@ -97,7 +97,9 @@ pub(super) fn keyed_disk(harness: &mut Harness) -> Result<()> {
     let ours =
         harness.holdpoint_on_disk(&format!("{work} --backend disk --cache-mib {cache_mib}"))?;
     let mut peers = Vec::new();
-    for (backend, heap_mib) in [("rocksdb", 512), ("forst", 1024)] {
+    let backends = [("rocksdb", 512), ("forst", 1024)];
+    for &(backend, heap_mib) in &backends[..if harness.extent == Extent::Headline { 1 } else { 2 }]
+    {
         let set = format!("--set state.backend.{backend}");
         let (cache, buffer) = (cache_mib / 2, cache_mib / 4);
         let memory = format!("{set}.block.cache-size={cache}mb {set}.writebuffer.size={buffer}mb");
@@ -109,7 +111,9 @@ pub(super) fn keyed_disk(harness: &mut Harness) -> Result<()> {
     for (metric, judged_by, better) in
         [(SPEED, SPEED, Higher), (SKEWED, SKEWED, Higher), (MEMORY, SPEED, Lower)]
     {
-        let faster = usize::from(peers[1].1.get(judged_by)? > peers[0].1.get(judged_by)?);
+        let last = peers.len() - 1;
+        let is_last_faster = peers[last].1.get(judged_by)? > peers[0].1.get(judged_by)?;
+        let faster = if is_last_faster { last } else { 0 };
         harness.both(metric, better, [&ours, &peers[faster].1])?;
         harness.note_setup(peers[faster].0);
     }
