@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_checkpoint_store::{CheckpointStore, Cleaner, DurableStore, StoreError};
+use holdpoint_checkpoint_store::{CheckpointStore, Cleaner, DurableStore};
 use holdpoint_coordinator::Refusal;
 use holdpoint_core::{Clock, JobStatus};
 
@@ -46,23 +46,8 @@ pub(crate) async fn close(
     };
     cleaner.idle().await;
     match result {
-        Err(error) => Err(explain(&store, error).await),
+        Err(error) => Err(error.explained(&store).await),
         ended => ended,
-    }
-}
-
-/// A replaced run fails in many ways, as its successor sweeps its files. This names the reason,
-/// without which it would restart and replace its successor in turn.
-pub(crate) async fn explain(store: &DurableStore, error: Error) -> Error {
-    if error.is_fenced() {
-        return error;
-    }
-    let is_missing =
-        matches!(&error, Error::Store(StoreError::Storage(cause)) if cause.is_not_found());
-    match store.check_fence().await.map_err(Error::from) {
-        // Unless this run is known to lead, a missing file is no proof of damage.
-        Err(reason) if reason.is_fenced() || is_missing => reason,
-        _ => error,
     }
 }
 
@@ -111,11 +96,4 @@ pub(crate) fn answer(stops: Vec<Stop>, ended: Result<Ending, Error>) -> Result<E
         });
     }
     named.map_or(ended, Err)
-}
-
-/// Deletes the orphans, if the location can be listed.
-pub(crate) async fn sweep(store: DurableStore, cleaner: Cleaner) {
-    if let Err(error) = store.sweep(&cleaner).await {
-        tracing::warn!(%error, "orphans stay until the next sweep");
-    }
 }

@@ -1,4 +1,4 @@
-use holdpoint_checkpoint_store::StoreError;
+use holdpoint_checkpoint_store::{DurableStore, StoreError};
 use holdpoint_coordinator::{Failure, Refusal};
 use holdpoint_core::{CheckpointId, Epoch};
 use holdpoint_storage::StorageError;
@@ -85,6 +85,21 @@ impl Error {
     /// moved away. That explains whatever else has failed.
     pub fn is_fenced(&self) -> bool {
         self.is_replaced() || matches!(self.root(), Self::Store(StoreError::Gone { .. }))
+    }
+
+    /// A replaced run fails in many ways, as its successor sweeps its files. This names the reason,
+    /// without which it would restart and replace its successor in turn.
+    pub(crate) async fn explained(self, store: &DurableStore) -> Self {
+        if self.is_fenced() {
+            return self;
+        }
+        let is_missing =
+            matches!(&self, Self::Store(StoreError::Storage(cause)) if cause.is_not_found());
+        match store.check_fence().await.map_err(Self::from) {
+            // Unless this run is known to lead, a missing file is no proof of damage.
+            Err(reason) if reason.is_fenced() || is_missing => reason,
+            _ => self,
+        }
     }
 
     /// Whether a file that a checkpoint needs is damaged or missing.

@@ -43,6 +43,7 @@ mod host;
 mod ledger;
 mod message;
 mod options;
+mod orphans;
 mod plan;
 mod recovery;
 mod run;

@@ -10,7 +10,7 @@ use holdpoint_core::{Checkpoint, CheckpointId, Epoch, JobStatus};
 use holdpoint_storage::{Storage, StorageError};
 
 use crate::fit::{self, Origin};
-use crate::{Driver, Error, Note, Options, Plan, StartMode};
+use crate::{Driver, Error, Note, Options, Plan, StartMode, orphans};
 
 /// A sweep lists every file. With more than this many, the first records do not wait for it.
 const MANY_FILES: usize = 32;
@@ -88,7 +88,7 @@ pub async fn recover(options: Options) -> Result<Recovery, Error> {
     let store = DurableStore::open(options.storage.clone(), store_options).await?;
     let plan = match plan(&options, &store, found).await {
         Ok(plan) => plan,
-        Err(error) => return Err(crate::closing::explain(&store, error).await),
+        Err(error) => return Err(error.explained(&store).await),
     };
     // It may have finished between the look and the claim. Workers must not start then, since no
     // later start would open the sinks to discard what they had staged.
@@ -98,7 +98,7 @@ pub async fn recover(options: Options) -> Result<Recovery, Error> {
 
     let cleaner = start_cleaner(&options, &store);
     let parts = plan.restored.iter().flat_map(|checkpoint| &checkpoint.parts);
-    let sweeping = crate::closing::sweep(store.clone(), cleaner.clone());
+    let sweeping = orphans::sweep(store.clone(), cleaner.clone());
     if parts.map(|part| part.shared.len()).sum::<usize>() > MANY_FILES {
         (options.host.spawn)(Box::pin(sweeping));
     } else {

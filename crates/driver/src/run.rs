@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use holdpoint_checkpoint_store::{
@@ -17,6 +18,7 @@ use holdpoint_core::{Checkpoint, CheckpointId};
 use holdpoint_storage::{Storage, StorageError};
 
 use crate::closing::{self, Saved, Stop};
+use crate::orphans::{self, Sweeps};
 use crate::savepoint::{self, Order};
 use crate::{Ending, Error, Input, Options, Output, Reply};
 
@@ -64,9 +66,7 @@ pub(crate) struct Run<O> {
     /// Those of them whose copy has begun.
     copying: usize,
     stops: Vec<Stop>,
-    /// The oldest and newest aborted checkpoint whose unreported uploads no sweep has taken yet.
-    unswept: Option<(CheckpointId, CheckpointId)>,
-    sweeping: bool,
+    sweeps: Sweeps,
     checking_fence: bool,
     cleaner_behind: bool,
     cleaner_counts: (usize, u64),
@@ -96,8 +96,7 @@ impl<O: FnMut(Output)> Run<O> {
             savepoints: 0,
             copying: 0,
             stops: Vec::new(),
-            unswept: None,
-            sweeping: false,
+            sweeps: Sweeps::default(),
             checking_fence: false,
             cleaner_behind: false,
             cleaner_counts: (0, 0),
@@ -126,7 +125,7 @@ impl<O: FnMut(Output)> Run<O> {
                     self.coordinator.handle_cancel(now);
                 }
             }
-            Event::Swept => self.sweeping = false,
+            Event::Swept => self.sweeps.ended(),
             Event::CleanerCaughtUp => {}
             Event::Opened(order, Ok(to)) => {
                 self.request(now, order.request, Waiting::Savepoint(order, to));
@@ -275,8 +274,7 @@ impl<O: FnMut(Output)> Run<O> {
                 self.sweep_if_due();
             }
             CheckpointStatus::Aborted(cause) => {
-                let (oldest, newest) = self.unswept.unwrap_or((id, id));
-                self.unswept = Some((oldest.min(id), newest.max(id)));
+                self.sweeps.aborted(id);
                 if cause.is_failure() {
                     tracing::warn!(checkpoint = %id, %cause, "checkpoint failed");
                     self.check_fence();
@@ -295,20 +293,11 @@ impl<O: FnMut(Output)> Run<O> {
         }
     }
 
-    /// An upload that lands but reports failure is in no report. A sweep can take it once every
-    /// retained checkpoint is newer.
     fn sweep_if_due(&mut self) {
-        let Some((oldest, newest)) = self.unswept.filter(|_| !self.sweeping) else { return };
-        let Some(floor) = self.store.all().first().map(|it| it.id).filter(|&it| it > oldest) else {
-            return;
-        };
-        self.unswept = (newest >= floor).then_some((newest, newest));
-        self.sweeping = true;
-        let (store, cleaner) = (self.store.clone(), self.cleaner.clone());
-        self.start(async move {
-            closing::sweep(store, cleaner).await;
-            Event::Swept
-        });
+        if self.store.all().first().is_some_and(|oldest| self.sweeps.begin(oldest.id)) {
+            let sweep = orphans::sweep(self.store.clone(), self.cleaner.clone());
+            self.start(sweep.map(|()| Event::Swept));
+        }
     }
 
     fn answer(&mut self, request: RequestId, result: Result<CheckpointId, Refusal>) {
