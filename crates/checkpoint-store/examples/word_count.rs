@@ -1,34 +1,63 @@
 //! An engine of one task, built from the five stand-alone crates alone. It counts words, takes
-//! incremental checkpoints, crashes, and recovers to the exact counts.
+//! incremental checkpoints, crashes, recovers to the exact counts, and moves by a savepoint.
+//!
+//! Its state files are plain text, and it keeps the list of checkpoints in a journal of its own.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::thread;
+use std::sync::{Arc, Mutex};
+use std::{io, thread};
 
 use anyhow::{Context, ensure};
 use futures::executor::block_on;
-use holdpoint_checkpoint_store::storage::{FileNames, Format, MemoryStorage, Storage};
+use holdpoint_checkpoint_store::storage::{FileNames, MemoryStorage};
 use holdpoint_checkpoint_store::{
-    Checkpoint, CheckpointStore, Clock, DurableStore, FileHandle, JobStatus, StatePart,
-    StoreOptions, SystemClock,
+    Checkpoint, CheckpointStore, Clock, DurableStore, Epoch, FileHandle, JobStatus, Journal,
+    Snapshot, StatePart, StoreOptions, SystemClock, async_trait,
 };
 use holdpoint_mailbox_batching::Mailbox;
 use holdpoint_operator_async_snapshot::{Barrier, HookError, hook};
 
 const TEXT: &str = "one fish two fish red fish blue fish old fish new fish one two one";
 const WORDS_A_CHECKPOINT: usize = 2;
-/// A file of `WORD COUNT` lines. A later file overrides an earlier one.
-const COUNTS: Format = Format::new(*b"WORD", 1);
 /// With this many files, the next holds all counts, and the registry releases the others.
 const LONGEST_CHAIN: usize = 3;
 
 type Counts = BTreeMap<String, usize>;
 
+/// Stands for a row in the engine's database. Without one, call `DurableStore::open`.
+#[derive(Debug, Default)]
+struct Row(Mutex<(Option<Epoch>, Option<Vec<u8>>)>);
+
+#[async_trait]
+impl Journal for Row {
+    async fn claim(&self) -> io::Result<Epoch> {
+        let (latest, _) = &mut *self.0.lock().unwrap();
+        Ok(*latest.insert(latest.map_or(Epoch::new(1), Epoch::next)))
+    }
+
+    async fn latest_epoch(&self) -> io::Result<Option<Epoch>> {
+        Ok(self.0.lock().unwrap().0)
+    }
+
+    async fn read(&self) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.0.lock().unwrap().1.clone())
+    }
+
+    async fn write(&self, epoch: Epoch, list: &[u8]) -> io::Result<bool> {
+        let (latest, kept) = &mut *self.0.lock().unwrap();
+        if *latest == Some(epoch) {
+            *kept = Some(list.to_vec());
+        }
+        Ok(*latest == Some(epoch))
+    }
+}
+
 #[derive(Default)]
 struct Task {
     counts: Counts,
     changed: Counts,
-    /// The files that together hold the counts of the last checkpoint.
+    /// The files that together hold the counts of the last checkpoint. Each has lines of
+    /// `WORD COUNT`, and overrides the files before it.
     chain: Vec<FileHandle>,
 }
 
@@ -52,8 +81,8 @@ impl Task {
     async fn restore(store: &DurableStore) -> anyhow::Result<Self> {
         let mut task = Self::default();
         for file in store.latest().iter().flat_map(|checkpoint| checkpoint.files()) {
-            let payload = COUNTS.read(&*store.storage(), file.path()).await?.payload;
-            for line in str::from_utf8(&payload)?.lines() {
+            let bytes = store.storage().get(file.path()).await?;
+            for line in str::from_utf8(&bytes)?.lines() {
                 let (word, count) = line.split_once(' ').context("a line without a count")?;
                 task.counts.insert(word.to_owned(), count.parse()?);
             }
@@ -63,15 +92,14 @@ impl Task {
     }
 }
 
-/// Counts from the last checkpoint on. Returns nothing if it crashes, which it does between the
-/// upload and the commit of its `crash_at`th checkpoint.
-async fn run(storage: Arc<dyn Storage>, crash_at: Option<usize>) -> anyhow::Result<Option<Counts>> {
-    let store = DurableStore::open(storage.clone(), StoreOptions::default()).await?;
+/// Counts from the last checkpoint on. It may crash between the upload and the commit of its
+/// `crash_at`th checkpoint.
+async fn run(store: &DurableStore, crash_at: Option<usize>) -> anyhow::Result<()> {
     let (cleaner, deleting) = store.cleaner().build();
     thread::spawn(|| block_on(deleting));
     let orphans = store.sweep(&cleaner).await?;
 
-    let mut task = Task::restore(&store).await?;
+    let mut task = Task::restore(store).await?;
     let position: usize = task.counts.values().sum();
     println!("epoch {}: starts at word {position}, sweeps {orphans} files", store.epoch());
 
@@ -95,32 +123,49 @@ async fn run(storage: Arc<dyn Storage>, crash_at: Option<usize>) -> anyhow::Resu
         let (now, lines) = (SystemClock.now(), task.cut());
         output.hand_over(lines.clone())?;
         let upload = async {
-            let path = names.next(id);
-            COUNTS.write(&*storage, &path, lines.as_bytes()).await.map_err(HookError::retriable)
+            let file = FileHandle::new(names.next_named(id, "counts.txt"), lines.len() as u64);
+            store.storage().put(file.path(), lines.into()).await.map_err(HookError::retriable)?;
+            Ok(file)
         };
         let (_, file) = output.begin(Barrier::new(id, now)).join(upload).await?;
         task.chain.push(file);
         if crash_at == Some(round) {
-            return Ok(None);
+            return Ok(());
         }
 
         let mut part = StatePart::new("count", 0);
         part.shared.clone_from(&task.chain);
         let mut checkpoint = Checkpoint::new(id, now);
         checkpoint.parts.push(part);
+        checkpoint.opaque_files = true;
         store.add(checkpoint, &cleaner).await?;
         output.commit(id);
         id = id.next();
     }
     store.shut_down(JobStatus::Finished, &cleaner).await?;
     cleaner.idle().await;
-    Ok(Some(task.counts))
+    Ok(())
+}
+
+/// Runs, crashes and runs again. Returns the counts of a new job that starts from the last state.
+async fn crash_and_move() -> anyhow::Result<Counts> {
+    let (storage, row) = (Arc::new(MemoryStorage::named("job")), Arc::new(Row::default()));
+    let open =
+        || DurableStore::open_with_journal(storage.clone(), row.clone(), StoreOptions::default());
+    run(&open().await?, Some(3)).await?;
+    let store = open().await?;
+    run(&store, None).await?;
+
+    let savepoint = Arc::new(MemoryStorage::named("savepoint"));
+    store.pin(store.latest_id().context("no checkpoint")?)?.export(&*savepoint).await?;
+    let elsewhere = Arc::new(MemoryStorage::named("elsewhere"));
+    let moved = DurableStore::open(elsewhere, StoreOptions::default()).await?;
+    moved.import(&Snapshot::read(savepoint).await?).await?;
+    Ok(Task::restore(&moved).await?.counts)
 }
 
 fn main() -> anyhow::Result<()> {
-    let storage = Arc::new(MemoryStorage::default());
-    block_on(run(storage.clone(), Some(3)))?;
-    let counts = block_on(run(storage, None))?.context("it was not told to crash")?;
+    let counts = block_on(crash_and_move())?;
 
     let mut expected = Task::default();
     TEXT.split(' ').for_each(|word| expected.count(word));

@@ -1,5 +1,6 @@
 //! Epoch markers: how a leader takes over a location, and learns that it has been replaced.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint_core::Epoch;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::layout::{self, EPOCHS};
 use crate::metadata::{Record, if_there, read};
-use crate::{StoreError, StoreOptions};
+use crate::{Journal, StoreError, StoreOptions, journal};
 
 /// The content of `epochs/E`. Markers are never deleted and have no gaps.
 #[derive(Serialize, Deserialize)]
@@ -132,20 +133,28 @@ pub(crate) async fn is_replaced(storage: &dyn Storage, epoch: Epoch) -> Result<b
     Ok(if_there(storage.get(&layout::epoch_path(epoch.next())).await)?.is_some())
 }
 
-/// One leader's hold on a location: the epoch that it claimed, and the nonce in that marker.
-#[derive(Clone, Copy, Debug)]
+/// One leader's hold on a location.
+#[derive(Debug)]
 pub(crate) struct Term {
     pub(crate) epoch: Epoch,
-    pub(crate) nonce: u64,
+    pub(crate) claimed: Claimed,
+}
+
+/// Where an epoch was claimed.
+#[derive(Debug)]
+pub(crate) enum Claimed {
+    /// In storage, with a marker that holds this nonce.
+    Marker(u64),
+    Journal(Arc<dyn Journal>),
 }
 
 impl Term {
-    /// Fails unless this leader's own marker is there.
+    /// Fails unless this leader's own marker is there, if it made one.
     ///
     /// A location that was deleted or moved away has no next marker either, and the run that
     /// starts on it afterwards counts its epochs from 1 again. Only the nonce tells them apart.
-    pub(crate) async fn check_marker(self, storage: &dyn Storage) -> Result<(), StoreError> {
-        let Self { epoch, nonce } = self;
+    pub(crate) async fn check_marker(&self, storage: &dyn Storage) -> Result<(), StoreError> {
+        let Self { epoch, claimed: Claimed::Marker(nonce) } = *self else { return Ok(()) };
         match if_there(claimant(storage, epoch).await)? {
             Some(found) if found == nonce => Ok(()),
             Some(_) => Err(StoreError::Fenced { epoch }),
@@ -154,8 +163,14 @@ impl Term {
     }
 
     /// Fails unless this is still the leader.
-    pub(crate) async fn check(self, storage: &dyn Storage) -> Result<(), StoreError> {
-        if is_replaced(storage, self.epoch).await? {
+    pub(crate) async fn check(&self, storage: &dyn Storage) -> Result<(), StoreError> {
+        let is_replaced = match &self.claimed {
+            Claimed::Marker(_) => is_replaced(storage, self.epoch).await?,
+            Claimed::Journal(own) => {
+                own.latest_epoch().await.map_err(journal::unavailable)? != Some(self.epoch)
+            }
+        };
+        if is_replaced {
             return Err(StoreError::Fenced { epoch: self.epoch });
         }
         self.check_marker(storage).await
@@ -163,7 +178,7 @@ impl Term {
 
     /// A replaced leader's requests fail in many ways, as its successor sweeps. This names the
     /// reason.
-    pub(crate) async fn explain(self, storage: &dyn Storage, error: StoreError) -> StoreError {
+    pub(crate) async fn explain(&self, storage: &dyn Storage, error: StoreError) -> StoreError {
         if error.is_stop() {
             return error;
         }

@@ -65,7 +65,8 @@ pub(crate) struct Written {
 
 impl Written {
     pub(crate) fn parse(path: &str) -> Option<Self> {
-        let state = FileName::parse(path).map(|name| (name.epoch, name.checkpoint.get()));
+        let state = FileName::parse(FileName::split(path).0)
+            .map(|name| (name.epoch, name.checkpoint.get()));
         let (epoch, id) = state.or_else(|| pair(path, METADATA))?;
         Some(Self { epoch, checkpoint: CheckpointId::new(id) })
     }

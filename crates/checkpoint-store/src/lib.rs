@@ -2,7 +2,7 @@
 //!
 //! | Store | Keeps the list |
 //! |---|---|
-//! | [`DurableStore`] | in storage, in manifests that fence a replaced leader: the default |
+//! | [`DurableStore`] | in storage, in manifests that fence a replaced leader: the default. It can also use a [`Journal`] of your own |
 //! | [`EmbeddedStore`] | in memory, where the next leader in the process takes it over |
 //! | [`StandaloneStore`] | in memory |
 //! | [`DeactivatedStore`] | nowhere: it refuses |
@@ -45,11 +45,14 @@ mod deletion;
 mod durable;
 mod error;
 mod fence;
+mod journal;
 mod layout;
 mod list;
 mod manifest;
 mod memory;
 mod metadata;
+#[doc(hidden)]
+pub mod opaque;
 mod options;
 #[doc(hidden)]
 pub mod requests;
@@ -70,6 +73,7 @@ pub use holdpoint_core::{
 };
 pub use holdpoint_shared_state_registry::{ClaimMode, Registry, RegistryError};
 pub use holdpoint_storage as storage;
+pub use journal::Journal;
 pub use manifest::Progress;
 pub use memory::{EmbeddedStore, StandaloneStore};
 pub use options::{Retention, StoreOptions};

@@ -128,6 +128,10 @@ pub(crate) async fn newest_name(
     Ok(listed.iter().filter_map(|file| ManifestName::parse(file.path())).max())
 }
 
+pub(crate) async fn has_metadata(storage: &dyn Storage) -> Result<bool, StorageError> {
+    Ok(storage.list(METADATA).await?.iter().any(|file| Written::parse(file.path()).is_some()))
+}
+
 /// The newest manifest, undecoded, or `None` if no job has got as far as writing one.
 pub(crate) async fn fetch_newest(
     storage: &dyn Storage,
@@ -141,7 +145,7 @@ pub(crate) async fn fetch_newest(
             }
             failure =
                 Some(StorageError::unavailable(&folder, "each manifest goes before it is read"));
-        } else if storage.list(METADATA).await?.iter().all(|f| Written::parse(f.path()).is_none()) {
+        } else if !has_metadata(storage).await? {
             return Ok(None);
         } else {
             // A manifest is written before any metadata, and replaced before it is deleted. To

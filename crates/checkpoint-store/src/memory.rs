@@ -5,7 +5,7 @@ use holdpoint_core::{Checkpoint, Epoch, FileHandle};
 use holdpoint_storage::Storage;
 
 use crate::layout::METADATA;
-use crate::list::{CheckpointList, Journal, State, delegate_to_list};
+use crate::list::{CheckpointList, Keeper, State, delegate_to_list};
 use crate::metadata::{Metadata, Record};
 use crate::{StoreError, StoreOptions};
 
@@ -19,7 +19,7 @@ struct InMemory {
 }
 
 #[async_trait]
-impl Journal for InMemory {
+impl Keeper for InMemory {
     fn outlives_leader(&self) -> bool {
         self.outlives_leader
     }
@@ -43,8 +43,8 @@ impl Journal for InMemory {
 
 fn fresh_list(options: StoreOptions, outlives_leader: bool) -> CheckpointList<InMemory> {
     let nonce = options.draw_nonce();
-    let journal = InMemory { outlives_leader, storage: None, nonce };
-    CheckpointList::new(journal, options, State::fresh(nonce))
+    let keeper = InMemory { outlives_leader, storage: None, nonce };
+    CheckpointList::new(keeper, options, State::fresh(nonce))
 }
 
 /// A store in memory, for a job that has one leader and does not recover by itself.
@@ -63,7 +63,7 @@ impl StandaloneStore {
     /// [`Snapshot::read_metadata`](crate::Snapshot::read_metadata) can read one that was kept.
     #[must_use]
     pub fn externalize_to(mut self, storage: Arc<dyn Storage>) -> Self {
-        self.list.journal.storage = Some(storage);
+        self.list.keeper.storage = Some(storage);
         self
     }
 }
@@ -86,7 +86,7 @@ impl EmbeddedStore {
     /// As [`StandaloneStore::externalize_to`]. Later leaders do the same.
     #[must_use]
     pub fn externalize_to(mut self, storage: Arc<dyn Storage>) -> Self {
-        self.list.journal.storage = Some(storage);
+        self.list.keeper.storage = Some(storage);
         self
     }
 
@@ -102,10 +102,10 @@ impl EmbeddedStore {
         if state.stopped.replace(fenced.clone()).as_ref() == Some(&fenced) {
             return Err(fenced);
         }
-        let storage = self.list.journal.storage.clone();
-        let nonce = self.list.journal.nonce.wrapping_add(1);
-        let journal = InMemory { outlives_leader: true, storage, nonce };
-        let list = CheckpointList::new(journal, options, state.hand_over());
+        let storage = self.list.keeper.storage.clone();
+        let nonce = self.list.keeper.nonce.wrapping_add(1);
+        let keeper = InMemory { outlives_leader: true, storage, nonce };
+        let list = CheckpointList::new(keeper, options, state.hand_over());
         Ok(Self { list, epoch: self.epoch.next() })
     }
 }

@@ -4,18 +4,17 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use holdpoint_core::{Checkpoint, CheckpointId, CheckpointKind, FileHandle};
-use holdpoint_storage::{Storage, StorageError};
+use holdpoint_storage::{FileName, Storage, StorageError};
 
-use crate::fence;
 use crate::layout::{DATA, SAVEPOINT};
 use crate::manifest::READ_ATTEMPTS;
 use crate::metadata::{self, Metadata, Record, if_there};
-use crate::{Snapshot, StoreError, StoreOptions};
+use crate::{Snapshot, StoreError, StoreOptions, fence, opaque};
 
 /// How many files are copied at once. Each holds up to 8 MiB, and its upload some more.
 const PARALLEL_COPIES: usize = 4;
 
-/// Copies a snapshot's files to other storage, checking every byte.
+/// Copies a snapshot's files to other storage, checking every byte unless they are opaque.
 pub(crate) struct Copies<'a, N> {
     to: &'a dyn Storage,
     name: N,
@@ -73,7 +72,8 @@ impl<'a, N: FnMut(CheckpointId) -> String> Copies<'a, N> {
         let (mut seen, mut work) = (BTreeSet::new(), Vec::new());
         for file in private.chain(checkpoint.files()) {
             if !self.made.contains_key(file) && seen.insert(file) {
-                work.push((file.clone(), (self.name)(checkpoint.id)));
+                let path = FileName::of_copy(file.path(), (self.name)(checkpoint.id));
+                work.push((file.clone(), path));
             }
         }
         self.started.extend(work.iter().map(|(_, path)| path.clone()));
@@ -85,7 +85,11 @@ impl<'a, N: FnMut(CheckpointId) -> String> Copies<'a, N> {
             let room = if failure.is_none() { PARALLEL_COPIES - running.len() } else { 0 };
             for (file, path) in work.by_ref().take(room) {
                 running.push(async move {
-                    holdpoint_storage::copy(from, &file, to, &path).await.map(|copy| (file, copy))
+                    let copied = match checkpoint.opaque_files {
+                        true => opaque::copy(from, &file, to, &path).await,
+                        false => holdpoint_storage::copy(from, &file, to, &path).await,
+                    };
+                    copied.map(|copy| (file, copy))
                 });
             }
             match running.next().await {
@@ -105,7 +109,8 @@ impl Snapshot {
     /// A savepoint needs nothing outside its location, and can be moved. This is safe beside a
     /// running job: if the job subsumes the checkpoint meanwhile, the savepoint is of a later one.
     /// Every byte is checked, so each file must have been written in a
-    /// [`Format`](holdpoint_storage::Format).
+    /// [`Format`](holdpoint_storage::Format), unless the checkpoint says that its files are
+    /// [opaque](Checkpoint::opaque_files).
     ///
     /// # Errors
     /// [`StoreError::Unusable`] if `to` is not empty; [`StoreError::Storage`], naming the file, if

@@ -39,8 +39,12 @@ pub struct Checkpoint {
     /// The state, a part for each step and worker.
     pub parts: Vec<StatePart>,
     /// The totals of each step, for people. It is empty if the job kept none.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default)]
     pub totals: BTreeMap<String, Totals>,
+    /// Whether its files are in a format of the engine's own, and so lack holdpoint's checksums.
+    /// Whatever copies or verifies them then checks only their sizes.
+    #[serde(default)]
+    pub opaque_files: bool,
 }
 
 impl Checkpoint {
@@ -57,6 +61,7 @@ impl Checkpoint {
             finished: false,
             parts: Vec::new(),
             totals: BTreeMap::new(),
+            opaque_files: false,
         }
     }
 
@@ -103,14 +108,13 @@ pub struct StatePart {
     pub entries: u64,
     /// How many bytes were written for this checkpoint and not taken over from an earlier one.
     pub new_bytes: u64,
+    /// Whether the worker was still checking the files that it had restored.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub is_unchecked: bool,
 }
 
 impl StatePart {
-    /// A worker adds an empty section of this name while it is still checking the files that it
-    /// restored. The section is not stored.
-    #[doc(hidden)]
-    pub const UNCHECKED: &str = "unchecked";
-
     /// An empty part.
     pub fn new(step: impl Into<String>, worker: u32) -> Self {
         Self {
@@ -122,6 +126,7 @@ impl StatePart {
             shared: Vec::new(),
             entries: 0,
             new_bytes: 0,
+            is_unchecked: false,
         }
     }
 
@@ -151,5 +156,6 @@ pub enum Section {
     Private(u32),
     /// In pieces of shared files, because it is large and changes little. Each piece is a file's
     /// index, an offset in its payload and a length.
+    #[doc(hidden)]
     Shared(Vec<(u32, u64, u64)>),
 }

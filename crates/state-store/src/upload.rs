@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use holdpoint_codec::Span;
-use holdpoint_core::{CheckpointId, FileHandle, Section, StatePart};
+use holdpoint_core::{CheckpointId, FileHandle, StatePart};
 use holdpoint_state_files::{Error, Purpose, Ranks, Run, SavedTree, Scan, describe};
 use holdpoint_storage::{FileNames, Storage, StorageError};
 
@@ -95,9 +95,7 @@ impl Upload {
         output.files.retain(|file| !part.shared.contains(file));
         part.shared.append(&mut output.files);
         part.new_bytes = std::mem::take(&mut state.new_bytes);
-        if !state.unchecked.is_empty() {
-            part.sections.insert(StatePart::UNCHECKED.to_owned(), Section::Inline(Vec::new()));
-        }
+        part.is_unchecked |= !state.unchecked.is_empty();
         Ok(())
     }
 

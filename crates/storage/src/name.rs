@@ -4,6 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use holdpoint_core::{CheckpointId, Epoch};
 
+/// What comes before the name that an engine gives a file itself.
+const OWN_NAME: &str = "--";
+
 /// The name of a worker's file: `state/EPOCH-CHECKPOINT-WORKER-SERIAL`.
 ///
 /// The epoch and the checkpoint let a sweep tell whether the file can still be on its way into a
@@ -24,6 +27,22 @@ pub struct FileName {
 impl FileName {
     /// The folder that holds all such files.
     pub const FOLDER: &str = "state";
+
+    /// Parts a path from [`FileNames::next_named`] into holdpoint's name and the engine's own.
+    ///
+    /// The engine's own name stays with a file that is copied to a savepoint, or in from one.
+    pub fn split(path: &str) -> (&str, Option<&str>) {
+        path.split_once(OWN_NAME).map_or((path, None), |(ours, own)| (ours, Some(own)))
+    }
+
+    /// The path for a copy of `original` that would otherwise be at `path`.
+    #[doc(hidden)]
+    pub fn of_copy(original: &str, path: String) -> String {
+        match Self::split(original).1 {
+            Some(own) => format!("{path}{OWN_NAME}{own}"),
+            None => path,
+        }
+    }
 
     /// Reads a path. Only the spelling that [`Display`](fmt::Display) gives is accepted.
     pub fn parse(path: &str) -> Option<Self> {
@@ -77,6 +96,17 @@ impl FileNames {
     pub fn next(&self, checkpoint: CheckpointId) -> String {
         let serial = self.serial.fetch_add(1, Ordering::Relaxed);
         FileName { epoch: self.epoch, checkpoint, worker: self.worker, serial }.to_string()
+    }
+
+    /// Like [`next`](Self::next), for a file that has a name of its own. Sweeps know these too.
+    ///
+    /// ```
+    /// # use holdpoint_storage::{CheckpointId, Epoch, FileName, FileNames};
+    /// let path = FileNames::new(Epoch::new(2), 0).next_named(CheckpointId::new(7), "000012.sst");
+    /// assert_eq!(FileName::split(&path), ("state/2-7-0-0", Some("000012.sst")));
+    /// ```
+    pub fn next_named(&self, checkpoint: CheckpointId, name: &str) -> String {
+        format!("{}{OWN_NAME}{name}", self.next(checkpoint))
     }
 
     /// The epoch that the names carry.

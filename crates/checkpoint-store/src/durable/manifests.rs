@@ -5,14 +5,14 @@ use holdpoint_core::{Checkpoint, FileHandle};
 use holdpoint_storage::{Storage, StorageError};
 use parking_lot::Mutex;
 
-use crate::fence::{self, Retries, Term};
+use crate::fence::{self, Claimed, Retries, Term};
 use crate::layout::{ManifestName, Written};
-use crate::list::{Change, Journal, State};
+use crate::list::{Change, Keeper, State};
 use crate::manifest::Mounts;
 use crate::metadata::{Metadata, Record, if_there};
 use crate::{StoreError, StoreOptions};
 
-/// Records the list in a new manifest at each commit.
+/// Records the list in a new manifest at each commit: as a file, or in the engine's journal.
 #[derive(Debug)]
 pub(super) struct Manifests {
     pub(super) term: Term,
@@ -97,7 +97,7 @@ impl Manifests {
 }
 
 #[async_trait]
-impl Journal for Manifests {
+impl Keeper for Manifests {
     fn outlives_leader(&self) -> bool {
         true
     }
@@ -134,11 +134,19 @@ impl Journal for Manifests {
         let sequence = previous.map_or(0, |name| name.sequence + 1);
         let name = ManifestName { epoch: self.term.epoch, sequence };
         let bytes = state.lock().manifest(change, self.term.epoch).encode();
-        if let Err(error) = self.commit(name, bytes).await {
-            return Err(self.term.explain(&*self.storage, error).await);
-        }
+        let replaced = match &self.term.claimed {
+            Claimed::Marker(_) => match self.commit(name, bytes).await {
+                Ok(()) => previous,
+                Err(error) => return Err(self.term.explain(&*self.storage, error).await),
+            },
+            Claimed::Journal(journal) => match journal.write(name.epoch, &bytes).await {
+                Ok(true) => None,
+                Ok(false) => return Err(StoreError::Fenced { epoch: name.epoch }),
+                Err(cause) => return Err(StoreError::outcome_unknown(cause)),
+            },
+        };
         *self.confirmed.lock() = Some(name);
-        Ok(previous.iter().map(ManifestName::to_string).collect())
+        Ok(replaced.iter().map(ManifestName::to_string).collect())
     }
 
     fn mount(&self, snapshot: Arc<dyn Storage>) {

@@ -1,6 +1,6 @@
-//! The durable store. Storage's create-if-absent is its only coordination.
+//! The durable store. Its only coordination is storage's create-if-absent, or an engine's journal.
 
-mod journal;
+mod manifests;
 mod recovery;
 mod room;
 mod store;

@@ -4,12 +4,12 @@ use futures::future::join_all;
 use holdpoint_core::{CheckpointId, Epoch, HistoryId};
 use holdpoint_storage::{Storage, StorageError};
 
-use crate::fence;
+use crate::fence::{self, Claimed, Term};
 use crate::layout::{self, EPOCHS, METADATA, SAVEPOINT, Written};
 use crate::list::{Entry, State};
 use crate::manifest::{self, Listed, Manifest, Mounts};
 use crate::metadata::{self, Record, if_there};
-use crate::{Progress, StoreError, StoreOptions, claim};
+use crate::{Journal, Progress, StoreError, StoreOptions, claim, journal};
 
 /// Refuses a location whose files a job's sweep must not take.
 pub(super) async fn check_location(storage: &dyn Storage) -> Result<(), StoreError> {
@@ -20,16 +20,21 @@ pub(super) async fn check_location(storage: &dyn Storage) -> Result<(), StoreErr
     claim::check_unclaimed(storage).await
 }
 
-/// Reads what the leaders before `epoch` have left.
+/// Reads what the leaders before `term` have left.
 pub(super) async fn recover(
     storage: &Arc<dyn Storage>,
-    epoch: Epoch,
+    term: &Term,
     history: HistoryId,
     options: &StoreOptions,
 ) -> Result<(State, Mounts), StoreError> {
     // Again, now that the epoch is ours: a job that claims the location later will fence us.
     claim::check_unclaimed(&**storage).await?;
-    let mut manifest = match (newest(&**storage, epoch).await, options.step_back_to) {
+    let epoch = term.epoch;
+    let found = match &term.claimed {
+        Claimed::Marker(_) => newest(&**storage, epoch).await,
+        Claimed::Journal(own) => newest_in(&**own, &**storage).await,
+    };
+    let mut manifest = match (found, options.step_back_to) {
         (Ok(found), _) => found.unwrap_or_else(|| empty(epoch, history)),
         (Err(StorageError::Damaged { .. }), Some(_)) => rebuild(&**storage, epoch, history).await?,
         (Err(error), _) => return Err(error.into()),
@@ -62,6 +67,21 @@ async fn newest(storage: &dyn Storage, epoch: Epoch) -> Result<Option<Manifest>,
     }
     // If we are replaced, the adoption finds that out before anything is used.
     Manifest::decode(&storage.describe(&name.to_string()), &bytes).map(Some)
+}
+
+async fn newest_in(
+    own: &dyn Journal,
+    storage: &dyn Storage,
+) -> Result<Option<Manifest>, StorageError> {
+    match own.read().await.map_err(journal::unavailable)? {
+        Some(bytes) => Manifest::decode(journal::NAME, &bytes.into()).map(Some),
+        // To take this for a fresh location would sweep a job's state away.
+        None if manifest::has_metadata(storage).await? => {
+            let cause = "there are checkpoints, but the journal has no list; it is not this job's";
+            Err(StorageError::refused(storage.location(), cause))
+        }
+        None => Ok(None),
+    }
 }
 
 fn empty(epoch: Epoch, history: HistoryId) -> Manifest {

@@ -4,13 +4,13 @@ use holdpoint_cleaner::CleanerBuilder;
 use holdpoint_core::{Checkpoint, CheckpointId, Epoch, HistoryId, JobStatus};
 use holdpoint_storage::{FileNames, Storage, StorageError};
 
-use super::journal::Manifests;
+use super::manifests::Manifests;
 use super::{recovery, room};
 use crate::deletion::Deleter;
-use crate::fence::{self, Term};
+use crate::fence::{self, Claimed, Term};
 use crate::list::{CheckpointList, Entry, delegate_to_list};
 use crate::savepoint::Copies;
-use crate::{Cleaner, Progress, Snapshot, StoreError, StoreOptions, claim};
+use crate::{Cleaner, Journal, Progress, Snapshot, StoreError, StoreOptions, claim, journal};
 
 /// The store that keeps its list in storage, and survives any crash. Clones are the same leader.
 ///
@@ -56,20 +56,50 @@ impl DurableStore {
         }
     }
 
+    /// Like [`open`](Self::open), but epochs are claimed and the list is committed in `journal`.
+    /// State files and the checkpoints' descriptions are still in `storage`.
+    ///
+    /// The location then has no manifest, so a [`Catalog`](crate::Catalog) cannot read it, and
+    /// neither can the `holdpoint` command. Both read the savepoints that are [exported](Self::pin).
+    ///
+    /// # Errors
+    /// As for `open`. [`StoreError::Storage`] also if the journal fails, or if it is empty though
+    /// `storage` has checkpoints.
+    pub async fn open_with_journal(
+        storage: Arc<dyn Storage>,
+        journal: Arc<dyn Journal>,
+        options: StoreOptions,
+    ) -> Result<Self, StoreError> {
+        recovery::check_location(&*storage).await?;
+        let epoch = journal.claim().await.map_err(journal::unavailable)?;
+        let term = Term { epoch, claimed: Claimed::Journal(journal) };
+        Self::lead(storage, term, HistoryId::new(options.draw_nonce()), options).await
+    }
+
     async fn claim(storage: Arc<dyn Storage>, options: StoreOptions) -> Result<Self, StoreError> {
         let nonce = options.draw_nonce();
         let epoch = fence::claim_epoch(&*storage, nonce, &options).await?;
-        let term = Term { epoch, nonce };
-        let (state, mounts) =
-            match recovery::recover(&storage, epoch, HistoryId::new(nonce), &options).await {
-                Ok(recovered) => recovered,
-                Err(error) => return Err(term.explain(&*storage, error).await),
-            };
+        let term = Term { epoch, claimed: Claimed::Marker(nonce) };
+        Self::lead(storage, term, HistoryId::new(nonce), options).await
+    }
+
+    /// Recovers and adopts the list. `history` is used if this leader starts one.
+    async fn lead(
+        storage: Arc<dyn Storage>,
+        term: Term,
+        history: HistoryId,
+        options: StoreOptions,
+    ) -> Result<Self, StoreError> {
+        let import_names = FileNames::new(term.epoch, u32::MAX);
+        let (state, mounts) = match recovery::recover(&storage, &term, history, &options).await {
+            Ok(recovered) => recovered,
+            Err(error) => return Err(term.explain(&*storage, error).await),
+        };
         let list =
             CheckpointList::new(Manifests::new(term, mounts, options.clone()), options, state);
         // Until the list is ours, an earlier leader's late manifest could outrank the one we read.
         list.adopt().await?;
-        Ok(Self { list: Arc::new(list), import_names: FileNames::new(epoch, u32::MAX) })
+        Ok(Self { list: Arc::new(list), import_names })
     }
 
     /// The highest epoch that any leader has claimed in `storage`. It only reads.
@@ -90,7 +120,7 @@ impl DurableStore {
 
     /// This leader's term.
     pub fn epoch(&self) -> Epoch {
-        self.list.journal.term.epoch
+        self.list.keeper.term.epoch
     }
 
     /// How far the job has come, with what was noted since the last commit.
@@ -100,7 +130,7 @@ impl DurableStore {
 
     /// The storage in which the retained checkpoints' paths resolve. A restore changes it.
     pub fn storage(&self) -> Arc<dyn Storage> {
-        self.list.journal.mounts.lock().view()
+        self.list.keeper.mounts.lock().view()
     }
 
     /// Where the snapshot is that the job uses in place. With this,
@@ -111,7 +141,7 @@ impl DurableStore {
 
     /// Starts to build a cleaner for this store's files, a claimed snapshot's included.
     pub fn cleaner(&self) -> CleanerBuilder {
-        let mounts = self.list.journal.mounts.clone();
+        let mounts = self.list.keeper.mounts.clone();
         Cleaner::builder(Deleter(move || mounts.lock().view()))
             .clock(self.list.options.clock.clone())
     }
@@ -126,7 +156,7 @@ impl DurableStore {
     /// As for [`restore`](crate::CheckpointStore::restore), and [`StoreError::Storage`] naming a
     /// file of the snapshot that is missing or damaged.
     pub async fn import(&self, snapshot: &Snapshot) -> Result<(), StoreError> {
-        let storage = &*self.list.journal.storage;
+        let storage = &*self.list.keeper.storage;
         let copy = async {
             claim::check_unclaimed(&**snapshot.storage()).await?;
             let mut copies = Copies::new(storage, |id| self.import_names.next(id));
@@ -158,7 +188,7 @@ impl DurableStore {
     /// [`StoreError::Fenced`] if it is not; [`StoreError::Gone`] if the location was moved or
     /// deleted; [`StoreError::Storage`] if storage does not say.
     pub async fn check_fence(&self) -> Result<(), StoreError> {
-        self.list.journal.term.check(&*self.list.journal.storage).await
+        self.list.keeper.term.check(&*self.list.keeper.storage).await
     }
 
     /// Keeps the files of a retained checkpoint, even once it is subsumed, while the pin lives.
@@ -204,9 +234,9 @@ impl PinnedCheckpoint {
     /// As for [`Snapshot::export`], and [`StoreError::Fenced`] if the copy failed after a later
     /// leader took over, whose cleaning a pin does not hold back.
     pub async fn export(&self, to: &dyn Storage) -> Result<Arc<Checkpoint>, StoreError> {
-        let journal = &self.store.list.journal;
+        let keeper = &self.store.list.keeper;
         match self.snapshot().export(to).await {
-            Err(error) => Err(journal.term.explain(&*journal.storage, error).await),
+            Err(error) => Err(keeper.term.explain(&*keeper.storage, error).await),
             exported => exported,
         }
     }

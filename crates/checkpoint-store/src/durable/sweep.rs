@@ -18,19 +18,19 @@ impl DurableStore {
     /// [`StoreError::Storage`] if the location cannot be listed; [`StoreError::Gone`] or
     /// [`StoreError::Fenced`] if it is no longer the one that this leader opened.
     pub async fn sweep(&self, cleaner: &Cleaner) -> Result<usize, StoreError> {
-        let journal = &self.list.journal;
-        let listed = layout::list(&*journal.storage, &JOB_FOLDERS).await?;
+        let keeper = &self.list.keeper;
+        let listed = layout::list(&*keeper.storage, &JOB_FOLDERS).await?;
         // In a location that was made anew, another run's live files have our orphans' names.
-        journal.term.check_marker(&*journal.storage).await?;
+        keeper.term.check_marker(&*keeper.storage).await?;
         let (orphans, mount) = {
             let state = self.list.state.lock();
-            let settled_below = state.settled_below(journal.term.epoch);
-            let horizon = Horizon { manifest: journal.confirmed(), settled_below };
+            let settled_below = state.settled_below(keeper.term.epoch);
+            let horizon = Horizon { manifest: keeper.confirmed(), settled_below };
             let is_orphan = |path: &str| horizon.is_orphan(path, |path| state.needs(path));
             let paths = listed.iter().map(|file| file.path());
             (cleaner.sweep(paths, |path| is_orphan(path) == Some(true)), state.mount.clone())
         };
-        let snapshot = journal.mounts.lock().snapshot.clone();
+        let snapshot = keeper.mounts.lock().snapshot.clone();
         let Some((mount, snapshot)) = mount.zip(snapshot) else { return Ok(orphans) };
         let inherited = self.sweep_snapshot(&mount, &*snapshot, cleaner).await;
         // A snapshot that the job has outgrown may be out of reach for good.

@@ -4,5 +4,5 @@ mod admission;
 mod operations;
 mod state;
 
-pub(crate) use operations::{CheckpointList, Journal, delegate_to_list};
+pub(crate) use operations::{CheckpointList, Keeper, delegate_to_list};
 pub(crate) use state::{Change, Entry, State};

@@ -15,7 +15,7 @@ use crate::{
 
 /// What sets the stores apart: where the list is recorded.
 #[async_trait]
-pub(crate) trait Journal: Debug + Send + Sync {
+pub(crate) trait Keeper: Debug + Send + Sync {
     /// Whether another leader can take the list over.
     fn outlives_leader(&self) -> bool;
 
@@ -41,8 +41,8 @@ pub(crate) trait Journal: Debug + Send + Sync {
 
 /// The list, and the operations that change it one commit at a time.
 #[derive(Debug)]
-pub(crate) struct CheckpointList<J> {
-    pub(crate) journal: J,
+pub(crate) struct CheckpointList<K> {
+    pub(crate) keeper: K,
     pub(crate) options: StoreOptions,
     pub(crate) registry: Arc<Registry>,
     pub(crate) state: Mutex<State>,
@@ -50,10 +50,10 @@ pub(crate) struct CheckpointList<J> {
     turn: futures::lock::Mutex<()>,
 }
 
-impl<J: Journal> CheckpointList<J> {
-    pub(crate) fn new(journal: J, options: StoreOptions, state: State) -> Self {
+impl<K: Keeper> CheckpointList<K> {
+    pub(crate) fn new(keeper: K, options: StoreOptions, state: State) -> Self {
         let (registry, turn) = (state.registry.clone(), futures::lock::Mutex::new(()));
-        Self { journal, options, registry, state: Mutex::new(state), turn }
+        Self { keeper, options, registry, state: Mutex::new(state), turn }
     }
 
     /// The state, unless the store has stopped.
@@ -82,14 +82,12 @@ impl<J: Journal> CheckpointList<J> {
 
     pub(crate) async fn add(
         &self,
-        mut checkpoint: Checkpoint,
+        checkpoint: Checkpoint,
         cleaner: &Cleaner,
         after: AfterCleanup,
     ) -> Result<Option<Arc<Checkpoint>>, StoreError> {
         let _turn = self.turn.lock().await;
-        let parts = checkpoint.parts.iter_mut();
-        let is_unchecked =
-            parts.filter_map(|part| part.sections.remove(StatePart::UNCHECKED)).count() > 0;
+        let is_unchecked = checkpoint.parts.iter().any(|part| part.is_unchecked);
         let checkpoint = Arc::new(checkpoint);
         {
             let mut state = self.running()?;
@@ -102,7 +100,7 @@ impl<J: Journal> CheckpointList<J> {
         }
         let mut metadata = None;
         let committed = async {
-            metadata = self.journal.describe(&checkpoint).await?;
+            metadata = self.keeper.describe(&checkpoint).await?;
             let mut change = self.running()?.unchanged();
             change.progress.next_id = checkpoint.id.next();
             change.progress.finished = checkpoint.finished;
@@ -137,7 +135,7 @@ impl<J: Journal> CheckpointList<J> {
     ) -> Result<(), StoreError> {
         let _turn = self.turn.lock().await;
         let history = self.vacant_for(snapshot)?.progress.history;
-        let snapshot = claim::take(snapshot, mode, history, self.journal.location(), &self.options);
+        let snapshot = claim::take(snapshot, mode, history, self.keeper.location(), &self.options);
         let snapshot = snapshot.await?;
         let entry = Entry {
             checkpoint: metadata::inherit(snapshot.checkpoint()),
@@ -148,7 +146,7 @@ impl<J: Journal> CheckpointList<J> {
             claim: (mode == ClaimMode::Claim).then_some(history),
             is_job: snapshot.is_in_job(),
         };
-        self.journal.mount(snapshot.storage().clone());
+        self.keeper.mount(snapshot.storage().clone());
         self.start_from(entry, snapshot.is_published(), Some(mount)).await
     }
 
@@ -162,7 +160,7 @@ impl<J: Journal> CheckpointList<J> {
         let _turn = self.turn.lock().await;
         drop(self.vacant_for(snapshot)?);
         let (checkpoint, published) = make.await?;
-        let metadata = self.journal.describe(&checkpoint).await?;
+        let metadata = self.keeper.describe(&checkpoint).await?;
         self.start_from(Entry { checkpoint, metadata }, published, None).await
     }
 
@@ -214,7 +212,7 @@ impl<J: Journal> CheckpointList<J> {
         status: JobStatus,
         cleaner: &Cleaner,
     ) -> Result<(), StoreError> {
-        let handed_on = status == JobStatus::Suspended && self.journal.outlives_leader();
+        let handed_on = status == JobStatus::Suspended && self.keeper.outlives_leader();
         self.amend(cleaner, |change| {
             change.closes = true;
             if !handed_on && !self.options.retention.keeps(status) {
@@ -239,7 +237,7 @@ impl<J: Journal> CheckpointList<J> {
 
     async fn commit(&self, change: Change) -> Result<Option<Arc<Checkpoint>>, StoreError> {
         let doubt = Doubt(&self.state);
-        let recorded = self.journal.record(&self.state, &change).await;
+        let recorded = self.keeper.record(&self.state, &change).await;
         std::mem::forget(doubt);
         let mut state = self.running()?;
         match recorded {

@@ -111,8 +111,17 @@ impl Leader {
         options: StoreOptions,
     ) -> Result<Self, StoreError> {
         let store = run(DurableStore::open(Arc::new(faults.clone()), options))?;
+        Ok(Self::with(faults, store))
+    }
+
+    /// Faults then reach only the worker's uploads.
+    pub(crate) fn of(storage: &Arc<dyn Storage>, store: DurableStore) -> Self {
+        Self::with(FaultyStorage::new(storage.clone()), store)
+    }
+
+    fn with(faults: FaultyStorage, store: DurableStore) -> Self {
         let (cleaner, cleaning) = store.cleaner().build();
-        Ok(Self { names: FileNames::new(store.epoch(), 0), store, faults, cleaner, cleaning })
+        Self { names: FileNames::new(store.epoch(), 0), store, faults, cleaner, cleaning }
     }
 
     /// Opens and sweeps.

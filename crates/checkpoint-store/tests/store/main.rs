@@ -6,6 +6,7 @@ mod files;
 mod full_disk;
 mod leader;
 mod model;
+mod own_parts;
 mod recovery;
 mod releases;
 mod snapshots;

@@ -56,3 +56,13 @@ fn totals_keep_their_stored_form() {
     assert_eq!((totals.read, totals.rejected, totals.late), (1001, 10, 100));
     assert_eq!((totals.written, totals.since), (0, Some(id(3))));
 }
+
+#[test]
+fn opaque_files_and_an_unchecked_part_keep_their_stored_form() {
+    let stored = b"\xaa\x62id\x01\x64kind\x6acheckpoint\x6ctriggered_at\x00\x6facknowledged_at\x00\
+        \x63job\x60\x68settings\xa0\x67workers\x01\x68finished\xf4\x6copaque_files\xf5\x65parts\x81\
+        \xa9\x64step\x60\x64kind\x60\x66worker\x00\x68sections\xa0\x67private\x80\x66shared\x80\
+        \x67entries\x00\x69new_bytes\x00\x6cis_unchecked\xf5";
+    let read: holdpoint_core::Checkpoint = ciborium::from_reader(&stored[..]).unwrap();
+    assert!(read.opaque_files && read.parts[0].is_unchecked);
+}

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use futures::executor::block_on;
 use futures::{StreamExt, stream};
 use holdpoint_core::FileHandle;
-use holdpoint_storage::{Storage, StorageError};
+use holdpoint_storage::StorageError;
 
 pub use self::report::{Fault, Problem, Verification};
 use self::survey::{Needs, Survey};
@@ -29,7 +29,7 @@ impl Checkpoints {
         block_on(async {
             let (mut survey, mut readings) = (Survey::take(self).await?, Readings::default());
             for _ in 0..ATTEMPTS {
-                readings.read(&*survey.storage, survey.files()).await?;
+                readings.read(&survey).await?;
                 if !survey.checkpoints.iter().any(|needs| readings.lacks_file_of(needs)) {
                     return Ok(readings.report(&survey));
                 }
@@ -53,15 +53,16 @@ impl Checkpoints {
 struct Readings(HashMap<FileHandle, Result<(), StorageError>>);
 
 impl Readings {
-    async fn read(
-        &mut self,
-        storage: &dyn Storage,
-        files: impl Iterator<Item = &FileHandle>,
-    ) -> Result<(), StorageError> {
+    async fn read(&mut self, survey: &Survey) -> Result<(), StorageError> {
+        let (storage, files) = (&*survey.storage, survey.files());
         let mut seen = HashSet::new();
         let unread: Vec<_> = files.filter(|f| !self.0.contains_key(f) && seen.insert(*f)).collect();
         let reads = unread.into_iter().map(async |file| {
-            (file.clone(), holdpoint_storage::verify(storage, file).await.map(drop))
+            let reading = match survey.is_opaque(file) {
+                true => holdpoint_checkpoint_store::opaque::verify(storage, file).await,
+                false => holdpoint_storage::verify(storage, file).await.map(drop),
+            };
+            (file.clone(), reading)
         });
         let mut reads = stream::iter(reads).buffer_unordered(PARALLEL_READS);
         while let Some((file, reading)) = reads.next().await {

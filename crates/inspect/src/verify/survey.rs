@@ -36,6 +36,7 @@ pub(super) struct Needs {
     metadata: FileHandle,
     pub(super) files: BTreeSet<FileHandle>,
     pub(super) unreadable: Option<StorageError>,
+    has_opaque_files: bool,
 }
 
 impl Needs {
@@ -45,7 +46,8 @@ impl Needs {
         checkpoint: Result<Arc<Checkpoint>, StorageError>,
     ) -> Self {
         let files = checkpoint.iter().flat_map(|checkpoint| checkpoint.files()).cloned().collect();
-        Self { id, metadata, files, unreadable: checkpoint.err() }
+        let has_opaque_files = checkpoint.as_ref().is_ok_and(|it| it.opaque_files);
+        Self { id, metadata, files, unreadable: checkpoint.err(), has_opaque_files }
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {
@@ -88,6 +90,13 @@ impl Survey {
     /// The newest checkpoint's come first, since that is the one that a job needs.
     pub(super) fn files(&self) -> impl Iterator<Item = &FileHandle> {
         self.checkpoints.iter().rev().flat_map(|needs| &needs.files).chain(&self.others)
+    }
+
+    /// Whether `file` may be in an engine's own format. No checkpoint says so of an orphan.
+    pub(super) fn is_opaque(&self, file: &FileHandle) -> bool {
+        let is_state = is_in(file, FileName::FOLDER) || is_in(file, SAVEPOINT_DATA);
+        let mut opaque = self.checkpoints.iter().filter(|needs| needs.has_opaque_files);
+        opaque.any(|needs| is_state || needs.files.contains(file))
     }
 
     async fn follow(&mut self, catalog: &Catalog) -> Result<(), Error> {

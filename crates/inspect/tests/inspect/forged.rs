@@ -108,3 +108,17 @@ fn a_newer_version_is_refused_by_name() {
     );
     assert!(error.to_string().contains("savepoint"), "{error}");
 }
+
+#[test]
+fn only_the_size_of_an_opaque_file_is_verified() {
+    let problems = |opaque_files, size_bytes| {
+        let (storage, mut part) = (Arc::new(MemoryStorage::default()), StatePart::new("own", 0));
+        block_on(storage.put("data/1-1", "plain".into())).unwrap();
+        part.shared.push(holdpoint_core::FileHandle::new("data/1-1", size_bytes));
+        let mut checkpoint = Checkpoint::new(CheckpointId::new(1), Timestamp::MIN);
+        (checkpoint.parts, checkpoint.opaque_files) = (vec![part], opaque_files);
+        block_on(Snapshot::write(storage.clone(), checkpoint)).unwrap();
+        Checkpoints::in_storage(storage).verify().unwrap().problems.len()
+    };
+    assert_eq!([problems(true, 5), problems(true, 6), problems(false, 5)], [0, 1, 1]);
+}
