@@ -60,18 +60,8 @@ impl<T: Serialize + DeserializeOwned> PostgresSink<T> {
 
 impl<T: Serialize> PostgresSink<T> {
     /// Like [`new`](Self::new), for a map, or a struct that has flattened fields or aliases or cannot
-    /// be deserialized. Only the names are checked at the start, and a time must be written as text.
+    /// be deserialized. The table is checked against `columns`.
     pub fn with_columns(
-        database: &Database,
-        table: impl Into<String>,
-        columns: impl IntoIterator<Item: Into<String>>,
-    ) -> Self {
-        let columns = columns.into_iter().map(|name| (name.into(), Kind::Other));
-        Self::of(database, table.into(), Columns::Named(columns.collect()))
-    }
-
-    /// Like [`with_columns`](Self::with_columns), but the columns' types are known and checked too.
-    pub fn with_typed_columns(
         database: &Database,
         table: impl Into<String>,
         columns: crate::Columns,

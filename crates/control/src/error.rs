@@ -5,7 +5,7 @@ use holdpoint_storage::StorageError;
 /// Why a [`RemoteJob`](crate::RemoteJob) did not get what it asked for.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum ControlError {
+pub enum RemoteError {
     /// No job can be running there, so nothing was asked. Check the location.
     #[error("no job runs at {location}: {reason}")]
     #[non_exhaustive]

@@ -1,7 +1,7 @@
 //! Asks a running job for a checkpoint or a stop, through files in its checkpoint location.
 //!
 //! This crate is internal to holdpoint and may change in any release. `holdpoint-runtime`
-//! re-exports its stable part: [`RemoteJob`], [`StopOptions`], [`Stopped`] and [`ControlError`].
+//! re-exports its stable part: [`RemoteJob`], [`StopOptions`], [`Stopped`] and [`RemoteError`].
 //!
 //! A [`RemoteJob`] asks, and the job's first process [`serve`]s.
 //!
@@ -31,7 +31,7 @@ mod stop;
 #[cfg(test)]
 mod tests;
 
-pub use error::ControlError;
+pub use error::RemoteError;
 pub use files::{Done, Request};
 pub use remote::RemoteJob;
 pub use serve::{Served, serve};

@@ -11,7 +11,7 @@ use holdpoint_core::{CheckpointId, Clock, Epoch, SystemClock};
 use holdpoint_storage::{Bytes, Storage, StorageError};
 
 use crate::files::{self, Answer, BEAT, Done, Name, Request, Stored};
-use crate::{ControlError, StopOptions, Stopped};
+use crate::{RemoteError, StopOptions, Stopped};
 
 /// How often the answer is read.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -36,8 +36,8 @@ impl RemoteJob {
     /// Takes the job's checkpoint location: a folder's path or a URL. Nothing is read yet.
     ///
     /// # Errors
-    /// [`ControlError::Storage`] if the location is malformed, or its scheme is not built in.
-    pub fn open(location: impl AsRef<OsStr>) -> Result<Self, ControlError> {
+    /// [`RemoteError::Storage`] if the location is malformed, or its scheme is not built in.
+    pub fn open(location: impl AsRef<OsStr>) -> Result<Self, RemoteError> {
         Ok(Self::in_storage(open(location.as_ref())?))
     }
 
@@ -58,7 +58,7 @@ impl RemoteJob {
     ///
     /// # Errors
     /// The variant says whether the job was asked, and what is known of the outcome.
-    pub fn checkpoint(&self) -> Result<CheckpointId, ControlError> {
+    pub fn checkpoint(&self) -> Result<CheckpointId, RemoteError> {
         let done = pollster::block_on(self.ask(&Request::Checkpoint))?;
         done.checkpoint.ok_or_else(|| self.unknown("its answer names no checkpoint"))
     }
@@ -70,14 +70,14 @@ impl RemoteJob {
     ///
     /// # Errors
     /// The variant says whether the job was asked, and what is known of the outcome.
-    pub fn stop_with(&self, options: StopOptions) -> Result<Stopped, ControlError> {
+    pub fn stop_with(&self, options: StopOptions) -> Result<Stopped, RemoteError> {
         let (savepoint, close_windows) = options.into_parts();
         let savepoint = savepoint.map(|it| open(&it).map(|it| it.location())).transpose()?;
         let done = pollster::block_on(self.ask(&Request::Stop { savepoint, close_windows }))?;
         Ok(Stopped::new(done.checkpoint, done.finished))
     }
 
-    pub(crate) async fn ask(&self, request: &Request) -> Result<Done, ControlError> {
+    pub(crate) async fn ask(&self, request: &Request) -> Result<Done, RemoteError> {
         let (mut epoch, bytes) = (self.running_epoch().await?, request.encode());
         files::check_size(self.storage.describe(FOLDER), bytes.len() as u64)?;
         self.await_folder(epoch).await?;
@@ -92,18 +92,18 @@ impl RemoteJob {
             }
             match answer? {
                 Answer::Done(done) => return Ok(done),
-                Answer::Failed(cause) => return Err(ControlError::Failed { cause }),
+                Answer::Failed(cause) => return Err(RemoteError::Failed { cause }),
                 Answer::Moved(to) => epoch = to,
                 Answer::Withdrawn => return Err(self.unanswered(epoch).await),
                 Answer::Taken(_) => unreachable!("it is followed to its end"),
             }
         }
         let cause = "the job starts again faster than it can take a request".to_owned();
-        Err(ControlError::Failed { cause })
+        Err(RemoteError::Failed { cause })
     }
 
     /// The latest epoch, unless it is certain that nothing runs.
-    async fn running_epoch(&self) -> Result<Epoch, ControlError> {
+    async fn running_epoch(&self) -> Result<Epoch, RemoteError> {
         let latest = DurableStore::latest_epoch(&*self.storage).await;
         let Some(epoch) = latest.map_err(|error| self.unusable(error))? else {
             return Err(self.no_job("none has ever kept its checkpoints there"));
@@ -121,7 +121,7 @@ impl RemoteJob {
     }
 
     /// In a file system, the folder must be the job's own.
-    async fn await_folder(&self, epoch: Epoch) -> Result<(), ControlError> {
+    async fn await_folder(&self, epoch: Epoch) -> Result<(), RemoteError> {
         let (folder, began) = (self.storage.local_path(FOLDER), self.clock.elapsed());
         while folder.as_ref().is_some_and(|folder| !folder.exists()) {
             if self.clock.elapsed() - began >= self.timeout {
@@ -133,7 +133,7 @@ impl RemoteJob {
     }
 
     /// The last word on a request.
-    async fn send(&self, name: Name, request: Bytes) -> Result<Answer, ControlError> {
+    async fn send(&self, name: Name, request: Bytes) -> Result<Answer, RemoteError> {
         let storage = &*self.storage;
         let taken = match storage.put(&name.request(), request).await {
             Ok(()) => self.ring(name).await,
@@ -178,7 +178,7 @@ impl RemoteJob {
     }
 
     /// Waits for as long as a job that has taken the request shows that it is alive.
-    async fn follow(&self, name: Name, mut answer: Answer) -> Result<Answer, ControlError> {
+    async fn follow(&self, name: Name, mut answer: Answer) -> Result<Answer, RemoteError> {
         let (patience, mut heard) = (self.timeout.saturating_add(2 * BEAT), self.clock.elapsed());
         while let Answer::Taken(_) = answer {
             self.clock.sleep(LOOK_EVERY).await;
@@ -196,25 +196,25 @@ impl RemoteJob {
         Ok(answer)
     }
 
-    async fn unanswered(&self, asked: Epoch) -> ControlError {
+    async fn unanswered(&self, asked: Epoch) -> RemoteError {
         let latest = DurableStore::latest_epoch(&*self.storage).await;
         let has_new_run = latest.is_ok_and(|latest| latest > Some(asked));
-        ControlError::Unanswered {
+        RemoteError::Unanswered {
             location: self.storage.location(),
             waited: self.timeout,
             has_new_run,
         }
     }
 
-    fn unknown(&self, cause: impl ToString) -> ControlError {
-        ControlError::OutcomeUnknown { location: self.storage.location(), cause: cause.to_string() }
+    fn unknown(&self, cause: impl ToString) -> RemoteError {
+        RemoteError::OutcomeUnknown { location: self.storage.location(), cause: cause.to_string() }
     }
 
-    fn no_job(&self, reason: impl ToString) -> ControlError {
-        ControlError::NoJob { location: self.storage.location(), reason: reason.to_string() }
+    fn no_job(&self, reason: impl ToString) -> RemoteError {
+        RemoteError::NoJob { location: self.storage.location(), reason: reason.to_string() }
     }
 
-    fn unusable(&self, error: StoreError) -> ControlError {
+    fn unusable(&self, error: StoreError) -> RemoteError {
         match error {
             StoreError::Storage(error) => error.into(),
             other => self.no_job(other),

@@ -17,7 +17,7 @@ use holdpoint_storage::{Bytes, Format, MemoryStorage, Storage};
 use parking_lot::Mutex;
 
 use crate::files::{self, Answer, Name, Stored};
-use crate::{ControlError, Done, RemoteJob, Request, Served, serve};
+use crate::{Done, RemoteError, RemoteJob, Request, Served, serve};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -171,7 +171,7 @@ fn what_an_asker_is_told_is_true_however_storage_stalls_and_fails() {
             let times = job.carried_out.borrow().iter().filter(|it| **it == stop(number)).count();
             let (kind, allowed) = match outcome {
                 Ok(_) => (0, 1..=1),
-                Err(ControlError::OutcomeUnknown { .. }) => (1, 0..=1),
+                Err(RemoteError::OutcomeUnknown { .. }) => (1, 0..=1),
                 Err(_) => (2, 0..=0),
             };
             assert!(allowed.contains(&times), "seed {seed}: {outcome:?}, but done {times} times");

@@ -51,4 +51,4 @@ pub use holdpoint_core::{CheckpointId, Timestamp};
 pub use parquet::write_parquet;
 pub use save::Saved;
 pub use schema::Declaration;
-pub use typed::{Entries, State};
+pub use typed::{Entries, Entry, State};

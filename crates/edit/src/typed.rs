@@ -442,13 +442,24 @@ where
 #[allow(clippy::missing_errors_doc, reason = "every change has the errors that `State` lists")]
 impl<K: Serialize + DeserializeOwned> State<K, BTreeSet<Timestamp>> {
     /// Sets one more timer for `key`.
-    pub fn add(self, editor: &mut Editor, key: &K, time: Timestamp) -> Result<()> {
+    pub fn set_timer(self, editor: &mut Editor, key: &K, time: Timestamp) -> Result<()> {
         self.change(editor, Action::Add, key, &|out| out.put(&[time]))
     }
 }
 
-/// The saved entries of one state: each key, what it has, and when that expires. It holds a few keys
-/// at a time, and ends after the first error.
+/// What one key has in a saved state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry<K, V> {
+    /// The key.
+    pub key: K,
+    /// Its value, list, map or timers.
+    pub value: V,
+    /// When that expires, if the state has a time to live.
+    pub expires_at: Option<Timestamp>,
+}
+
+/// The saved entries of one state. It holds a few keys at a time, and ends after the first error.
 pub struct Entries<K, V> {
     state: Option<String>,
     readers: VecDeque<EntryReader>,
@@ -462,11 +473,12 @@ impl<K, V> fmt::Debug for Entries<K, V> {
 }
 
 impl<K: DeserializeOwned, V: DeserializeOwned> Entries<K, V> {
-    fn read(&mut self) -> Result<Option<(K, V, Option<Timestamp>)>> {
+    fn read(&mut self) -> Result<Option<Entry<K, V>>> {
         while let Some(reader) = self.readers.front_mut() {
             match block_on(reader.next())? {
                 Some(entry) if Some(&entry.state) == self.state.as_ref() => {
-                    return Ok(Some((typed(&entry.key)?, typed(&entry.value)?, entry.expires_at)));
+                    let (key, value) = (typed(&entry.key)?, typed(&entry.value)?);
+                    return Ok(Some(Entry { key, value, expires_at: entry.expires_at }));
                 }
                 Some(_) => {}
                 None => drop(self.readers.pop_front()),
@@ -477,7 +489,7 @@ impl<K: DeserializeOwned, V: DeserializeOwned> Entries<K, V> {
 }
 
 impl<K: DeserializeOwned, V: DeserializeOwned> Iterator for Entries<K, V> {
-    type Item = Result<(K, V, Option<Timestamp>)>;
+    type Item = Result<Entry<K, V>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.read().inspect_err(|_| self.readers.clear()).transpose()

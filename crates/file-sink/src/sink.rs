@@ -192,6 +192,7 @@ impl<T> FileSink<T> {
     /// Writes through this file system in place of the operating system's, such as one that
     /// injects faults.
     #[must_use]
+    #[doc(hidden)]
     pub fn file_system(self, file_system: Arc<dyn FileSystem>) -> Self {
         Self { folder: self.folder.file_system(file_system), ..self }
     }

@@ -55,7 +55,7 @@ impl Import {
     ///
     /// # Errors
     /// As for [`Savepoint::open`].
-    pub fn open(location: &str) -> Result<Self> {
+    pub fn open(location: impl AsRef<OsStr>) -> Result<Self> {
         Ok(Self::new(Savepoint::open(location)?))
     }
 
@@ -130,7 +130,7 @@ impl Import {
     }
 
     /// Records one of the new job's settings. A job refuses a savepoint whose settings are not its own.
-    pub fn setting(&mut self, name: &str, value: &str) {
+    pub fn set_setting(&mut self, name: &str, value: &str) {
         self.editor.set_setting(name, Some(value));
     }
 

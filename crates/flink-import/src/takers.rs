@@ -122,7 +122,7 @@ impl<K: Data> Taker for Timers<K> {
         editor: &mut Editor,
     ) -> Result<(), BoxError> {
         let time = Timestamp::from_millis(entry.value.to()?) + self.later_by;
-        Ok(self.state.add(editor, &self.keys.of(entry)?, time)?)
+        Ok(self.state.set_timer(editor, &self.keys.of(entry)?, time)?)
     }
 }
 

@@ -143,7 +143,7 @@ impl<K: Data, V: Data> Windows<K, V> {
             Open::Windows(windows) => windows.insert(editor, key, &start, &value)?,
             Open::Panes(panes, timers) => {
                 panes.insert(editor, key, &(start, start), &value)?;
-                timers.add(editor, key, Timestamp::from_millis(end))?;
+                timers.set_timer(editor, key, Timestamp::from_millis(end))?;
             }
         }
         Ok(())

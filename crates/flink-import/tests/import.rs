@@ -43,12 +43,12 @@ fn without_unread(value: &mut Value) {
 }
 
 fn open(fixture: &str) -> Import {
-    Import::open(&format!("{FIXTURES}/{fixture}")).unwrap()
+    Import::open(format!("{FIXTURES}/{fixture}")).unwrap()
 }
 
 /// An import that leaves all operators but `kept` behind.
 fn only(fixture: &str, kept: &[&str]) -> Import {
-    let savepoint = Savepoint::open(&format!("{FIXTURES}/{fixture}")).unwrap();
+    let savepoint = Savepoint::open(format!("{FIXTURES}/{fixture}")).unwrap();
     let kept = Vec::from_iter(kept.iter().map(|uid| &savepoint.operator(uid).unwrap().id));
     let mut import = Import::new(savepoint.clone());
     let others = savepoint.operators().iter().filter(|operator| !kept.contains(&&operator.id));
@@ -260,7 +260,7 @@ fn what_cannot_be_carried_over_is_refused_by_name() -> Result<(), ImportError> {
     assert_eq!(saved(import)?.0.items, 3);
     for snapshot in ["native", "incremental", "unaligned"] {
         assert_says(
-            Import::open(&format!("{FIXTURES}/refused-2.3/{snapshot}")).and_then(saved),
+            Import::open(format!("{FIXTURES}/refused-2.3/{snapshot}")).and_then(saved),
             &["canonical"],
         );
     }

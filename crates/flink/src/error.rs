@@ -23,11 +23,11 @@ pub enum Error {
         cause: String,
     },
     /// The savepoint is whole, but only Flink can read this part of it.
-    #[error("operator {step}: {refusal}")]
+    #[error("operator {operator}: {refusal}")]
     #[non_exhaustive]
     Refused {
         /// The operator's uid, or else its id.
-        step: String,
+        operator: String,
         /// What it is, and the way out.
         refusal: Refusal,
     },

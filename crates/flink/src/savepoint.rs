@@ -1,7 +1,8 @@
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::sync::Arc;
 
-use holdpoint_storage::Storage;
+use holdpoint_storage::{Storage, StorageError};
 
 use crate::entries::Entries;
 use crate::error::Error;
@@ -18,13 +19,15 @@ use crate::survey::Survey;
 ///
 /// # Errors
 /// If `_metadata` cannot be read, or storage cannot be reached.
-pub fn inspect(location: &str) -> Result<Summary, Error> {
-    let storage = open_folder(location)?;
+pub fn inspect(location: impl AsRef<OsStr>) -> Result<Summary, Error> {
+    let storage = open_folder(location.as_ref())?;
     let job = JobFolder::around(&*storage);
     Ok(Savepoint::survey(storage, job.as_ref())?.0.summary)
 }
 
-fn open_folder(location: &str) -> Result<Arc<dyn Storage>, Error> {
+fn open_folder(location: &OsStr) -> Result<Arc<dyn Storage>, Error> {
+    let not_text = || StorageError::refused(location.display().to_string(), "it is not UTF-8");
+    let location = location.to_str().ok_or_else(not_text)?;
     let folder = match location.strip_suffix(METADATA) {
         Some("") => ".",
         Some(folder) if folder.ends_with('/') => folder,
@@ -52,15 +55,15 @@ impl Savepoint {
     ///
     /// # Errors
     /// If a file is missing, damaged or outside the folder.
-    pub fn open(location: &str) -> Result<Self, Error> {
-        Self::from_storage(open_folder(location)?)
+    pub fn open(location: impl AsRef<OsStr>) -> Result<Self, Error> {
+        Self::in_storage(open_folder(location.as_ref())?)
     }
 
     /// Like [`open`](Self::open), for the savepoint at the root of `storage`.
     ///
     /// # Errors
     /// As for `open`.
-    pub fn from_storage(storage: Arc<dyn Storage>) -> Result<Self, Error> {
+    pub fn in_storage(storage: Arc<dyn Storage>) -> Result<Self, Error> {
         match Self::survey(storage, None)? {
             (savepoint, None) => Ok(savepoint),
             (_, Some(error)) => Err(error),
@@ -216,6 +219,6 @@ fn refuse<'a>(
     mut refusals: impl Iterator<Item = &'a Refusal>,
 ) -> Result<(), Error> {
     refusals.next().map_or(Ok(()), |refusal| {
-        Err(Error::Refused { step: operator.label().to_owned(), refusal: refusal.clone() })
+        Err(Error::Refused { operator: operator.label().to_owned(), refusal: refusal.clone() })
     })
 }

@@ -221,6 +221,7 @@ impl ReadOptions {
     /// `StepContext::setting`. It is the same in every release.
     ///
     /// A null word without a digit is left out, since no number or time was ever read from it.
+    #[doc(hidden)]
     pub fn meaning(&self) -> String {
         let CsvOptions { delimiter, quote, escape, comment, columns, skip_rows, .. } = &self.csv;
         let character = |byte: u8| byte.escape_ascii().to_string();

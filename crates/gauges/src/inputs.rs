@@ -33,13 +33,18 @@ pub struct InputStatus {
     /// Its watermark, unless it has given no record with a time.
     pub watermark: Option<Timestamp>,
     /// For how long that has not moved.
-    pub still_for: Duration,
+    pub stalled_for: Duration,
 }
 
 impl InputStatus {
     #[doc(hidden)]
-    pub fn new(name: String, state: InputState, watermark: Timestamp, still_for: Duration) -> Self {
-        Self { name, state, watermark: known(watermark), still_for }
+    pub fn new(
+        name: String,
+        state: InputState,
+        watermark: Timestamp,
+        stalled_for: Duration,
+    ) -> Self {
+        Self { name, state, watermark: known(watermark), stalled_for }
     }
 }
 
@@ -73,7 +78,7 @@ impl InputReport {
     /// As it is `later`, if nothing has moved.
     #[must_use]
     pub fn aged(mut self, later: Duration) -> Self {
-        self.listed.iter_mut().for_each(|it| it.still_for = it.still_for.saturating_add(later));
+        self.listed.iter_mut().for_each(|it| it.stalled_for = it.stalled_for.saturating_add(later));
         self
     }
 

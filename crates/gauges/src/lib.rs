@@ -1,7 +1,7 @@
 //! What a job's workers count, the status of a step that comes of it, and the limit on a source's rate.
 //!
 //! This crate is internal to holdpoint and may change in any release. `holdpoint-runtime`
-//! re-exports its stable part, which is [`StepStatus`], [`Watermarks`] and the types in them.
+//! re-exports its stable part, which is [`StepStatus`], [`WatermarkStatus`] and the types in them.
 //!
 //! Invariant: this crate reads no clock, and nothing in it is called for each record.
 //!
@@ -29,7 +29,7 @@ pub use inputs::{InputReport, InputState, InputStatus, LISTED_INPUTS};
 pub use rate::RateLimit;
 pub use share::Share;
 pub use status::{StepKind, StepStatus};
-pub use watch::{Straggler, Watch, Watermarks};
+pub use watch::{Straggler, Watch, WatermarkStatus};
 
 /// Property tests give the same cases on every run.
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::status::StepStatus;
 /// The event time of one source, or of another step that gives records their time, in all processes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Watermarks {
+pub struct WatermarkStatus {
     /// The step's name.
     pub step: String,
     /// How far a watermark is behind its input's highest time. Without it there are no watermarks, and
@@ -77,7 +77,7 @@ impl Watch {
     }
 
     /// Takes the whole job's report for each step that has one.
-    pub fn look(&mut self, now: Duration, reports: &[Option<InputReport>]) -> Vec<Watermarks> {
+    pub fn look(&mut self, now: Duration, reports: &[Option<InputReport>]) -> Vec<WatermarkStatus> {
         let groups: Vec<_> = self.0.iter().map(|seen| seen.group).collect();
         let mut all = Vec::new();
         for (step, (seen, report)) in self.0.iter_mut().zip(reports).enumerate() {
@@ -97,7 +97,7 @@ impl Watch {
             });
             let has_ended = report.watermark == Timestamp::MAX;
             let can_move = !has_ended && report.lateness.is_some();
-            all.push(Watermarks {
+            all.push(WatermarkStatus {
                 step: seen.step.clone(),
                 lateness: report.lateness,
                 idle_after: report.idle_after,
@@ -140,7 +140,8 @@ mod tests {
         let mut look = |second, a, is_idle, b| {
             let reports = [report("a1", a, is_idle), report("b1", b, false), report("c", 0, false)];
             let seen = watch.look(Duration::from_secs(second), &reports.map(Some));
-            let held = |it: &Watermarks| it.held_back_by.as_ref().map(|it| it.held_for.as_secs());
+            let held =
+                |it: &WatermarkStatus| it.held_back_by.as_ref().map(|it| it.held_for.as_secs());
             Vec::from_iter(seen.iter().map(|it| (it.stalled_for.as_secs(), held(it))))
         };
         assert_eq!(look(1, i64::MIN, false, 50), [(0, Some(0)), (0, None), (0, None)]);

@@ -45,29 +45,18 @@ pub use holdpoint_runtime::DiskOptions;
 #[doc(inline)]
 pub use holdpoint_runtime::{
     AbortCause, AsyncKeyedOperator, AsyncOptions, AsyncValue, Backend, BoxError, BroadcastOperator,
-    Cancellation, CheckpointId, CheckpointKind, CheckpointStats, CheckpointStatus, CountWindows,
-    Counted, Data, DeadLetterSource, Either, Ending, Epoch, Error, ErrorKind, EventTime, Firing,
-    Flow, Harness, HistoryId, Hook, HookContext, HookError, Incident, InputId, Job, JobBuilder,
-    JobHandle, Key, KeyScope, KeyTask, KeyedContext, KeyedOperator, KeyedOutput, KeyedStream, Late,
-    ListState, MapState, Operator, Output, Permanent, Phase, Processes, Publisher, ReadStatus,
+    Cancellation, ChannelError, ChannelSender, ChannelSource, CheckpointId, CheckpointKind,
+    CheckpointStats, CheckpointStatus, CountWindows, Counted, Data, DeadLetterSource, Either,
+    Ending, Epoch, Error, ErrorKind, EventTime, Firing, Flow, Harness, HistoryId, Hook,
+    HookContext, HookError, Incident, InputId, InputState, InputStatus, Interruption, Job,
+    JobBuilder, JobHandle, Key, KeyScope, KeyTask, KeyedContext, KeyedOperator, KeyedOutput,
+    KeyedStream, Late, ListState, Lookup, MapState, Operator, Output, Permanent, Phase,
+    ProcessStatus, Processes, Publisher, ReadStatus, Receipt, RemoteError, RemoteJob,
     RestartPolicy, Sessions, Sink, SinkWriter, Source, SourceContext, SourceOptions, SourceOutput,
     SourceReader, StartMode, StateError, StateSpec, Statistics, Status, StepContext, StepKind,
-    StepSnapshot, StepStats, StepStatus, Stream, Summary, Timer, Timestamp, ValueState, Windowed,
-    Windows, WithBroadcast,
+    StepSnapshot, StepStats, StepStatus, StopOptions, Stopped, Straggler, Stream, Summary, Timer,
+    Timestamp, Totals, ValueState, WatermarkStatus, Windowed, Windows, WithBroadcast, conformance,
 };
-#[doc(inline)]
-pub use holdpoint_runtime::{
-    InputState, InputStatus, ProcessStatus, Straggler, Totals, Watermarks,
-};
-
-#[doc(inline)]
-pub use holdpoint_runtime::{
-    ChannelError, ChannelReader, ChannelSender, ChannelSource, ControlError, Interruption, Lookup,
-    Receipt, RemoteJob, StopOptions, Stopped,
-};
-
-#[doc(inline)]
-pub use holdpoint_runtime::conformance;
 
 /// Files as a job's input and output.
 #[cfg(feature = "file")]

@@ -13,17 +13,17 @@ mod harness;
 mod job;
 mod reactor;
 
-pub use channel::{ChannelError, ChannelReader, ChannelSender, ChannelSource, Receipt};
+pub use channel::{ChannelError, ChannelSender, ChannelSource, Receipt};
 pub use harness::Harness;
 #[doc(inline)]
-pub use holdpoint_control::{ControlError, RemoteJob, StopOptions, Stopped};
+pub use holdpoint_control::{RemoteError, RemoteJob, StopOptions, Stopped};
 pub use holdpoint_coordinator::{
     AbortCause, CheckpointStats, CheckpointStatus, Statistics, StepStats,
 };
 pub use holdpoint_core::{CheckpointId, CheckpointKind, Epoch, HistoryId, Timestamp, Totals};
 pub use holdpoint_driver::StartMode;
 #[doc(inline)]
-pub use holdpoint_gauges::{InputState, InputStatus, Straggler, Watermarks};
+pub use holdpoint_gauges::{InputState, InputStatus, Straggler, WatermarkStatus};
 #[cfg(feature = "disk")]
 pub use holdpoint_keyed_state::DiskOptions;
 pub use holdpoint_keyed_state::{Backend, Data, Key, StateError, StateSpec};

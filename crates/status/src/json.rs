@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use holdpoint_runtime::{
     CheckpointStats, CheckpointStatus, Incident, InputStatus, Phase, ProcessStatus, Statistics,
-    Status, StepStats, StepStatus, Totals, Watermarks,
+    Status, StepStats, StepStatus, Totals, WatermarkStatus,
 };
 use serde_json::{Value, json};
 
@@ -92,7 +92,7 @@ fn process(process: &ProcessStatus) -> Value {
     })
 }
 
-fn watermarks(all: &Watermarks) -> Value {
+fn watermarks(all: &WatermarkStatus) -> Value {
     let held_back_by = all.held_back_by.as_ref().map(|it| {
         json!({"input": it.input, "held_for_ms": millis(it.held_for), "furthest": it.furthest})
     });
@@ -115,7 +115,7 @@ fn input(input: &InputStatus) -> Value {
         "name": input.name,
         "state": input.state,
         "watermark": input.watermark,
-        "still_for_ms": millis(input.still_for),
+        "stalled_for_ms": millis(input.stalled_for),
     })
 }
 

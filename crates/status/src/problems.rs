@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use holdpoint_runtime::{
-    CheckpointStatus, ErrorKind, InputState, Phase, Status, StepKind, Watermarks,
+    CheckpointStatus, ErrorKind, InputState, Phase, Status, StepKind, WatermarkStatus,
 };
 
 /// Event times are often whole seconds, so a watermark that stands still for less says nothing.
@@ -76,7 +76,7 @@ fn overdue(status: &Status) -> Option<Problem> {
 }
 
 /// Inputs that all stand at one time are only quiet.
-fn stall(all: &Watermarks) -> Option<Problem> {
+fn stall(all: &WatermarkStatus) -> Option<Problem> {
     let straggler = all.held_back_by.as_ref().filter(|_| all.stalled_for >= STALL)?;
     let why = match all.inputs.iter().find(|it| it.name == straggler.input)? {
         input if input.state == InputState::Missing => "has not been read since the start",

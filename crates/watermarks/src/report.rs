@@ -115,6 +115,6 @@ mod tests {
 
         let report = read(1000, 1, 600);
         assert_eq!((report.idle, report.watermark.as_millis()), (39, 590));
-        assert_eq!((&*report.listed[0].name, report.listed[0].still_for), ("01", at(0)));
+        assert_eq!((&*report.listed[0].name, report.listed[0].stalled_for), ("01", at(0)));
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use holdpoint::{ControlError, RemoteJob, StopOptions};
+use holdpoint::{RemoteError, RemoteJob, StopOptions};
 use serde_json::json;
 
 use super::out::print;
@@ -43,14 +43,11 @@ pub(crate) struct Stop {
 }
 
 impl Running {
-    fn ask<T>(
-        &self,
-        call: impl FnOnce(&RemoteJob) -> Result<T, ControlError>,
-    ) -> anyhow::Result<T> {
+    fn ask<T>(&self, call: impl FnOnce(&RemoteJob) -> Result<T, RemoteError>) -> anyhow::Result<T> {
         let inside = Path::new(&self.checkpoints).join(".checkpoints");
         let job = RemoteJob::open(&self.checkpoints).map_err(|error| Usage(error.to_string()))?;
         call(&job.timeout(self.timeout)).map_err(|error| match error {
-            ControlError::NoJob { .. } if inside.is_dir() => {
+            RemoteError::NoJob { .. } if inside.is_dir() => {
                 anyhow!("{error}; try {}", inside.display())
             }
             _ => error.into(),

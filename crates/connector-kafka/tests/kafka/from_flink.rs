@@ -226,7 +226,7 @@ fn flink_s_output_and_ours_together_are_that_of_one_run() {
 #[ignore = "needs Kafka; run cargo xtask services"]
 fn broadcast_state_is_every_worker_s_table() {
     let savepoint =
-        Savepoint::open(&format!("{CRATES}/flink/tests/savepoints/heap-2.3/savepoint")).unwrap();
+        Savepoint::open(format!("{CRATES}/flink/tests/savepoints/heap-2.3/savepoint")).unwrap();
     let mut import = Import::new(savepoint.clone());
     savepoint.operators().iter().for_each(|operator| import.leave_rest(&operator.id).unwrap());
     let sizes = |(name, trip): (String, BTreeMap<String, IgnoredAny>)| (name, trip.len() as u64);

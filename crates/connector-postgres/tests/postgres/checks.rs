@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use holdpoint_connector_postgres::{Database, PostgresSink};
+use holdpoint_connector_postgres::{Columns, Database, PostgresSink};
 use holdpoint_runtime::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +60,10 @@ fn options_that_cannot_work_are_refused() {
         (|it| PostgresSink::new(it, "t").delete_when(|_| true), "needs `upsert`"),
         (|it| PostgresSink::new(it, "t".repeat(64)), "1 to 63 bytes"),
         (|it| PostgresSink::json(it, "t").upsert(["k"]), "cannot be upserted"),
-        (|it| PostgresSink::with_columns(it, "t", ["k"]), "field `v` is not among the columns"),
+        (
+            |it| PostgresSink::with_columns(it, "t", Columns::new().column::<i64>("k")),
+            "field `v` is not among the columns",
+        ),
     ];
     for (sink, cause) in cases {
         assert_says(&rig.finish(sink).unwrap_err().to_string(), &[cause]);

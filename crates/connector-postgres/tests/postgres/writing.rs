@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use holdpoint_connector_postgres::PostgresSink;
+use holdpoint_connector_postgres::{Columns, PostgresSink};
 use holdpoint_runtime::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -80,8 +80,13 @@ fn names_and_values_stay_text() {
         r#"CREATE TABLE kept (); CREATE SCHEMA "S 1"; CREATE TABLE {name} ("b"") $1 '" text UNIQUE)"#
     ));
     rig.add([BTreeMap::from([(column, "'); DROP TABLE kept; --")])]);
-    let sink =
-        |database: &_| PostgresSink::with_columns(database, format!("S 1.{table}"), [column]);
+    let sink = |database: &_| {
+        PostgresSink::with_columns(
+            database,
+            format!("S 1.{table}"),
+            Columns::new().column::<String>(column),
+        )
+    };
     rig.finish(|database| sink(database).upsert([column]).delete_when(|_| false)).unwrap();
     assert_eq!(rig.sql(&format!("TABLE {name}; TABLE kept")), "'); DROP TABLE kept; --");
     assert_eq!(rig.sql(r#"SELECT step, rows_written FROM "S 1".holdpoint_markers"#), "out|");
@@ -156,7 +161,10 @@ fn any_record_can_be_written_as_json() {
 fn a_large_commit_is_split_into_transactions() {
     let rig = Rig::new("CREATE TABLE t (text text)");
     rig.add([3, 3, 3, 9].map(|mib| BTreeMap::from([("text", "x".repeat(mib << 20))])));
-    let sink = |it: &_| PostgresSink::with_columns(it, "t", ["text"]).buffer_bytes(64 << 20);
+    let sink = |it: &_| {
+        PostgresSink::with_columns(it, "t", Columns::new().column::<String>("text"))
+            .buffer_bytes(64 << 20)
+    };
     rig.finish(sink).unwrap();
     let sizes = "SELECT sum(length(text)) >> 20 FROM t GROUP BY xmin::text ORDER BY 1";
     assert_eq!(rig.sql(sizes), "3\n6\n9");

@@ -163,7 +163,8 @@ fn change_with_types(editor: &mut Editor, model: &mut Model, random: &mut Rng) {
     let (value, list) =
         (editor.value::<Key, u32>("s", "value").unwrap(), editor.list("s", "list").unwrap());
     let (map, timers) = (editor.map("s", "map").unwrap(), editor.event_timers("s").unwrap());
-    let maps = map.entries(editor).unwrap().map(|entry| entry.map(|it| (it.0, it.1)).unwrap());
+    let maps =
+        map.entries(editor).unwrap().map(|entry| entry.map(|it| (it.key, it.value)).unwrap());
     let expected =
         model.iter().filter(|it| !it.1.map.is_empty()).map(|it| (it.0.clone(), it.1.map.clone()));
     assert_eq!(BTreeMap::from_iter(maps), BTreeMap::from_iter(expected));
@@ -182,7 +183,7 @@ fn change_with_types(editor: &mut Editor, model: &mut Model, random: &mut Rng) {
         } else {
             more.list.iter().for_each(|item| list.push(editor, &key, item).unwrap());
             more.map.iter().for_each(|it| map.insert(editor, &key, it.0, it.1).unwrap());
-            more.timers.iter().for_each(|at| timers.add(editor, &key, *at).unwrap());
+            more.timers.iter().for_each(|at| timers.set_timer(editor, &key, *at).unwrap());
         }
         more.value.iter().for_each(|it| value.set(editor, &key, it).unwrap());
         held.add(&more);
@@ -240,7 +241,7 @@ fn a_job_goes_on_using_the_files_as_they_are() {
     let mut random = Rng::with_seed(1);
     for _ in 0..3000 {
         map.insert(&mut editor, &key(7), &random.i32(..), &random.u32(..)).unwrap();
-        timers.add(&mut editor, &key(8), Timestamp::from_millis(random.i64(..))).unwrap();
+        timers.set_timer(&mut editor, &key(8), Timestamp::from_millis(random.i64(..))).unwrap();
     }
     let storage = saved(editor);
     let part = checkpoint(&mut restore(&storage, 1)[0], &storage, 0, 2);

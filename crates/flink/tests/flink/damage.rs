@@ -32,7 +32,7 @@ fn read(files: &Files, what: &str, refusals: &mut Option<usize>) -> Outcome {
     let mut outcome = Ok(Vec::new());
     let mut refused = 0;
     let used = allocation_counter::measure(|| {
-        outcome = Savepoint::from_storage(storage).and_then(|savepoint| {
+        outcome = Savepoint::in_storage(storage).and_then(|savepoint| {
             let of =
                 |it: &Operator| it.states.iter().filter(|state| state.refusal.is_some()).count();
             refused = savepoint.operators().iter().map(of).sum();

@@ -21,7 +21,7 @@ fn fixture(name: &str) -> String {
 }
 
 fn open(name: &str) -> Savepoint {
-    Savepoint::open(&fixture(name)).unwrap()
+    Savepoint::open(fixture(name)).unwrap()
 }
 
 fn files(name: &str) -> Files {

@@ -29,7 +29,7 @@ fn redirect(files: &mut Files, name: &str, path: &str, is_relative: bool) {
 }
 
 fn statuses(folder: &std::path::Path) -> Vec<FileStatus> {
-    let files = inspect(folder.to_str().unwrap()).unwrap().files;
+    let files = inspect(&folder).unwrap().files;
     files.iter().map(|file| file.status).filter(|status| *status != FileStatus::Present).collect()
 }
 
@@ -71,7 +71,7 @@ fn a_checkpoints_shared_files_are_looked_for_beside_it() {
     let root = tempfile::tempdir().unwrap();
     let (job, folder) = (root.path().join("copy"), root.path().join("copy/chk-1"));
     write(&folder, &files("refused-2.3/incremental"));
-    let mut named = inspect(folder.to_str().unwrap()).unwrap().files;
+    let mut named = inspect(&folder).unwrap().files;
     assert!(
         statuses(&folder).contains(&FileStatus::Outside),
         "nothing says that this is that job's folder"

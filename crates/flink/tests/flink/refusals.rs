@@ -80,7 +80,7 @@ fn checkpoints_and_native_savepoints_are_inspected_and_refused() {
     for version in VERSIONS {
         for name in ["native", "incremental", "unaligned", "merged", "changelog"] {
             let name = format!("refused-{version}/{name}");
-            let summary = inspect(&fixture(&name)).unwrap();
+            let summary = inspect(fixture(&name)).unwrap();
             let kind = if name.ends_with("native") {
                 SnapshotKind::Savepoint
             } else {

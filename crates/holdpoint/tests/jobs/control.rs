@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use holdpoint::{
-    ControlError, Ending, EventTime, Flow, Phase, RemoteJob, StartMode, StopOptions, Timestamp,
+    Ending, EventTime, Flow, Phase, RemoteError, RemoteJob, StartMode, StopOptions, Timestamp,
 };
 
 use crate::support::*;
@@ -23,7 +23,7 @@ fn a_stop_can_close_the_windows_of_a_live_job_for_good() {
         await_status(job, |status| status.records_read() == 5);
         let (remote, options) = (remote(&place), StopOptions::new().close_windows(true));
         let refused = remote.stop_with(options.clone().savepoint(folder.path())).unwrap_err();
-        assert!(matches!(refused, ControlError::Failed { .. }), "{refused}");
+        assert!(matches!(refused, RemoteError::Failed { .. }), "{refused}");
         assert!(refused.to_string().contains("it is not empty"), "{refused}");
         let checkpoint = remote.checkpoint().unwrap();
         let stopped = remote.stop_with(options.savepoint(&savepoint)).unwrap();
@@ -47,13 +47,13 @@ fn a_stop_can_close_the_windows_of_a_live_job_for_good() {
 fn a_job_can_refuse_all_requests_from_outside() {
     let (folder, input, output) = (tempfile::tempdir().unwrap(), Log::new(1), Published::default());
     let build = |flow: &Flow| running_counts(flow, &input, 1, &output);
-    run_with(job(folder.path(), 1).outside_requests(false), build, |job| {
+    run_with(job(folder.path(), 1).remote_requests(false), build, |job| {
         job.checkpoint().unwrap();
         std::fs::create_dir(folder.path().join("requests")).unwrap();
         let remote = remote(folder.path()).timeout(Duration::from_millis(700));
         assert!(matches!(
             remote.stop_with(StopOptions::new()),
-            Err(ControlError::Unanswered { .. })
+            Err(RemoteError::Unanswered { .. })
         ));
         let stopped = job.stop_with(StopOptions::new()).unwrap();
         assert!(stopped.checkpoint.is_some() && !stopped.finished);

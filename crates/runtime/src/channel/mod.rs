@@ -14,7 +14,7 @@ mod sender;
 
 use std::sync::Arc;
 
-pub use reader::{ChannelReader, ChannelSource};
+pub use reader::ChannelSource;
 pub use sender::{ChannelSender, Receipt};
 
 pub use self::queue::ChannelError;

@@ -44,7 +44,7 @@ impl JobBuilder {
             step_back_to: None,
             must_resume: None,
             stop_timeout: Duration::from_secs(600),
-            outside_requests: true,
+            remote_requests: true,
             restart: RestartPolicy::none(),
             processes: None,
         })
@@ -193,8 +193,8 @@ impl JobBuilder {
 
     /// Whether the job takes a [`RemoteJob`](crate::RemoteJob)'s requests, as it does by default.
     /// Looking for them costs one read of the checkpoint location a second.
-    pub fn outside_requests(self, outside_requests: bool) -> Self {
-        Self(Config { outside_requests, ..self.0 })
+    pub fn remote_requests(self, remote_requests: bool) -> Self {
+        Self(Config { remote_requests, ..self.0 })
     }
 
     /// Whether the job starts again by itself after a failure. By default it does not.

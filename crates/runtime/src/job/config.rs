@@ -53,7 +53,7 @@ pub(super) struct Config {
     pub(super) step_back_to: Option<CheckpointId>,
     pub(super) must_resume: Option<String>,
     pub(super) stop_timeout: Duration,
-    pub(super) outside_requests: bool,
+    pub(super) remote_requests: bool,
     pub(super) restart: RestartPolicy,
     pub(super) processes: Option<Processes>,
 }

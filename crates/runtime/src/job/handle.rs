@@ -99,6 +99,7 @@ impl JobHandle {
     }
 
     /// Stops the job with a [savepoint](Self::savepoint) of its last checkpoint, and waits for both.
+    /// [`stop_with`](Self::stop_with) does the same, and can also close windows.
     ///
     /// # Errors
     /// If either fails. When the savepoint is complete all the same, the error says so.

@@ -142,7 +142,7 @@ impl Job {
     }
 
     fn listen(&self) -> Result<Option<Listener>, Error> {
-        let listens = self.config.outside_requests && self.config.process() == 0;
+        let listens = self.config.remote_requests && self.config.process() == 0;
         let location = self.config.location.clone().filter(|_| listens);
         location.map(|location| Listener::start(location, self.handle())).transpose()
     }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use holdpoint_coordinator::Statistics;
 use holdpoint_core::{CheckpointId, Timestamp, Totals};
-use holdpoint_gauges::Watermarks;
+use holdpoint_gauges::WatermarkStatus;
 use holdpoint_supervisor::Phase;
 use holdpoint_worker::api::{ErrorKind, StepKind, StepStatus};
 
@@ -70,7 +70,7 @@ pub struct Status {
     /// The same steps, over all processes.
     pub job_steps: Vec<StepStatus>,
     /// The event time of each step that gives records their time, and of its inputs.
-    pub watermarks: Vec<Watermarks>,
+    pub watermarks: Vec<WatermarkStatus>,
     /// Counts of checkpoints, and the latest ones.
     pub checkpoints: Statistics,
     /// The time from one checkpoint to the next, unless they are taken only on request.

@@ -54,7 +54,7 @@ function storyOf(all, isOver) {
 function drawEventTime({ watermarks }, isOver) {
   const source = (all) => {
     const furthest = all.held_back_by?.furthest ?? Math.max(...all.inputs.map((input) => input.watermark ?? -Infinity));
-    const row = ({ name, state, watermark, still_for_ms: still }) => [
+    const row = ({ name, state, watermark, stalled_for_ms: still }) => [
       [
         titled(shortPath(name), name),
         name === all.held_back_by?.input && tag("holds the rest back", "warn"),

@@ -33,7 +33,7 @@ impl PostgresOptions {
         layout: &Table,
     ) {
         let (database, table) = self.place();
-        let mut sink = PostgresSink::with_typed_columns(database, table, layout.columns.clone());
+        let mut sink = PostgresSink::with_columns(database, table, layout.columns.clone());
         if self.upsert {
             sink = sink.upsert(layout.unique.iter().copied());
         }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use holdpoint_coordinator::{CheckpointStats, StepStats};
 use holdpoint_core::Timestamp;
 
-use crate::{Ending, InputState, InputStatus, Phase, Status, StepKind, StepStatus, Watermarks};
+use crate::{
+    Ending, InputState, InputStatus, Phase, Status, StepKind, StepStatus, WatermarkStatus,
+};
 
 pub(super) type Labels = Vec<(&'static str, String)>;
 
@@ -123,7 +125,7 @@ const OF_PHASE: Row<&str> = ("holdpoint_phase", "1 for the phase that the job is
 
 /// A series that is always there can be alerted on, so zero stands for "nothing to report".
 #[rustfmt::skip]
-const OF_WATERMARKS: &[Row<Watermarks>] = &[
+const OF_WATERMARKS: &[Row<WatermarkStatus>] = &[
     ("holdpoint_watermark_stalled_seconds", "Time for which the whole job's watermark of a source has not moved.",
         |_, it| seconds(it.stalled_for)),
     ("holdpoint_watermark_held_back_seconds", "Time for which one of its inputs has held the others back.",
@@ -142,7 +144,7 @@ const OF_INPUT: &[Row<(InputStatus, Option<Duration>)>] = &[
     ("holdpoint_input_watermark_timestamp_seconds", "The watermark of one of the slowest or idle inputs.",
         |_, (input, _)| moment(input.watermark?)),
     ("holdpoint_input_still_seconds", "Time for which it has not moved.",
-        |_, (input, _)| seconds(input.still_for)),
+        |_, (input, _)| seconds(input.stalled_for)),
     ("holdpoint_input_idle", "1 if the input is idle, else 0.",
         |_, (input, _)| count((input.state == InputState::Idle).into())),
     ("holdpoint_input_holding_back_seconds", "Time for which the input has held the others back, if it does.",
@@ -218,7 +220,7 @@ pub(super) fn families(status: &Status) -> Vec<Family> {
 /// not get these.
 pub(super) fn of_inputs(status: &Status) -> Vec<Family> {
     let mut inputs = Vec::new();
-    for Watermarks { step, held_back_by, inputs: listed, .. } in &status.watermarks {
+    for WatermarkStatus { step, held_back_by, inputs: listed, .. } in &status.watermarks {
         for input in listed {
             let labels = [(JOB, &status.job), ("step", step), ("input", &input.name)];
             let held_for = held_back_by.as_ref().filter(|it| it.input == input.name);
