@@ -12,7 +12,15 @@ use crate::cargo::{self, cargo};
 
 /// The packages of each layer, lowest first, without their `holdpoint-` prefix.
 const LAYERS: &[&[&str]] = &[
-    &["core", "mailbox-batching", "codec", "kafka-client", "quick-json", "flink-values"],
+    &[
+        "core",
+        "mailbox-batching",
+        "codec",
+        "kafka-client",
+        "kafka-avro",
+        "quick-json",
+        "flink-values",
+    ],
     &[
         "storage",
         "shared-state-registry",

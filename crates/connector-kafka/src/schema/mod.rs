@@ -3,8 +3,6 @@
 
 #[cfg(feature = "avro")]
 pub(crate) mod avro;
-#[cfg(feature = "avro")]
-mod avro_json;
 #[cfg(feature = "protobuf")]
 pub(crate) mod protobuf;
 mod registry;
