@@ -38,6 +38,12 @@ impl Database {
             return Err(wrong("has more than one @; write the others as %40"));
         }
         let (login, rest) = url.split_at(url.find('@').unwrap_or(0));
+        // The client takes all before any @ for the login, and so the rest of an option for the host.
+        if login.split_once('?').is_some_and(|(_, options)| options.contains('=')) {
+            return Err(wrong(
+                "has an @ in an option, or ? and = in its login; percent-encode them",
+            ));
+        }
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (mut verifies, mut roots, mut options) = (false, None, Vec::new());
         for option in query.split('&').filter(|option| !option.is_empty()) {
@@ -59,7 +65,12 @@ impl Database {
         }
         let parsed = format!("{login}{place}?{}", options.join("&")).parse::<Config>();
         let mut config = parsed.map_err(|_| wrong("has a wrong port, or an unknown option"))?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+        // The client starts TLS only if there is a host's name, for which an address will do.
+        if config.get_hosts().is_empty() {
+            let addresses = config.get_hostaddrs().to_vec();
+            addresses.iter().for_each(|address| _ = config.host(address.to_string()));
+        }
+        if config.get_hosts().is_empty() {
             return Err(wrong("names no host"));
         }
         let trust = match roots {
@@ -130,6 +141,7 @@ mod tests {
         }
         for (url, cause) in [
             ("postgres://ada:x@hunter2@db/shop", "%40"),
+            ("postgres://db/shop?password=x@hunter2", "@ in an option"),
             ("postgres://ada:hunter2/shop", "wrong port"),
             ("postgres://db/shop?password=x&hunter2=1", "unknown option"),
             ("mysql://ada:hunter2@db/shop", "must start with"),

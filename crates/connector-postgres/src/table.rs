@@ -37,7 +37,8 @@ pub(crate) struct Table {
 
 const RELATION: &str = "
     SELECT relkind IN ('r', 'p') AND NOT relhasrules AND NOT row_security_active(oid),
-        relpersistence = 'p'
+        relpersistence = 'p' AND NOT EXISTS (SELECT FROM pg_partition_tree(to_regclass($1))
+            JOIN pg_class part ON part.oid = relid WHERE part.relpersistence <> 'p')
     FROM pg_class WHERE oid = to_regclass($1)";
 
 const COLUMNS: &str = "
@@ -123,7 +124,7 @@ impl Table {
                 .push(format!("it has no primary key or unique index on just ({})", listed(key)));
         }
         if !self.is_logged {
-            misfits.push("it is unlogged, so a crash of the server would empty it".to_owned());
+            misfits.push("it or a partition is unlogged, so a crash would empty it".to_owned());
         }
         misfits
     }

@@ -7,6 +7,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
+use x509_cert::der::{Decode, Encode};
 
 use crate::error::PostgresError;
 
@@ -79,7 +80,18 @@ impl ServerCertVerifier for Unchecked {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+        // rustls reads only certificates of version 3, and `openssl x509 -req` long made version 1.
+        let key = x509_cert::Certificate::from_der(certificate)
+            .and_then(|read| read.tbs_certificate.subject_public_key_info.to_der());
+        match key {
+            Ok(key) => crypto::verify_tls13_signature_with_raw_key(
+                message,
+                &key.into(),
+                signature,
+                &self.0,
+            ),
+            Err(_) => crypto::verify_tls13_signature(message, certificate, signature, &self.0),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

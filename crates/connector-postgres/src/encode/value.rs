@@ -2,11 +2,15 @@
 
 use std::fmt::{self, Write};
 
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
 use serde::Serialize;
-use serde::ser::{Error as _, Impossible, Serializer};
+use serde::ser::{Error as _, Impossible, SerializeSeq, Serializer};
 use serde_json::Value;
 
-use super::{Error, NULL, escape, refuse};
+use super::{Error, NULL, decode, escape, refuse};
+
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 /// How a column takes its values.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,8 +31,8 @@ impl Form {
         value: &(impl Serialize + ?Sized),
         out: &mut String,
     ) -> Result<(), Error> {
-        if matches!(self, Self::Plain | Self::Time) {
-            match value.serialize(Scalar { out, is_time: self == Self::Time }) {
+        if matches!(self, Self::Plain | Self::Time | Self::Array) {
+            match value.serialize(Scalar { out, form: self }) {
                 Ok(()) => return Ok(()),
                 Err(NotWritten::Failed(cause)) => return Err(Error::custom(cause)),
                 Err(NotWritten::NoScalar) => {}
@@ -81,10 +85,10 @@ impl serde::ser::Error for NotWritten {
     }
 }
 
-/// Unlike JSON, it keeps a float that is infinite or no number.
+/// Unlike JSON, it keeps a float that is infinite or no number. For an array it also takes a list.
 struct Scalar<'a> {
     out: &'a mut String,
-    is_time: bool,
+    form: Form,
 }
 
 type Written = Result<(), NotWritten>;
@@ -112,12 +116,12 @@ macro_rules! integers {
     )+};
 }
 
-impl Serializer for Scalar<'_> {
+impl<'a> Serializer for Scalar<'a> {
     type Ok = ();
     type Error = NotWritten;
     type SerializeStruct = Never;
     type SerializeMap = Never;
-    type SerializeSeq = Never;
+    type SerializeSeq = Items<'a>;
     type SerializeTuple = Never;
     type SerializeTupleStruct = Never;
     type SerializeTupleVariant = Never;
@@ -131,11 +135,12 @@ impl Serializer for Scalar<'_> {
 
     #[inline]
     fn serialize_i64(self, value: i64) -> Written {
-        if !self.is_time {
+        if self.form != Form::Time {
             return self.put(itoa::Buffer::new().format(value));
         }
-        match jiff::Timestamp::from_millisecond(value) {
-            Ok(time) => self.display(time),
+        // Unlike jiff's timestamps, its civil times reach the last day of 9999, which stands for "never".
+        match EPOCH.checked_add(SignedDuration::from_millis(value)) {
+            Ok(time) => self.display(format_args!("{time}Z")),
             // The server refuses this, so the row goes the way of all refused rows.
             Err(_) => self.display(format_args!("out of range: {value} ms")),
         }
@@ -199,11 +204,39 @@ impl Serializer for Scalar<'_> {
         Err(NotWritten::NoScalar)
     }
 
+    fn serialize_seq(self, _: Option<usize>) -> Result<Items<'a>, NotWritten> {
+        let items = Items { out: self.out, items: Vec::new() };
+        (self.form == Form::Array).then_some(items).ok_or(NotWritten::NoScalar)
+    }
+
     refuse! { NotWritten::NoScalar;
-        serialize_bytes(&[u8]) -> (); serialize_seq(Option<usize>) -> Never;
+        serialize_bytes(&[u8]) -> ();
         serialize_tuple(usize) -> Never; serialize_tuple_struct(Name, usize) -> Never;
         serialize_tuple_variant(Name, u32, Name, usize) -> Never;
         serialize_map(Option<usize>) -> Never; serialize_struct(Name, usize) -> Never;
         serialize_struct_variant(Name, u32, Name, usize) -> Never;
+    }
+}
+
+/// A list of scalars. At any other item it gives up, having written nothing.
+struct Items<'a> {
+    out: &'a mut String,
+    items: Vec<Value>,
+}
+
+impl SerializeSeq for Items<'_> {
+    type Ok = ();
+    type Error = NotWritten;
+
+    fn serialize_element<T: Serialize + ?Sized>(&mut self, item: &T) -> Written {
+        let mut text = String::new();
+        item.serialize(Scalar { out: &mut text, form: Form::Plain })?;
+        self.items.extend(decode(&text).map(Value::from));
+        Ok(())
+    }
+
+    fn end(self) -> Written {
+        escape(&array(Value::Array(self.items)), self.out);
+        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Logins, TLS and permissions.
 
 use holdpoint_connector_postgres::{Database, PostgresError, PostgresSink};
-use xtask_services::{PostgresDatabase, unique_name};
+use xtask_services::{Postgres, PostgresDatabase, unique_name};
 
 use crate::rig::{Pair, Rig, cause, pairs};
 
@@ -35,6 +35,26 @@ fn a_certificate_is_checked_when_the_address_asks_for_it() {
             (ended, _) => panic!("{options}: {ended:?}"),
         }
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run cargo xtask services"]
+fn a_server_is_reached_by_its_address_alone_and_with_a_certificate_of_version_1() {
+    let mut server = Postgres::start().unwrap();
+    let own = server.database();
+    // Without extensions, OpenSSL before 3.2 makes version 1.
+    let renew = "openssl req -new -key server.key -subj /CN=old | \
+                 openssl x509 -req -signkey server.key -out server.crt";
+    own.sql(&format!("{TABLE}; COPY (SELECT WHERE false) TO PROGRAM '{renew}'")).unwrap();
+    server.crash().and_then(|()| server.restart()).unwrap();
+
+    let (mut rig, (host, port)) = (Rig::new("SELECT"), own.address().split_once(':').unwrap());
+    let url = own.url.replace(own.address(), "");
+    rig.database =
+        Database::new(&format!("{url}?hostaddr={host}&port={port}&sslmode=require")).unwrap();
+    rig.add(pairs(0..1));
+    rig.finish(|database| PostgresSink::new(database, "t")).unwrap();
+    assert_eq!(own.sql("TABLE t").unwrap(), "0|0");
 }
 
 #[test]

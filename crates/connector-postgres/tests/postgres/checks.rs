@@ -25,7 +25,9 @@ fn a_table_that_does_not_fit_is_named_with_every_misfit() {
     let rig = Rig::<Order>::new(
         "CREATE TABLE types (id int, seconds timestamptz, price int, day date);
          CREATE UNLOGGED TABLE names (id int GENERATED ALWAYS AS IDENTITY, seconds int, day text,
-            owner text NOT NULL, note text NOT NULL DEFAULT '')",
+            owner text NOT NULL, note text NOT NULL DEFAULT '');
+         CREATE TABLE parts (id text) PARTITION BY LIST (id);
+         CREATE UNLOGGED TABLE part PARTITION OF parts DEFAULT",
     );
     let said = |table| rig.finish(|it| PostgresSink::new(it, table)).unwrap_err().to_string();
     assert_says(&said("Types"), &["\"Types\"", "none of that name"]);
@@ -38,6 +40,7 @@ fn a_table_that_does_not_fit_is_named_with_every_misfit() {
             "`day` is date, and the field is a time",
         ],
     );
+    assert_says(&said("parts"), &["a partition is unlogged"]);
     let names = said("names");
     assert_says(
         &names,

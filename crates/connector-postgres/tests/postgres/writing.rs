@@ -73,6 +73,23 @@ fn every_kind_of_field_reads_back() {
 
 #[test]
 #[ignore = "needs PostgreSQL; run cargo xtask services"]
+fn the_last_day_of_9999_and_floats_in_an_array_read_back() {
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Edges {
+        until: Timestamp,
+        floats: Vec<Option<f64>>,
+        grid: Vec<Vec<u8>>,
+    }
+    let rig = Rig::new("CREATE TABLE t (until timestamptz, floats float8[], grid int[])");
+    let floats = vec![Some(f64::NAN), Some(f64::NEG_INFINITY), None, Some(0.5)];
+    let (until, grid) = (Timestamp::from_millis(253_402_300_799_000), vec![vec![1], vec![2]]);
+    rig.add([Edges { until, floats, grid }]);
+    rig.finish(|database| PostgresSink::new(database, "t")).unwrap();
+    assert_eq!(rig.sql("TABLE t"), "9999-12-31 23:59:59+00|{NaN,-Infinity,NULL,0.5}|{{1},{2}}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run cargo xtask services"]
 fn names_and_values_stay_text() {
     let (table, column) = (r#"A"; DROP TABLE kept; --.x"#, r#"b") $1 '"#);
     let name = r#""S 1"."A""; DROP TABLE kept; --.x""#;
