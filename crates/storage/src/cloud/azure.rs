@@ -19,7 +19,12 @@ const CONNECTION_STRING: &str = "AZURE_STORAGE_CONNECTION_STRING";
 const IDENTITY_ENDPOINT: &str = "IDENTITY_ENDPOINT";
 
 fn key(name: &str) -> Option<Key> {
-    name.to_ascii_lowercase().parse().ok()
+    match name {
+        // As Azure's own command has them.
+        "AZURE_STORAGE_ACCOUNT" => Some(Key::AccountName),
+        "AZURE_STORAGE_KEY" => Some(Key::AccessKey),
+        _ => name.to_ascii_lowercase().parse().ok(),
+    }
 }
 
 /// Without `variables`, those of the process are used.
@@ -72,6 +77,10 @@ fn connection_settings(text: &str) -> Result<Vec<(Key, String)>, String> {
             }
             _ => continue,
         };
+        // A string with a signature names no account. The client wants one, but signs nothing with it.
+        if key == Key::SasKey && text.contains("BlobEndpoint=") {
+            settings.insert(0, (Key::AccountName, "unnamed".to_owned()));
+        }
         settings.push((key, value.to_owned()));
     }
     match settings

@@ -29,6 +29,9 @@ const PASSING: &[&str] = &[
 /// Codes that pass once the request is signed anew, which the client's own repeats are not.
 const STALE: &[&str] = &["ExpiredToken", "ExpiredTokenException", "RequestTimeTooSkewed"];
 
+/// Codes of refusals whose status does not show that they last.
+const LASTING: &[&str] = &["AccessDenied", "BlobArchived", "ContainerNotFound", "NoSuchBucket"];
+
 /// Whether the server's `answer` names a fault for which the same request is worth repeating.
 pub(super) fn passes_at_once(answer: &str) -> bool {
     element(answer, "Code").is_some_and(|code| PASSING.contains(&code))
@@ -77,9 +80,7 @@ pub(super) fn of_read(file: String, error: &Error) -> StorageError {
     let passes = code.is_some_and(|code| PASSING.contains(&code) || STALE.contains(&code));
     match (error, status(&message)) {
         _ if matches!(code, Some("NoSuchKey" | "BlobNotFound")) => StorageError::NotFound { file },
-        _ if matches!(code, Some("NoSuchBucket" | "ContainerNotFound" | "AccessDenied")) => {
-            StorageError::refused(file, cause)
-        }
+        _ if code.is_some_and(|code| LASTING.contains(&code)) => StorageError::refused(file, cause),
         // A proxy whose server is away says 404 too. Taken for "no such file", that would tell a
         // replaced leader that it still leads.
         (_, Some(404)) => StorageError::unavailable(file, cause),

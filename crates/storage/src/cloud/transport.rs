@@ -65,7 +65,7 @@ impl HttpService for Transport {
         let asks = |start: &str| query.split('&').any(|pair| pair.starts_with(start));
         let is_listing = asks("list-type=");
         let is_completion = request.method() == Method::POST && asks("uploadId=");
-        let is_file = request.method() == Method::GET && !is_listing;
+        let is_file = request.method() == Method::GET && !is_listing && !asks("comp=list");
         let period =
             self.read_timeout.saturating_mul(if is_completion { TIMEOUTS_TO_COMPLETE } else { 1 });
 

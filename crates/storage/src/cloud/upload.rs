@@ -107,7 +107,8 @@ impl Upload for PartsUpload {
 
     async fn finish(mut self: Box<Self>) -> Result<(), StorageError> {
         self.begin()?;
-        if !self.filling.is_empty() || self.parts == 0 {
+        // Azure refuses an empty part, and the client knows how each service ends without any.
+        if !self.filling.is_empty() {
             self.send_part().await?;
         }
         self.wait_until_sending(0).await?;
