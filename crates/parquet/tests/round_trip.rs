@@ -2,12 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use holdpoint_columns::{Packer, columns_of};
 use holdpoint_core::Timestamp;
 use holdpoint_formats::{Decimal, ReadOptions, Typed, Wanted};
 use holdpoint_parquet::{Codec, ReadError, Reader, Writer};
+use parquet::data_type::{ByteArrayType, Int96, Int96Type};
+use parquet::file::metadata::{KeyValue, ParquetMetaDataWriter};
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -182,5 +188,55 @@ fn a_cut_file_is_an_error_and_no_damage_changes_the_number_of_rows() {
             read::<Reading>(damaged.into(), 0).map_or(true, |rows| rows.len() == 50),
             "byte {place}"
         );
+    }
+}
+
+/// One row as the JVM's writers make it: a list of one enum, and noon of 1970's first day as INT96.
+fn from_the_jvm(
+    key: &str,
+    has_false_dictionaries: bool,
+) -> Result<Bytes, Box<dyn std::error::Error>> {
+    let schema =
+        parse_message_type("message m { repeated binary states (ENUM); required int96 at; }")?;
+    let properties = WriterProperties::builder()
+        .set_dictionary_enabled(false)
+        .set_key_value_metadata(Some(vec![KeyValue::new(key.to_owned(), "4".to_owned())]));
+    let mut file = Vec::new();
+    let mut writer =
+        SerializedFileWriter::new(&mut file, schema.into(), Arc::new(properties.build()))?;
+    let mut group = writer.next_row_group()?;
+    let mut states = group.next_column()?.unwrap();
+    states.typed::<ByteArrayType>().write_batch(&["Paid".into()], Some(&[1]), Some(&[0]))?;
+    states.close()?;
+    let (mut at, nanos) = (group.next_column()?.unwrap(), 12 * 3_600_000_000_000_u64);
+    let noon = Int96::from(vec![nanos as u32, (nanos >> 32) as u32, 2_440_588]);
+    at.typed::<Int96Type>().write_batch(&[noon], None, None)?;
+    at.close()?;
+    group.close()?;
+    let mut footer = writer.close()?.into_builder();
+
+    if has_false_dictionaries {
+        let mut groups = footer.take_row_groups();
+        for chunk in groups[0].columns_mut() {
+            *chunk = chunk.clone().into_builder().set_dictionary_page_offset(Some(0)).build()?;
+        }
+        ParquetMetaDataWriter::new(&mut file, &footer.set_row_groups(groups).build()).finish()?;
+    }
+    Ok(file.into())
+}
+
+#[test]
+fn enums_old_times_and_false_dictionaries_are_read_as_their_writers_meant() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Row {
+        states: Vec<State>,
+        at: String,
+    }
+    for (key, has_false_dictionaries, at) in [
+        ("org.apache.spark.version", false, "1970-01-01T12:00:00Z"),
+        ("other", true, "1970-01-01T12:00:00"),
+    ] {
+        let rows = read(from_the_jvm(key, has_false_dictionaries).unwrap(), 0).unwrap();
+        assert_eq!(rows, [Ok(Row { states: vec![State::Paid], at: at.to_owned() })]);
     }
 }

@@ -1,5 +1,6 @@
 //! Reads the wanted columns of one row group at a time.
 
+mod footer;
 mod projection;
 mod values;
 mod windows;
@@ -14,7 +15,6 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaDataReader;
 use projection::Projection;
 pub use windows::Fetch;
 use windows::{Source, Windows};
@@ -93,9 +93,7 @@ impl Reader {
             None => fetch(size_bytes - 8 - footer_bytes..size_bytes - 8)?,
         };
         let source = Arc::new(Source::new(fetch, size_bytes));
-        let metadata = guarded(&source, || {
-            projection::with_plain_types(ParquetMetaDataReader::decode_metadata(&footer)?)
-        })?;
+        let metadata = guarded(&source, || footer::decode(&footer))?;
         let projection = Arc::new(Projection::new(&metadata, wanted)?);
         let (mut groups, mut start) = (Vec::new(), 0_u64);
         for group in metadata.metadata().row_groups() {

@@ -1,51 +1,15 @@
 //! Finds the wanted fields among a file's columns.
 
-use std::sync::Arc;
-
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_buffer::NullBuffer;
-use arrow_schema::{DataType, FieldRef, Fields, Schema, TimeUnit};
+use arrow_schema::{DataType, FieldRef, Fields};
 use holdpoint_formats::{Refusal, Wanted, places_of, unknown_field};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::{LogicalType, Type};
-use parquet::file::metadata::ParquetMetaData;
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::basic::LogicalType;
 
 use super::values::{self, Values};
-
-/// The file's own types decide, not the hints that a writer left for its Arrow.
-pub(super) fn with_plain_types(
-    metadata: ParquetMetaData,
-) -> parquet::errors::Result<ArrowReaderMetadata> {
-    let (metadata, options) =
-        (Arc::new(metadata), ArrowReaderOptions::new().with_skip_arrow_metadata(true));
-    let plain = ArrowReaderMetadata::try_new(Arc::clone(&metadata), options.clone())?;
-    if plain.parquet_schema().columns().iter().all(|leaf| leaf.physical_type() != Type::INT96) {
-        return Ok(plain);
-    }
-    // As nanoseconds, the old kind of time would wrap around outside the years 1677 to 2262.
-    let mut is_old =
-        plain.parquet_schema().columns().iter().map(|leaf| leaf.physical_type() == Type::INT96);
-    let fields = plain.schema().fields().iter().map(|field| with_micros(field, &mut is_old));
-    ArrowReaderMetadata::try_new(
-        metadata,
-        options.with_schema(Arc::new(Schema::new(Fields::from_iter(fields)))),
-    )
-}
-
-fn with_micros(field: &FieldRef, is_old: &mut dyn Iterator<Item = bool>) -> FieldRef {
-    let changed = match field.data_type() {
-        DataType::List(item) => DataType::List(with_micros(item, is_old)),
-        DataType::Map(entry, is_sorted) => DataType::Map(with_micros(entry, is_old), *is_sorted),
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|it| with_micros(it, is_old)).collect())
-        }
-        _ if is_old.next() == Some(true) => DataType::Timestamp(TimeUnit::Microsecond, None),
-        other => other.clone(),
-    };
-    Arc::new(field.as_ref().clone().with_data_type(changed))
-}
 
 pub(super) struct Projection {
     pub(super) mask: ProjectionMask,
