@@ -84,7 +84,14 @@ impl Record for Metadata {
     fn format(&self) -> Format {
         let mut sections = self.checkpoint.parts.iter().flat_map(|part| part.sections.values());
         let has_shared = sections.any(|section| matches!(section, Section::Shared(_)));
-        if has_shared { Self::FORMAT } else { Format::new(Self::FORMAT.kind(), 1) }
+        // Only a job of release 2 or later has totals. Release 1 cannot restore such a job, and by
+        // the version it says so before it fences the job or asks for state to be dropped.
+        let is_of_later_job = !self.checkpoint.totals.is_empty();
+        if has_shared || is_of_later_job {
+            Self::FORMAT
+        } else {
+            Format::new(Self::FORMAT.kind(), 1)
+        }
     }
 
     fn flaw(&self) -> Option<String> {
