@@ -26,5 +26,7 @@ mod replacing;
 mod resuming;
 mod rolling;
 mod scene;
+#[cfg(all(feature = "kafka", feature = "parquet", feature = "postgres"))]
+mod soak;
 mod status;
 mod tools;

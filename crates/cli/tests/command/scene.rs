@@ -145,7 +145,11 @@ pub(crate) fn wait_until(mut holds: impl FnMut() -> bool) {
 pub(crate) struct Running(Option<Child>, tempfile::NamedTempFile);
 
 impl Running {
-    fn said(&self) -> String {
+    pub(crate) fn id(&self) -> u32 {
+        self.0.as_ref().unwrap().id()
+    }
+
+    pub(crate) fn said(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.1.path()).unwrap()).into_owned()
     }
 
@@ -164,7 +168,7 @@ impl Running {
     }
 
     pub(crate) fn signal(self, signal: Signal) -> Self {
-        kill(Pid::from_raw(self.0.as_ref().unwrap().id() as i32), signal).unwrap();
+        kill(Pid::from_raw(self.id() as i32), signal).unwrap();
         self
     }
 
