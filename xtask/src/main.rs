@@ -45,7 +45,7 @@ fn main() -> Result<ExitCode> {
 fn usage() -> String {
     let own = [
         ("ci [STEP...]", "every step of CI that needs no server, or only the named ones"),
-        ("package [STEP...]", "check the oldest Rust, the packages, and installing them"),
+        ("package [STEP...]", "check the oldest Rust, the packages, and upgrading from release 1"),
         ("savepoints TASK", "make savepoints with Flink: the fixtures, or a large one"),
         ("services [CARGO_TEST_ARGS...]", "start the test servers, run their tests, stop them"),
         ("services exec COMMAND...", "run any command beside the test servers"),

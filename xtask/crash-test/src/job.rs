@@ -1,7 +1,7 @@
 //! One job of a round: its folders, its command, and the checks at its end.
 
 use std::mem;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -17,8 +17,11 @@ pub(crate) struct Job<'a> {
     pub(crate) setup: &'a Setup,
     pub(crate) round: &'a Round,
     pub(crate) published: Published,
+    pub(crate) inputs: Vec<PathBuf>,
+    pub(crate) output: PathBuf,
+    /// Rows in a second.
+    pub(crate) rate: u64,
     scratch: TempDir,
-    inputs: Vec<PathBuf>,
     checkpoints: String,
     model: Model,
 }
@@ -41,9 +44,11 @@ impl<'a> Job<'a> {
             Some(s3) => s3.new_location(),
             None => scratch.path().join("checkpoints").display().to_string(),
         };
-        let published = Published::new(scratch.path().join("out"));
+        let output = scratch.path().join("out");
+        let published = Published::new(output.clone());
+        let rate = (flights.rows.len() as f64 / setup.job_time.as_secs_f64()).ceil() as u64;
         let inputs = files.iter().map(|file| file.path.clone()).collect();
-        Ok(Self { setup, round, published, scratch, inputs, checkpoints, model })
+        Ok(Self { setup, round, published, inputs, output, rate, scratch, checkpoints, model })
     }
 
     /// A path among the job's own files.
@@ -52,13 +57,16 @@ impl<'a> Job<'a> {
     }
 
     pub(crate) fn command(&self, workers: usize) -> Command {
+        self.command_of(&self.setup.program, workers)
+    }
+
+    pub(crate) fn command_of(&self, program: &Path, workers: usize) -> Command {
         let Self { setup, round, .. } = self;
-        let rate = setup.flights.rows.len() as f64 / setup.job_time.as_secs_f64();
-        let mut command = Command::new(&setup.program);
+        let mut command = Command::new(program);
         command.args(["aggregate", "--key", round.key, "--sum", round.sum, "--interval", "20ms"]);
-        command.arg("--input").args(&self.inputs).arg("--output").arg(&self.published.folder);
+        command.arg("--input").args(&self.inputs).arg("--output").arg(&self.output);
         command.args(["--checkpoints", &self.checkpoints, "--workers", &workers.to_string()]);
-        command.args(["--rate", &rate.ceil().to_string()]);
+        command.args(["--rate", &self.rate.to_string()]);
         if let Some(hours) = round.window_hours {
             command.args(["--time", "time_hour", "--window", &format!("{hours}h")]);
         }

@@ -4,6 +4,7 @@
 mod bucket;
 mod cluster;
 mod flights;
+mod handover;
 mod job;
 mod model;
 mod process;
@@ -51,6 +52,10 @@ struct Options {
     /// Decides the faults and their delays, though not what they happen to hit
     #[arg(long)]
     seed: Option<u64>,
+
+    /// In place of the rounds, finish jobs that this binary began; `cargo xtask package upgrade` builds it
+    #[arg(long, value_name = "PROGRAM", conflicts_with_all = ["round", "s3"])]
+    release_1: Option<PathBuf>,
 }
 
 /// What all rounds share.
@@ -70,6 +75,9 @@ fn main() -> Result<()> {
         job_time: Duration::from_millis(options.job_ms.max(1)),
         s3: options.s3.then(Bucket::shared).transpose()?,
     };
+    if let Some(old) = &options.release_1 {
+        return handover::run(&setup, old);
+    }
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1 << 32));
     println!("{} rows, --seed {seed}", setup.flights.rows.len());
     let report = |name: &str, run: &dyn Fn(&mut Rng) -> Result<Tally>| -> Result<()> {

@@ -34,7 +34,7 @@ const CARRIER: Round = Round {
 const TAILNUM: Round = Round { name: "tailnum", key: "tailnum", sum: "arr_delay", ..CARRIER };
 const DAILY: Round =
     Round { name: "daily", key: "origin", sum: "distance", window_hours: Some(24), ..CARRIER };
-const UPDATES: Round = Round { name: "updates", updates: true, ..TAILNUM };
+pub(crate) const UPDATES: Round = Round { name: "updates", updates: true, ..TAILNUM };
 
 pub(crate) const ROUNDS: &[Round] = &[
     CARRIER,

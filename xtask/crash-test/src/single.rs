@@ -105,7 +105,7 @@ fn live(job: &Job<'_>, workers: usize, fate: &Fate, tally: &mut Tally) -> Result
 }
 
 /// From a summary such as `stopped: 1,024 rows in ...`.
-fn rows_read(said: &str) -> Result<u64> {
+pub(crate) fn rows_read(said: &str) -> Result<u64> {
     if said.contains("already finished") {
         return Ok(0);
     }

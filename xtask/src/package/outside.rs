@@ -12,6 +12,7 @@ use crate::cargo::{self, cargo, workspace_root};
 use crate::conda;
 
 const SAMPLE: &str = "crates/cli/samples/flights.csv";
+const SERDE: &str = "serde = { version = '1', features = ['derive'] }";
 
 pub(super) fn from_packages() -> Result<()> {
     let folder = empty_folder("from-packages")?;
@@ -29,7 +30,11 @@ pub(super) fn from_packages() -> Result<()> {
     fs::create_dir(folder.join(".cargo"))?;
     fs::write(folder.join(".cargo/config.toml"), format!("[patch.crates-io]\n{patches}"))?;
     run_command(&folder, ["--path", &format!("holdpoint-cli-{version}")])?;
-    run_program(&folder, &format!("'{version}'"))
+    run_program(
+        &folder.join("program"),
+        workspace_root(),
+        &format!("holdpoint = '{version}'\n{SERDE}"),
+    )
 }
 
 pub(super) fn from_git() -> Result<()> {
@@ -38,10 +43,10 @@ pub(super) fn from_git() -> Result<()> {
     cargo::run(Command::new("git").args(["clone", "--quiet"]).arg(workspace_root()).arg(&clone))?;
     let url = format!("file://{}", clone.display());
     run_command(&folder, ["--git", &url, "--locked", "holdpoint-cli"])?;
-    run_program(&folder, &format!("{{ git = '{url}' }}"))
+    run_program(&folder.join("program"), &clone, &format!("holdpoint.git = '{url}'\n{SERDE}"))
 }
 
-fn empty_folder(name: &str) -> Result<PathBuf> {
+pub(super) fn empty_folder(name: &str) -> Result<PathBuf> {
     let folder = conda::cache_folder()?.join(name);
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
@@ -50,11 +55,11 @@ fn empty_folder(name: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn readme() -> Result<String> {
-    Ok(fs::read_to_string(workspace_root().join("README.md"))?)
+pub(super) fn readme(checkout: &Path) -> Result<String> {
+    Ok(fs::read_to_string(checkout.join("README.md"))?)
 }
 
-fn write(path: PathBuf, bytes: impl AsRef<[u8]>) -> Result<()> {
+pub(super) fn write(path: PathBuf, bytes: impl AsRef<[u8]>) -> Result<()> {
     fs::create_dir_all(path.parent().expect("it is in a folder"))?;
     Ok(fs::write(path, bytes)?)
 }
@@ -76,7 +81,8 @@ fn run_command<const N: usize>(folder: &Path, source: [&str; N]) -> Result<()> {
     cargo::run(
         sharing_builds("install --quiet --debug --root .")?.args(source).current_dir(folder),
     )?;
-    let (readme, flights) = (readme()?, fs::read_to_string(workspace_root().join(SAMPLE))?);
+    let (readme, flights) =
+        (readme(workspace_root())?, fs::read_to_string(workspace_root().join(SAMPLE))?);
     write(folder.join(SAMPLE), &flights)?;
     let job = readme.lines().find_map(|line| Some(&line[line.find("aggregate --input")?..]));
     let words: Vec<_> = job.context("the README has no job")?.split_whitespace().collect();
@@ -90,21 +96,20 @@ fn run_command<const N: usize>(folder: &Path, source: [&str; N]) -> Result<()> {
     Ok(())
 }
 
-/// Builds the README's first program with `holdpoint = dependency`, and runs it.
-fn run_program(folder: &Path, dependency: &str) -> Result<()> {
-    let (readme, project) = (readme()?, folder.join("program"));
+/// Builds the first program in the README of `checkout` as the package `project`, and runs it.
+pub(super) fn run_program(project: &Path, checkout: &Path, dependencies: &str) -> Result<()> {
+    let readme = readme(checkout)?;
     let block = readme.split("```").find(|block| block.starts_with("rust"));
     let (_, code) =
         block.and_then(|it| it.split_once('\n')).context("the README has no program")?;
     write(project.join("src/main.rs"), code)?;
     let manifest = format!(
-        "[package]\nname = 'program'\nedition = '2024'\n[workspace]\n[dependencies]\n\
-         holdpoint = {dependency}\nserde = {{ version = '1', features = ['derive'] }}\n"
+        "[package]\nname = 'program'\nedition = '2024'\n[workspace]\n[dependencies]\n{dependencies}\n"
     );
     write(project.join("Cargo.toml"), manifest)?;
     let order = |cents: u64| format!("{}\n", json!({"customer": "ada", "cents": cents}));
     write(project.join("orders/1.jsonl"), order(5) + &order(7))?;
-    cargo::run(sharing_builds("run --quiet")?.current_dir(&project))?;
+    cargo::run(sharing_builds("run --quiet --bin program")?.current_dir(project))?;
 
     let mut totals = results(&project.join("out/totals"))?;
     totals.sort_by_key(|total| total[1].as_u64());
