@@ -85,4 +85,35 @@ mod kafka_tests {
         assert_eq!(commit.marker_key(), "l-1-00000000000000ab");
         assert!(!commit.has_lost_its_marker(None, Some(&"any".into())));
     }
+
+    #[test]
+    fn a_commit_of_release_2_means_the_same() {
+        let messages = b"\x1f\x01\0\0\0k\x01\0\0\0v\x05\0\0\0\0\0\0\0\x01\0\0\0u\
+            \x01\0\0\0\x01\0\0\0h\x01\0\0\0x\x01\x01\0\0\0k";
+        let stored = serde_json::json!({"topic": "t", "marker_topic": "m", "lanes": "l", "worker": 1,
+            "workers": 2, "history": 171, "mark": {"epoch": 3, "checkpoint": 4},
+            "previous": {"epoch": 3, "checkpoint": 2}, "marker_topic_id": "ab", "messages": []});
+        let mut commit: Commit = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(serde_json::to_value(&commit).unwrap(), stored);
+        assert_eq!(commit.previous, Some(Mark { epoch: 3, checkpoint: 2 }));
+
+        // JSON would turn the bytes into a list, which is the form of version 1.
+        let bytes = serde::de::value::BytesDeserializer::<serde::de::value::Error>::new(messages);
+        commit.messages = Messages::deserialize(bytes).unwrap();
+        let tombstone = MessageRef {
+            key: Some(b"k"),
+            value: None,
+            time_ms: None,
+            topic: None,
+            headers: vec![],
+        };
+        let full = MessageRef {
+            key: Some(b"k"),
+            value: Some(b"v"),
+            time_ms: Some(5),
+            topic: Some("u"),
+            headers: vec![("h", b"x")],
+        };
+        assert_eq!(Vec::from_iter(commit.messages.iter()), [full, tombstone]);
+    }
 }

@@ -122,4 +122,13 @@ mod kafka_tests {
             [(0, 2), (3, 5), (0, 1)].map(|(first, end)| positions[0].gap(&range(first, end), None));
         assert_eq!(gaps, [None, Some(Gap::Deleted), Some(Gap::Shorter)]);
     }
+
+    /// A renamed field would read as absent, and gaps would go unnoticed.
+    #[test]
+    fn a_position_of_release_2_means_the_same() {
+        let stored =
+            r#"{"topic": "t", "partition": 1, "offset": 2, "leader_epoch": 3, "topic_id": "ab"}"#;
+        let position: Position = serde_json::from_str(stored).unwrap();
+        assert_eq!((position.leader_epoch, position.topic_id.as_deref()), (Some(3), Some("ab")));
+    }
 }

@@ -74,3 +74,26 @@ impl ObjectPosition {
         merged
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A renamed field would read as absent, and its object would be read again.
+    #[test]
+    fn positions_of_release_2_mean_the_same() {
+        let stored = json!([
+            {"url": "s3://b/a.csv", "size": 90, "version": "1", "progress": {
+                "text": [{"offset": 40, "ended": 3, "after_return": false}, "UTF-8"], "is_complete": false}},
+            {"url": "s3://b/b.parquet", "size": 800, "version": null, "progress": {
+                "rows": [[0, 5], [7, 9]], "total": 9, "is_complete": false}},
+            {"url": "s3://b/c.csv", "size": 90, "version": "2", "progress": {"is_complete": true}},
+        ]);
+        let positions: Vec<ObjectPosition> = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(serde_json::to_value(&positions).unwrap(), stored);
+        assert_eq!(positions[0].progress.text.as_ref().unwrap().0.offset, 40);
+        assert_eq!(positions[1].progress.rows.gap(0), 5..7);
+    }
+}

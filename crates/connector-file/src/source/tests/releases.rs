@@ -1,4 +1,4 @@
-//! Positions as the first release stored them, in the forms that no job's fixture has.
+//! Positions as releases stored them, in the forms that no job's fixture has.
 
 use serde_json::{Value, json};
 
@@ -70,4 +70,48 @@ fn an_archive_of_version_1_cannot_be_known_unpacked() {
     folder.write("a.csv", "k,v\na,1\n");
     let error = Reader::open(pairs(folder.root()), &saved).err().unwrap();
     assert_says(error, "it seems to be a.csv.gz unpacked");
+}
+
+/// Positions of release 2, whose files were in `/in`. Their ids fit no file of today.
+fn of_release_2(folder: &Folder, stored: &str) -> Vec<FilePosition> {
+    let root = folder.root().canonicalize().unwrap();
+    let stored = stored.replace("/in/", &format!("{}/", root.display()));
+    let positions: Vec<FilePosition> = serde_json::from_str(&stored).unwrap();
+    assert_eq!(json!(positions), stored.parse::<Value>().unwrap());
+    positions
+}
+
+#[test]
+fn a_log_of_release_2_is_found_after_a_rotation_and_its_older_generation_stays_unread() {
+    let stored = r#"[
+        {"input": "/in/log@1767225600000001", "path": "/in/log.1.gz", "size": 30,
+         "id": {"inode": 1, "created": 1}, "done": [], "decoded": true, "drained": false, "marks": [],
+         "gone": false, "packed": true, "first_row": 782254278387377370, "since": 1, "skipped": "older",
+         "text_marks": [{"start": 0, "end": 10, "hash": 14125058912321110968, "open_row": false}]},
+        {"input": "/in/log@1767225600000000", "path": "/in/log", "size": 8,
+         "id": {"inode": 2, "created": 2}, "done": [[0, 8]], "decoded": false, "drained": true,
+         "gone": false, "first_row": 10461942835648366987, "since": 2,
+         "marks": [{"start": 0, "end": 8, "hash": 15148929304736171375, "open_row": false}]}]"#;
+    let folder = Folder::new();
+    folder.write("log.2.gz", gzip("k,v\nold,1\n"));
+    folder.write("log.1.gz", gzip("k,v\na,1\na,2\n"));
+    folder.write("log", "k,v\nb,1\n");
+    let saved = of_release_2(&folder, stored);
+    let mut reader = Reader::open(pairs(folder.path("log")).follow(true), &saved).unwrap();
+    assert_eq!(reader.settle().unwrap(), ["a=2", "b=1"]);
+}
+
+#[test]
+fn an_archive_of_release_2_is_known_unpacked() {
+    let stored = r#"[
+        {"input": "/in/b.csv.gz@1767225600000000", "path": "/in/b.csv.gz", "size": 28,
+         "id": {"inode": 1, "created": 1}, "done": [[0, 8]], "decoded": true, "drained": true,
+         "gone": false, "packed": true, "first_row": 14823331546639697445, "since": 1,
+         "marks": [{"start": 0, "end": 28, "hash": 16715001941348684808, "open_row": false}],
+         "text_marks": [{"start": 0, "end": 8, "hash": 18190841271608108046, "open_row": false}]}]"#;
+    let folder = Folder::new();
+    folder.write("b.csv", "k,v\nb,1\nb,2\n");
+    let saved = of_release_2(&folder, stored);
+    let mut reader = Reader::open(pairs(folder.root()).follow(true), &saved).unwrap();
+    assert_eq!(reader.settle().unwrap(), ["b=2"]);
 }

@@ -1,6 +1,7 @@
 //! What a release stored must restore in every later one. See the READMEs in `tests/version-*`.
 
 mod job;
+mod operators;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -138,6 +139,28 @@ fn a_checkpoint_of_version_2_restores() {
 #[test]
 fn a_savepoint_of_version_2_restores() {
     finishes_exactly(2, "savepoint", Some(StartMode::Copy));
+}
+
+#[test]
+fn windows_joins_and_rankings_of_version_2_restore() {
+    let scratch = tempfile::tempdir().unwrap();
+    for (workers, backend) in setups(scratch.path()) {
+        let unpacked = unpack(2, "operators");
+        let folder = unpacked.path();
+        let mut sections = section_names(&folder.join("checkpoints"));
+        operators::write_input(folder, 100, &[21, 90]);
+        let job = builder(folder, workers).state(backend).build().unwrap();
+        assert_eq!(job.run(|flow| operators::steps(flow, folder)).unwrap().records_read, 40 + 1);
+        let expected = fs::read_to_string(folder.join("expected.txt")).unwrap();
+        let mut lines = output(folder);
+        // After a rescale every worker has all the timers of a step without keys.
+        lines.dedup_by(|line, last| workers > 1 && line == last && line.contains("alarms"));
+        assert_eq!(lines, expected.lines().collect::<Vec<_>>(), "on {workers} workers");
+        // A list that is renamed fails the restore, and timers show in the output.
+        sections.retain(|(_, name)| !name.starts_with("state.") && name != "timers");
+        let kept = section_names(&folder.join("checkpoints"));
+        assert!(sections.is_subset(&kept), "{sections:?} became {kept:?}");
+    }
 }
 
 /// Git, or an editor, could lose a part of the fixtures and leave the other tests passing.
