@@ -150,6 +150,9 @@ impl<'a> Decoder<'a> {
             Token::Sequence => self.items(|items| visitor.visit_seq(items)),
             Token::Map => self.items(|items| visitor.visit_map(items)),
             Token::Struct(names) => self.fields(names, visitor),
+            Token::Variant(name) if self.input.0.first() == Some(&tag::ABSENT) => {
+                Err(CodecError::new("only a struct's field can be left out").in_field(name))
+            }
             // Untagged and flattened types buffer a variant as a map of one entry.
             Token::Variant(name) => self.fields(std::slice::from_ref(name), visitor),
         }

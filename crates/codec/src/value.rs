@@ -58,7 +58,7 @@ impl Value {
             Token::Unsigned(value) => Self::Unsigned(value.into()),
             Token::Negative(value) => Self::Negative(value.into()),
             Token::U128(value) => Self::Unsigned(value),
-            Token::I128(value) => Self::Negative(value),
+            Token::I128(value) => value.try_into().map_or(Self::Negative(value), Self::Unsigned),
             Token::F32(value) => Self::F32(value),
             Token::F64(value) => Self::F64(value),
             Token::Bool(value) => Self::Bool(value),

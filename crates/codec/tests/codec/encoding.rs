@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use holdpoint_codec::{decode, encode, key_hash, owner};
+use holdpoint_codec::{Value, ValueWriter, decode, encode, key_hash, owner};
 use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -121,6 +121,19 @@ fn cut_bytes_are_an_error_and_flipped_ones_never_a_panic() {
             let _ = (decode::<Everything>(&flipped), decode::<serde_json::Value>(&flipped));
         }
     });
+}
+
+#[test]
+fn a_number_under_the_tag_of_negative_ones_keeps_its_own_sign() {
+    let value = Value::decode(&[&[0x91][..], &5_i128.to_le_bytes(), &[0; 4]].concat()).unwrap();
+    assert_eq!(value, Value::Unsigned(5));
+    assert_eq!(decode::<u8>(&ValueWriter::standalone(&value).unwrap()).unwrap(), 5);
+}
+
+#[test]
+fn a_variant_whose_content_is_left_out_is_no_empty_map() {
+    let error = decode::<serde_json::Value>(b"\xA1\x00\x9F\x01\xB1V\x03\0\0\0").unwrap_err();
+    assert_eq!(error.to_string(), "field `V`: only a struct's field can be left out");
 }
 
 #[test]
