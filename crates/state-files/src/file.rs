@@ -154,12 +154,19 @@ impl StateFile {
     }
 
     fn read_in_place(&self, path: &PathBuf, range: Range<u64>) -> std::io::Result<Vec<u8>> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let read = |file: &File| {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            file.read_exact_at(range.start, &mut bytes).map(|()| bytes)
+        };
         if let Some(file) = self.open.get() {
-            return file.read_exact_at(range.start, &mut bytes).map(|()| bytes);
+            return read(file);
         }
         let file = File::open(path)?;
-        file.read_exact_at(range.start, &mut bytes)?;
+        // Only the size in the description has bounded the range, and that may be wrong too.
+        if file.metadata()?.len() < self.size_bytes {
+            return Err(std::io::ErrorKind::UnexpectedEof.into());
+        }
+        let bytes = read(&file)?;
         if OPEN_FILES.load(Relaxed) < MOST_OPEN_FILES && self.open.set(file).is_ok() {
             OPEN_FILES.fetch_add(1, Relaxed);
         }
@@ -199,5 +206,20 @@ impl StateFile {
 impl Drop for StateFile {
     fn drop(&mut self) {
         OPEN_FILES.fetch_sub(usize::from(self.open.get().is_some()), Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use holdpoint_storage::FileStorage;
+
+    use super::*;
+
+    #[test]
+    fn a_size_that_a_file_does_not_have_is_not_allocated() {
+        let folder = Arc::new(FileStorage::new(env!("CARGO_MANIFEST_DIR")).unwrap());
+        let file = StateFile::saved(folder, FileHandle::new("Cargo.toml", 1 << 60));
+        let error = futures::executor::block_on(file.read(0..1 << 60)).unwrap_err();
+        assert!(matches!(error, Error::Storage(StorageError::Damaged { .. })), "{error}");
     }
 }
