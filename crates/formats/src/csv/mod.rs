@@ -14,7 +14,7 @@ use split::Split;
 use crate::cell::{Cell, Found, Kind, Origin, Wanted};
 use crate::dialect::{Dialect, TotalsRow};
 use crate::error::{BadRow, Refusal, Setting, quoted};
-use crate::lines::{skip_lines, unpadded};
+use crate::lines::{skip_lines, unpadded, without_line_end};
 use crate::options::ReadOptions;
 use crate::warning::Warning;
 
@@ -32,8 +32,8 @@ pub(crate) struct CsvParser {
     columns: Vec<usize>,
     /// Whether lines above the header start with `#`.
     has_remarks: bool,
-    /// The row of units below the header, as it is written. It is empty if there is none.
-    units: Vec<u8>,
+    /// The row of units below the header, as it is written but without its line end.
+    units: Option<Vec<u8>>,
     all: Vec<Cell>,
 }
 
@@ -86,7 +86,7 @@ impl CsvParser {
             widths: header.names.len()..=header.width,
             columns,
             has_remarks: header.start > 0 && text.starts_with(b"#"),
-            units: Vec::new(),
+            units: None,
             all: Vec::new(),
             dialect: header.dialect,
         };
@@ -123,7 +123,7 @@ impl CsvParser {
             && self.widths.contains(&self.all.len())
             && match self.all[0].of(row) {
                 [] | [b'#', ..] => false,
-                first => !self.names.may_hold(first) && row != self.units,
+                first => !self.names.may_hold(first) && !self.is_units(row),
             };
         if is_plain { Found::Row(row.len()) } else { self.examine(row, split) }
     }
@@ -173,7 +173,7 @@ impl CsvParser {
             let cause = format!("the row has {has} {fields}, and the header has {needs}");
             return bad(&cause, self.cure(content));
         }
-        if row == self.units {
+        if self.is_units(row) {
             return bad(
                 "the row is a second header, with words where the others have numbers",
                 None,
@@ -193,6 +193,11 @@ impl CsvParser {
             Warning::Comment.give(&self.file, || format!("{} is read as data", quoted(content)));
         }
         Found::Row(row.len())
+    }
+
+    #[inline]
+    fn is_units(&self, row: &[u8]) -> bool {
+        self.units.as_ref().is_some_and(|units| without_line_end(row) == units)
     }
 
     fn is_several_rows(&self, row: &[u8]) -> bool {

@@ -19,7 +19,8 @@ pub(super) struct Split {
     pub(super) length: usize,
     /// Whether some field goes on after its closing quote.
     pub(super) stray_text: bool,
-    /// Whether a control character was met on the way, such as a line end inside quotes.
+    /// Whether it has a NUL, or a line feed inside quotes. What follows the row plays no part, since
+    /// a buffer can end anywhere.
     pub(super) has_control: bool,
 }
 
@@ -36,7 +37,7 @@ impl Dialect {
         cells.clear();
         // A line feed stops the search anyway, so it stands in for a character that is not set.
         let (quote, escape) = (self.quote.unwrap_or(b'\n'), self.escape.unwrap_or(b'\n'));
-        let (mut start, mut at, mut has_control) = (0, 0, false);
+        let (mut start, mut at) = (0, 0);
         let first = *bytes.first()?;
         if first == 0xEF || self.comment.first() == Some(&first) {
             return self.split_from(0, bytes, is_last, cells);
@@ -55,7 +56,6 @@ impl Dialect {
             if stops != 0 {
                 let end = at + word::first(stops);
                 if !matches!(bytes[end], b'\n' | b'\r') {
-                    has_control = bytes[end] < b' ';
                     break;
                 }
                 keep(cells, Cell::new(start, end, Kind::Bare));
@@ -63,10 +63,7 @@ impl Dialect {
             }
             at += 8;
         }
-        let split = self.split_from(start, bytes, is_last, cells)?;
-        // The last few bytes do not fill a word, and so were not looked at.
-        has_control |= at + 8 > bytes.len();
-        Some(Split { has_control: has_control || split.has_control, ..split })
+        self.split_from(start, bytes, is_last, cells)
     }
 
     fn split_from(
@@ -101,6 +98,7 @@ impl Dialect {
             split.stray_text |= quoted.is_some() && !rest.of(bytes).trim_ascii().is_empty();
             keep(cells, quoted.unwrap_or(rest));
             if bytes.get(end) != Some(&self.delimiter) {
+                split.has_control |= memchr::memchr(0, &bytes[..end]).is_some();
                 return Some(Split { length: past_line_end(bytes, end), ..split });
             }
             start = end + 1;

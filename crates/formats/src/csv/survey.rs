@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::CsvParser;
 use crate::error::quoted;
+use crate::lines::without_line_end;
 use crate::value::{NumberEvidence, is_absent, is_number};
 use crate::warning::Warning;
 
@@ -55,7 +56,7 @@ impl CsvParser {
             }
         }
         match (units, labels) {
-            (1.., 0) => row.clone_into(&mut self.units),
+            (1.., 0) => self.units = Some(without_line_end(row).to_vec()),
             (2.., _) => Warning::SecondHeader.give(&self.file, || {
                 let row = quoted(row.trim_ascii());
                 format!("{row} is read as data, though it has words where other rows have numbers")

@@ -46,6 +46,27 @@ fn all_rows(text: &[u8], options: &ReadOptions) -> Vec<Result<[String; 2], Strin
     rows(&mut parser, text, first_row).into_iter().map(|row| row.1).collect()
 }
 
+/// A source's buffer can end anywhere, also between `\r` and `\n`.
+#[test]
+fn what_follows_a_row_does_not_decide_what_it_is() {
+    let options = ReadOptions::new().totals_row(TotalsRow::Keep);
+    for (row, is_data) in [
+        ("x,k,v", true),
+        ("[m],[s],[kg]", false),
+        ("\"\",\0\0x,", false),
+        ("\"quoted\",torn\0\0apart,1", false),
+    ] {
+        for after in ["", "\r", "\r\n", "\r\n1,2,3\r\n4,5,6\r\n"] {
+            let mut parser = parser(b"id,k,v\r\n[m],[s],[kg]\r\n1,2,3\r\n", &options);
+            match parser.next(format!("{row}{after}").as_bytes(), true) {
+                Found::Row(_) if is_data => {}
+                Found::Bad(..) if !is_data => {}
+                found => panic!("{row:?} before {after:?} is {found:?}"),
+            }
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(config(500))]
 
