@@ -6,6 +6,7 @@
 mod cargo;
 mod ci;
 mod conda;
+mod fuzz;
 mod layers;
 mod package;
 mod savepoints;
@@ -29,6 +30,7 @@ fn main() -> Result<ExitCode> {
     }
     match task {
         "ci" => ci::run(arguments)?,
+        "fuzz" => fuzz::run(arguments)?,
         "package" => package::run(arguments)?,
         "savepoints" => savepoints::run(arguments)?,
         "services" => services::run(arguments)?,
@@ -45,6 +47,7 @@ fn main() -> Result<ExitCode> {
 fn usage() -> String {
     let own = [
         ("ci [STEP...]", "every step of CI that needs no server, or only the named ones"),
+        ("fuzz [TARGET] [--seconds N]", "fuzz each parser and decoder for ten minutes"),
         ("package [STEP...]", "check the oldest Rust, the packages, and upgrading from release 1"),
         ("savepoints TASK", "make savepoints with Flink: the fixtures, or a large one"),
         ("services [CARGO_TEST_ARGS...]", "start the test servers, run their tests, stop them"),
