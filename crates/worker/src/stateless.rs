@@ -5,9 +5,6 @@ use crate::records::{Batch, Element, Mark, Marks, Pipe};
 use crate::scope::Scope;
 
 /// A node that turns each batch into another.
-///
-/// All that it knows of its step is `change`, a function of one batch that keeps no place in the
-/// stream. Such functions compose, and can as well be called from a neighbour's loop.
 pub fn map<T: 'static, U: 'static>(
     input: Pipe<T>,
     output: Pipe<U>,

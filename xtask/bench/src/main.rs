@@ -74,7 +74,7 @@ enum Task {
         /// A Markdown page in which to replace these workloads' rows [default: print the table]
         #[arg(long)]
         page: Option<PathBuf>,
-        /// Where to write the SVG chart
+        /// Where to write the SVG chart of all rows, those that the page keeps too
         #[arg(long)]
         chart: Option<PathBuf>,
     },
@@ -107,15 +107,20 @@ fn main() -> Result<()> {
 }
 
 fn publish(figures: &[Figure], page: Option<&Path>, chart: Option<&Path>) -> Result<()> {
-    let update = |page| -> Result<()> {
-        Ok(fs::write(page, report::with_table(&fs::read_to_string(page)?, figures)?)?)
+    let update = |page| -> Result<String> {
+        let text = report::with_table(&fs::read_to_string(page)?, figures)?;
+        fs::write(page, &text)?;
+        Ok(text)
     };
-    match page {
+    let tables = match page {
         Some(page) => update(page).with_context(|| format!("cannot update {}", page.display()))?,
-        None => print!("{}", report::table(figures)),
+        None => report::table(figures),
+    };
+    if page.is_none() {
+        print!("{tables}");
     }
     let Some(chart) = chart else { return Ok(()) };
-    fs::write(chart, report::chart(figures))
+    fs::write(chart, report::chart(&tables))
         .with_context(|| format!("cannot write {}", chart.display()))
 }
 

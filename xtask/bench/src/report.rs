@@ -94,22 +94,36 @@ fn workload_of(row: &str) -> Option<&str> {
     Some(row.strip_prefix("| `")?.split_once('`')?.0)
 }
 
-/// A bar for the headline of each workload that Flink also runs. Bars start at Flink's level, on a
+/// The first figure of a workload in a table, which is set against Flink.
+struct Bar<'a> {
+    workload: &'a str,
+    metric: &'a str,
+    ratio: f64,
+}
+
+fn bars(tables: &str) -> Vec<Bar<'_>> {
+    let mut seen = HashSet::new();
+    let bar = |row| {
+        let cells = Vec::from_iter(str::split(row, '|').map(|it| it.trim_matches([' ', '`'])));
+        let [_, workload, metric, _, against, ratio, _] = cells[..] else { return None };
+        let is_first = workload_of(row).is_some() && seen.insert(workload);
+        let ratio = ratio.parse().ok().filter(|ratio| *ratio > 0.0)?;
+        (is_first && against.starts_with("Flink")).then_some(Bar { workload, metric, ratio })
+    };
+    tables.lines().filter_map(bar).collect()
+}
+
+/// A bar for each workload in `tables` that Flink also runs. Bars start at Flink's level, on a
 /// scale of ratios, so that one on which holdpoint is behind points the other way.
-pub(crate) fn chart(figures: &[Figure]) -> String {
+pub(crate) fn chart(tables: &str) -> String {
     const WIDTH: f64 = 760.0;
     const LEFT: f64 = 230.0;
     const RIGHT: f64 = WIDTH - 60.0;
     const TOP: f64 = 44.0;
     const ROW: f64 = 40.0;
 
-    let mut seen = HashSet::new();
-    let headlines =
-        figures.iter().filter(|figure| seen.insert(&figure.workload) && figure.flink.is_some());
-    let bars: Vec<_> = headlines
-        .filter_map(|figure| Some((figure, figure.ratio.filter(|ratio| *ratio > 0.0)?)))
-        .collect();
-    let powers = bars.iter().map(|(_, ratio)| ratio.log2());
+    let bars = bars(tables);
+    let powers = bars.iter().map(|bar| bar.ratio.log2());
     let (low, high) = powers.fold((0.0_f64, 1.0_f64), |(low, high), power| {
         (low.min(power.floor()), high.max(power.ceil()))
     });
@@ -141,12 +155,11 @@ pub(crate) fn chart(figures: &[Figure]) -> String {
             bottom + 16.0
         );
     }
-    for (row, (figure, ratio)) in bars.into_iter().enumerate() {
+    for (row, Bar { workload, metric, ratio }) in bars.into_iter().enumerate() {
         let y = TOP + ROW * row as f64;
         let (from, to) = (x(ratio.min(1.0)), x(ratio.max(1.0)));
         let class = if ratio < 1.0 { "behind" } else { "ahead" };
-        let (workload, metric, label_x) =
-            (escape(&figure.workload), escape(&figure.metric), LEFT - 12.0);
+        let (workload, metric, label_x) = (escape(workload), escape(metric), LEFT - 12.0);
         let _ = writeln!(
             svg,
             r#"<text x="{label_x}" y="{}" text-anchor="end">{workload}</text>"#,
@@ -233,7 +246,7 @@ mod tests {
     fn the_chart_shows_each_headline_and_a_loss_as_a_loss() {
         let runs =
             [run("keyed", &[("speed", 80.0), ("other", 30.0)]), run("<b>", &[("speed", 5.0)])];
-        let svg = chart(&read(&runs).unwrap());
+        let svg = chart(&table(&read(&runs).unwrap()));
         assert_eq!(svg.matches(r#"<rect class="ahead""#).count(), 1);
         assert_eq!(svg.matches(r#"<rect class="behind""#).count(), 1);
         assert!(svg.contains(">8.00×<") && svg.contains(">0.500×<") && svg.contains("&lt;b>"));
