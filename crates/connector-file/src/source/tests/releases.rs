@@ -93,7 +93,8 @@ fn a_log_of_release_2_is_found_after_a_rotation_and_its_older_generation_stays_u
          "gone": false, "first_row": 10461942835648366987, "since": 2,
          "marks": [{"start": 0, "end": 8, "hash": 15148929304736171375, "open_row": false}]}]"#;
     let folder = Folder::new();
-    folder.write("log.2.gz", gzip("k,v\nold,1\n"));
+    let old = fs::File::open(folder.write("log.2.gz", gzip("k,v\nold,1\n"))).unwrap();
+    old.set_modified(std::time::UNIX_EPOCH).unwrap();
     folder.write("log.1.gz", gzip("k,v\na,1\na,2\n"));
     folder.write("log", "k,v\nb,1\n");
     let saved = of_release_2(&folder, stored);
