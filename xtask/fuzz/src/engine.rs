@@ -1,7 +1,6 @@
 //! Hands a target to libFuzzer.
 //!
-//! libFuzzer's own `main` is not used. Rust's sets up the second stack on which the input can still
-//! be saved after a stack overflow.
+//! libFuzzer's own `main` is not used, since this program also lists and seeds its targets.
 
 #![allow(unsafe_code, reason = "libFuzzer has a C interface")]
 
