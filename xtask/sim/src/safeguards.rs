@@ -22,7 +22,7 @@ const SAFEGUARDS: [(&str, &[Edit]); 10] = [
     (
         "the fence check after commit",
         &[Edit {
-            file: "crates/checkpoint-store/src/durable/journal.rs",
+            file: "crates/checkpoint-store/src/durable/manifests.rs",
             old: "match fence::is_replaced(storage, self.term.epoch).await {",
             new: "match Ok(false) {",
         }],
@@ -37,7 +37,7 @@ const SAFEGUARDS: [(&str, &[Edit]); 10] = [
                       if is_fresh { list.adopt().await? }",
             },
             Edit {
-                file: "crates/checkpoint-store/src/durable/journal.rs",
+                file: "crates/checkpoint-store/src/durable/manifests.rs",
                 old: r#".expect("opening a store commits a manifest")"#,
                 new: ".unwrap_or(crate::layout::Horizon::NOTHING_KNOWN.manifest)",
             },
