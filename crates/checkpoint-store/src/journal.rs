@@ -11,6 +11,9 @@ use holdpoint_storage::StorageError;
 /// It holds two values: the latest epoch, and the list, which is a few hundred bytes that only the
 /// store reads. The store does all else: it subsumes, tracks shared files, sweeps and recovers.
 ///
+/// A journal belongs to one location. Never open another job's location with it, since its sweep
+/// may take that job's files for orphans.
+///
 /// Each call must be atomic, must be durable once it has returned, and must see all calls that have
 /// returned before. Implement it under [`#[async_trait]`](crate::async_trait). The example
 /// `word_count` has one.

@@ -73,6 +73,10 @@ async fn newest_in(
     own: &dyn Journal,
     storage: &dyn Storage,
 ) -> Result<Option<Manifest>, StorageError> {
+    if manifest::newest_name(storage).await?.is_some() {
+        let cause = "it has a job whose list is in manifests, and not in a journal";
+        return Err(StorageError::refused(storage.location(), cause));
+    }
     match own.read().await.map_err(journal::unavailable)? {
         Some(bytes) => Manifest::decode(journal::NAME, &bytes.into()).map(Some),
         // To take this for a fresh location would sweep a job's state away.

@@ -103,6 +103,12 @@ fn a_location_is_not_taken_for_empty_when_its_list_is_elsewhere() {
     assert!(said.contains("the journal has no list"), "{said}");
     assert!(run(DurableStore::open(storage.clone(), options(1))).is_err());
     assert_eq!(start(&storage, &row).states(), ["p1 s1"]);
+
+    let (plain, unused) = (memory("plain"), Arc::default());
+    Leader::start(&plain, options(1)).commit([1]);
+    drop(start(&memory("mistyped"), &unused));
+    let said = open(&plain, &unused).unwrap_err().to_string();
+    assert!(said.contains("whose list is in manifests"), "{said}");
 }
 
 #[test]
