@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use serde::Serialize;
-use serde::ser::{Error as _, Impossible, SerializeSeq, Serializer};
+use serde::ser::{Error as _, Impossible, SerializeSeq, SerializeTuple, Serializer};
 use serde_json::Value;
 
 use super::{Error, NULL, decode, escape, refuse};
@@ -57,17 +57,20 @@ impl Form {
 
 /// A list as an array's literal. A text is taken for such a literal already.
 fn array(value: Value) -> String {
-    let item = |item| match item {
-        Value::Null => "NULL".to_owned(),
-        Value::Array(_) => array(item),
-        _ => format!("\"{}\"", array(item).replace('\\', "\\\\").replace('"', "\\\"")),
-    };
     match value {
         Value::Array(items) => {
-            format!("{{{}}}", Vec::from_iter(items.into_iter().map(item)).join(","))
+            format!("{{{}}}", Vec::from_iter(items.into_iter().map(array_item)).join(","))
         }
         Value::String(text) => text,
         other => other.to_string(),
+    }
+}
+
+fn array_item(item: Value) -> String {
+    match item {
+        Value::Null => "NULL".to_owned(),
+        Value::Array(_) => array(item),
+        _ => format!("\"{}\"", array(item).replace('\\', "\\\\").replace('"', "\\\"")),
     }
 }
 
@@ -122,7 +125,7 @@ impl<'a> Serializer for Scalar<'a> {
     type SerializeStruct = Never;
     type SerializeMap = Never;
     type SerializeSeq = Items<'a>;
-    type SerializeTuple = Never;
+    type SerializeTuple = Items<'a>;
     type SerializeTupleStruct = Never;
     type SerializeTupleVariant = Never;
     type SerializeStructVariant = Never;
@@ -209,19 +212,24 @@ impl<'a> Serializer for Scalar<'a> {
         (self.form == Form::Array).then_some(items).ok_or(NotWritten::NoScalar)
     }
 
+    fn serialize_tuple(self, length: usize) -> Result<Items<'a>, NotWritten> {
+        self.serialize_seq(Some(length))
+    }
+
     refuse! { NotWritten::NoScalar;
         serialize_bytes(&[u8]) -> ();
-        serialize_tuple(usize) -> Never; serialize_tuple_struct(Name, usize) -> Never;
+        serialize_tuple_struct(Name, usize) -> Never;
         serialize_tuple_variant(Name, u32, Name, usize) -> Never;
         serialize_map(Option<usize>) -> Never; serialize_struct(Name, usize) -> Never;
         serialize_struct_variant(Name, u32, Name, usize) -> Never;
     }
 }
 
-/// A list of scalars. At any other item it gives up, having written nothing.
+/// A list of scalars, or of such lists. At any other item it gives up, having written nothing.
 struct Items<'a> {
     out: &'a mut String,
-    items: Vec<Value>,
+    /// Each as it stands in the literal.
+    items: Vec<String>,
 }
 
 impl SerializeSeq for Items<'_> {
@@ -230,13 +238,32 @@ impl SerializeSeq for Items<'_> {
 
     fn serialize_element<T: Serialize + ?Sized>(&mut self, item: &T) -> Written {
         let mut text = String::new();
-        item.serialize(Scalar { out: &mut text, form: Form::Plain })?;
-        self.items.extend(decode(&text).map(Value::from));
+        match item.serialize(Scalar { out: &mut text, form: Form::Plain }) {
+            Ok(()) => self.items.extend(decode(&text).map(|text| array_item(text.into()))),
+            Err(NotWritten::NoScalar) => {
+                item.serialize(Scalar { out: &mut text, form: Form::Array })?;
+                self.items.extend(decode(&text).flatten());
+            }
+            Err(error) => return Err(error),
+        }
         Ok(())
     }
 
     fn end(self) -> Written {
-        escape(&array(Value::Array(self.items)), self.out);
+        escape(&format!("{{{}}}", self.items.join(",")), self.out);
         Ok(())
+    }
+}
+
+impl SerializeTuple for Items<'_> {
+    type Ok = ();
+    type Error = NotWritten;
+
+    fn serialize_element<T: Serialize + ?Sized>(&mut self, item: &T) -> Written {
+        SerializeSeq::serialize_element(self, item)
+    }
+
+    fn end(self) -> Written {
+        SerializeSeq::end(self)
     }
 }

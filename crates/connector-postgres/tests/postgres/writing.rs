@@ -78,14 +78,14 @@ fn the_last_day_of_9999_and_floats_in_an_array_read_back() {
     struct Edges {
         until: Timestamp,
         floats: Vec<Option<f64>>,
-        grid: Vec<Vec<u8>>,
+        grid: Vec<[f32; 1]>,
     }
-    let rig = Rig::new("CREATE TABLE t (until timestamptz, floats float8[], grid int[])");
+    let rig = Rig::new("CREATE TABLE t (until timestamptz, floats float8[], grid real[])");
     let floats = vec![Some(f64::NAN), Some(f64::NEG_INFINITY), None, Some(0.5)];
-    let (until, grid) = (Timestamp::from_millis(253_402_300_799_000), vec![vec![1], vec![2]]);
+    let (until, grid) = (Timestamp::from_millis(253_402_300_799_000), vec![[1.0], [f32::NAN]]);
     rig.add([Edges { until, floats, grid }]);
     rig.finish(|database| PostgresSink::new(database, "t")).unwrap();
-    assert_eq!(rig.sql("TABLE t"), "9999-12-31 23:59:59+00|{NaN,-Infinity,NULL,0.5}|{{1},{2}}");
+    assert_eq!(rig.sql("TABLE t"), "9999-12-31 23:59:59+00|{NaN,-Infinity,NULL,0.5}|{{1},{NaN}}");
 }
 
 #[test]
