@@ -31,7 +31,9 @@ impl Evolution<'_> {
                 let convert = |(to, index)| {
                     self.convert(value, from, to).map(|it| Value::Union(index, Box::new(it)))
                 };
-                match types.clone().find(|(to, _)| is_same_type(from, to)) {
+                // Two records may differ only in their namespaces, so the full name goes first.
+                let alike = types.clone().filter(|(to, _)| is_same_type(from, to));
+                match alike.min_by_key(|(to, _)| to.name() != from.name()) {
                     Some(same) => convert(same),
                     None => {
                         let unnamed = types.filter(|(to, _)| to.name().is_none());

@@ -104,7 +104,7 @@ fn civil(nanos: i128) -> Result<DateTime, BoxError> {
 pub(crate) fn decimal_text(value: &Value, schema: &Schema) -> Option<String> {
     match (value, schema) {
         (Value::Decimal(units), Schema::Decimal(decimal)) => {
-            Some(BigDecimal::new(units.clone().into(), decimal.scale as i64).to_string())
+            Some(BigDecimal::new(units.clone().into(), decimal.scale as i64).to_plain_string())
         }
         (Value::BigDecimal(number), _) => Some(number.to_string()),
         _ => None,

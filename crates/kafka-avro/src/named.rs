@@ -49,7 +49,18 @@ impl Names {
     ) -> Result<Value, BoxError> {
         let default = |field: &RecordField| {
             let default = field.default.clone().ok_or("it is missing, and has no default")?;
-            Ok(Value::try_from(default)?.resolve_with_names(&field.schema, &self.0)?)
+            let schema = match &field.schema {
+                Schema::Union(union) => union.variants().first().unwrap_or(&field.schema),
+                schema => schema,
+            };
+            let value = match (default.as_str(), self.follow(schema)) {
+                // Each character stands for one byte, where the library would take its UTF-8.
+                (Some(text), Schema::Bytes | Schema::Fixed(_) | Schema::Decimal(_)) => {
+                    Value::Bytes(text.chars().map(u8::try_from).collect::<Result<_, _>>()?)
+                }
+                _ => Value::try_from(default)?,
+            };
+            Ok(value.resolve_with_names(&field.schema, &self.0)?)
         };
         let fields =
             fields.iter().map(|field| match find(field).unwrap_or_else(|| default(field)) {

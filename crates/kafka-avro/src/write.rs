@@ -18,10 +18,17 @@ pub(crate) fn fit(value: &Value, schema: &Schema, names: &Names) -> Result<Value
         // This is an `Option`, whose index says nothing of the schema's.
         (Value::Union(_, inner), _) => fit(inner, schema, names),
         (_, Schema::Union(union)) => choose(value, union, names),
-        (Value::Record(values), Schema::Record(record)) => names.record(&record.fields, |field| {
-            let (_, value) = values.iter().find(|(name, _)| *name == field.name)?;
-            Some(fit(value, &field.schema, names))
-        }),
+        (Value::Record(values), Schema::Record(record)) => match variant(value) {
+            Some((name, held)) if name == record.name.name() => fit(held, schema, names),
+            // Unless the record has those very fields, it would get nothing but its defaults.
+            Some((name, _)) if record.fields.iter().all(|field| field.name != "value") => {
+                Err(format!("the variant `{name}` is no `{}`", record.name.name()).into())
+            }
+            _ => names.record(&record.fields, |field| {
+                let (_, value) = values.iter().find(|(name, _)| *name == field.name)?;
+                Some(fit(value, &field.schema, names))
+            }),
+        },
         (Value::Map(values), Schema::Record(record)) => names.record(&record.fields, |field| {
             Some(fit(values.get(&field.name)?, &field.schema, names))
         }),
@@ -52,6 +59,14 @@ fn plain(value: &Value, schema: &Schema) -> Result<Value, BoxError> {
     match (value, schema, Clock::of(schema)) {
         (Value::String(text), _, Some(clock)) => clock.parse(text),
         (Value::Int(_), Schema::Date, _) => Ok(value.clone()),
+        (Value::Long(number), Schema::Date, _)
+            if (1..86_400_000).contains(&number.unsigned_abs()) =>
+        {
+            Err(format!(
+                "{number} may count days or milliseconds; give a date, or days as an `i32`"
+            )
+            .into())
+        }
         (Value::Int(millis), _, Some(clock)) => clock.count_millis((*millis).into()),
         (Value::Long(millis), _, Some(clock)) => clock.count_millis(*millis),
         (Value::Bytes(bytes), Schema::Uuid(_), _) => Ok(Value::Uuid(Uuid::from_slice(bytes)?)),
@@ -108,6 +123,6 @@ fn choose(value: &Value, union: &UnionSchema, names: &Names) -> Result<Value, Bo
 /// The name and the content of a Rust enum's variant, as the library gives them.
 fn variant(value: &Value) -> Option<(&str, &Value)> {
     let Value::Record(fields) = value else { return None };
-    let [(_, Value::Enum(_, name)), (_, held)] = &fields[..] else { return None };
-    Some((name, held))
+    let [(first, Value::Enum(_, name)), (second, held)] = &fields[..] else { return None };
+    (first == "type" && second == "value").then_some((name, held))
 }

@@ -145,3 +145,31 @@ fn a_type_that_is_named_again_is_found() {
     let sale = json!({"a": {"amount": "0.01"}, "b": {"amount": "0.02"}});
     assert_both_ways(&record("Sale", &fields), &sale, b"\x02\x01\x02\x02\x02");
 }
+
+#[test]
+fn an_optional_variant_is_written_as_its_record_and_not_as_defaults() {
+    let click = record("Click", r#"{"name": "id", "type": "long", "default": 0}"#);
+    let schema = format!(r#"["null", {click}]"#);
+    assert_both_ways(&schema, &Some(Event::Click(Page { id: 3 })), &[2, 6]);
+    assert!(write(&schema, Event::View(Page { id: 3 })).unwrap_err().contains("is no `Click`"));
+}
+
+#[test]
+fn records_that_differ_only_in_their_namespaces_stay_apart() {
+    let id = r#"{"name": "id", "type": "long"}"#;
+    let new = record("v2.Order", &format!(r#"{id}, {{"name": "cents", "type": "long"}}"#));
+    let union = format!("[{}, {new}]", record("v1.Order", id));
+    let schema = parse(&union).unwrap();
+    let read = |reader| schema.read(&[2, 2, 4], reader).unwrap().to_json().unwrap();
+    assert_eq!(String::from_utf8(read(Some(&schema))), String::from_utf8(read(None)));
+}
+
+#[test]
+fn days_tiny_decimals_and_default_bytes_keep_their_values() {
+    assert!(write(DATE, 19_800_i64).unwrap_err().contains("days or milliseconds"));
+    assert_eq!(write(DATE, 19_800 * 86_400_000_i64), write(DATE, 19_800_i32));
+    let tiny = r#"{"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 8}"#;
+    assert_eq!(read::<String>(tiny, &[2, 1]).unwrap(), "0.00000001");
+    let marked = record("Marked", r#"{"name": "mark", "type": "bytes", "default": "\u00ff"}"#);
+    assert_eq!(write(&marked, json!({})).unwrap(), [2, 0xFF]);
+}
