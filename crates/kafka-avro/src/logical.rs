@@ -121,7 +121,7 @@ pub(crate) fn decimal_bytes(text: &str, schema: &DecimalSchema) -> Result<Value,
     let (places, precision) = (number.fractional_digit_count(), schema.precision.get());
     // Judged before it is scaled, since an exponent can stand for any number of digits.
     let digits = i128::from(number.digits()) + i128::from(scale) - i128::from(places);
-    if places > scale || digits > precision as i128 && number != BigDecimal::from(0) {
+    if places > scale || digits > precision as i128 && number != 0 {
         return Err(format!("{text} does not fit {precision} digits with {scale} places").into());
     }
     Ok(Value::Bytes(number.with_scale(scale).into_bigint_and_exponent().0.to_signed_bytes_be()))

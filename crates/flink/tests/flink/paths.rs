@@ -29,7 +29,7 @@ fn redirect(files: &mut Files, name: &str, path: &str, is_relative: bool) {
 }
 
 fn statuses(folder: &std::path::Path) -> Vec<FileStatus> {
-    let files = inspect(&folder).unwrap().files;
+    let files = inspect(folder).unwrap().files;
     files.iter().map(|file| file.status).filter(|status| *status != FileStatus::Present).collect()
 }
 
