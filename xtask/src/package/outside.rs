@@ -96,8 +96,20 @@ fn run_command<const N: usize>(folder: &Path, source: [&str; N]) -> Result<()> {
     Ok(())
 }
 
-/// Builds the first program in the README of `checkout` as the package `project`, and runs it.
-pub(super) fn run_program(project: &Path, checkout: &Path, dependencies: &str) -> Result<()> {
+fn run_program(project: &Path, checkout: &Path, dependencies: &str) -> Result<()> {
+    let totals = program_output(project, checkout, dependencies)?;
+    let hour = json!({"key": "ada", "start": 0, "end": 3_600_000, "value": 12});
+    ensure!(totals == [hour], "the program wrote {totals:?}");
+    Ok(())
+}
+
+/// Builds the first program in the README of `checkout` as the package `project`, and runs it on two
+/// orders of one customer, of 5 and 7 cents.
+pub(super) fn program_output(
+    project: &Path,
+    checkout: &Path,
+    dependencies: &str,
+) -> Result<Vec<Value>> {
     let readme = readme(checkout)?;
     let block = readme.split("```").find(|block| block.starts_with("rust"));
     let (_, code) =
@@ -107,12 +119,9 @@ pub(super) fn run_program(project: &Path, checkout: &Path, dependencies: &str) -
         "[package]\nname = 'program'\nedition = '2024'\n[workspace]\n[dependencies]\n{dependencies}\n"
     );
     write(project.join("Cargo.toml"), manifest)?;
-    let order = |cents: u64| format!("{}\n", json!({"customer": "ada", "cents": cents}));
+    let order =
+        |cents: u64| format!("{}\n", json!({"customer": "ada", "cents": cents, "placed": 1000}));
     write(project.join("orders/1.jsonl"), order(5) + &order(7))?;
     cargo::run(sharing_builds("run --quiet --bin program")?.current_dir(project))?;
-
-    let mut totals = results(&project.join("out/totals"))?;
-    totals.sort_by_key(|total| total[1].as_u64());
-    ensure!(totals == [json!(["ada", 5]), json!(["ada", 12])], "the program wrote {totals:?}");
-    Ok(())
+    results(&project.join("out/totals"))
 }

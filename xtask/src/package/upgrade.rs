@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde_json::json;
 
-use super::outside::{empty_folder, run_program, write};
+use super::outside::{empty_folder, program_output, write};
 use super::sharing_builds;
 use crate::cargo::{self, cargo, workspace_root};
 use crate::services;
@@ -55,7 +56,9 @@ pub(super) fn old_programs() -> Result<()> {
         }
     }
     fs::copy(workspace_root().join("Cargo.lock"), project.join("Cargo.lock"))?;
-    run_program(&project, &old, &(dependencies + DEPENDENCIES))?;
+    let mut totals = program_output(&project, &old, &(dependencies + DEPENDENCIES))?;
+    totals.sort_by_key(|total| total[1].as_u64());
+    ensure!(totals == [json!(["ada", 5]), json!(["ada", 12])], "the program wrote {totals:?}");
     for name in &examples {
         // Those that take an argument take a folder.
         let mut run = sharing_builds(&format!("run --quiet --bin old-{name} -- out/{name}"))?;
