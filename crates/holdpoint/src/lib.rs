@@ -1,5 +1,5 @@
 //! Stream processing with keyed state that survives any crash, output that appears exactly once,
-//! and checkpoints that do not hold records up.
+//! and checkpoints that run while records keep flowing.
 //!
 //! This crate is the assembled product, and has no logic of its own. Start with [`Job`].
 //!

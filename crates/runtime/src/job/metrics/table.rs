@@ -111,7 +111,7 @@ const OF_STEP: &[Row<StepStatus>] = &[
         |_, step| count(keyed(step)?.cache_hits)),
     ("holdpoint_step_cache_misses_total", "Records whose key's state was read from files.",
         |_, step| count(keyed(step)?.cache_misses)),
-    ("holdpoint_step_reads_in_flight", "Records that wait for their key's state to be read.",
+    ("holdpoint_step_reads_in_flight", "Keys whose state is being read.",
         |_, step| count(keyed(step)?.reads_in_flight)),
     ("holdpoint_step_state_entries", "Entries of the step in the last committed checkpoint.",
         |job, step| count(saved(job, step)?.entries)),
