@@ -6,7 +6,8 @@
 //! types does not look at the schema, so it cannot know a decimal's scale or a time's unit. That
 //! step is made here, with the schema at hand.
 //!
-//! Invariant: this crate knows no message and no registry.
+//! Invariant: this crate knows no message and no registry. It is empty without its feature `avro`.
+#![cfg(feature = "avro")]
 //!
 //! ```
 //! use holdpoint_kafka_avro::Schema;
@@ -17,8 +18,6 @@
 //! assert_eq!(schema.read(&data, None)?.to::<String>()?, "1.50");
 //! # Ok::<(), Box<dyn std::error::Error + Send + Sync>>(())
 //! ```
-
-#![cfg(feature = "avro")]
 
 mod datum;
 mod evolve;
