@@ -9,7 +9,7 @@ use holdpoint_columns::{Packer, columns_of};
 use holdpoint_core::Timestamp;
 use holdpoint_formats::{Decimal, ReadOptions, Typed, Wanted};
 use holdpoint_parquet::{Codec, ReadError, Reader, Writer};
-use parquet::data_type::{ByteArrayType, Int96, Int96Type};
+use parquet::data_type::{ByteArrayType, FixedLenByteArrayType, Int96, Int96Type};
 use parquet::file::metadata::{KeyValue, ParquetMetaDataWriter};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
@@ -239,4 +239,34 @@ fn enums_old_times_and_false_dictionaries_are_read_as_their_writers_meant() {
         let rows = read(from_the_jvm(key, has_false_dictionaries).unwrap(), 0).unwrap();
         assert_eq!(rows, [Ok(Row { states: vec![State::Paid], at: at.to_owned() })]);
     }
+}
+
+#[test]
+fn a_uuid_is_text_at_any_depth() -> Result<(), Box<dyn std::error::Error>> {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Row {
+        id: String,
+        parts: Vec<String>,
+        owner: BTreeMap<String, String>,
+    }
+    let uuid = |name| format!("fixed_len_byte_array(16) {name} (UUID);");
+    let (id, element) = (uuid("id"), uuid("element"));
+    let schema = parse_message_type(&format!(
+        "message m {{ required {id} required group owner {{ required {id} }}
+            required group parts (LIST) {{ repeated group list {{ required {element} }} }} }}"
+    ))?;
+    let mut file = Vec::new();
+    let mut writer = SerializedFileWriter::new(&mut file, schema.into(), Arc::default())?;
+    let mut group = writer.next_row_group()?;
+    while let Some(mut column) = group.next_column()? {
+        let value = [Vec::from_iter(0..16).into()];
+        column.typed::<FixedLenByteArrayType>().write_batch(&value, Some(&[1]), Some(&[0]))?;
+        column.close()?;
+    }
+    group.close()?;
+    writer.close()?;
+    let id = "00010203-0405-0607-0809-0a0b0c0d0e0f".to_owned();
+    let (parts, owner) = (vec![id.clone()], [("id".to_owned(), id.clone())].into());
+    assert_eq!(read(file.into(), 0)?, [Ok(Row { id, parts, owner })]);
+    Ok(())
 }

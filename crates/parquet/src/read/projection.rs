@@ -7,7 +7,6 @@ use arrow_schema::{DataType, FieldRef, Fields};
 use holdpoint_formats::{Refusal, Wanted, places_of, unknown_field};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
-use parquet::basic::LogicalType;
 
 use super::values::{self, Values};
 
@@ -52,12 +51,10 @@ impl Projection {
                     "field {name:?} has the type {other}, which cannot be read"
                 )));
             }
-            let (path, mut is_uuid) =
-                (Vec::from_iter(path.iter().map(|field| field.name().clone())), false);
+            let is_uuid = values::is_uuid(path[path.len() - 1]);
+            let path = Vec::from_iter(path.iter().map(|field| field.name().clone()));
             for (index, leaf) in schema.columns().iter().enumerate() {
                 leaves.extend(leaf.path().parts().starts_with(&path).then_some(index));
-                is_uuid |= leaf.path().parts() == path
-                    && leaf.logical_type_ref() == Some(&LogicalType::Uuid);
             }
             fields.push(Field { path, is_uuid });
         }

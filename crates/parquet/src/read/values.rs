@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{Array, StringArray};
 use arrow_buffer::NullBuffer;
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::{DataType, Field, TimeUnit};
 use holdpoint_formats::Stored;
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, Time};
@@ -27,6 +27,10 @@ pub(super) fn unreadable(data_type: &DataType) -> Option<&DataType> {
         number if number.is_integer() || number.is_floating() => None,
         other => Some(other),
     }
+}
+
+pub(super) fn is_uuid(field: &Field) -> bool {
+    field.extension_type_name() == Some("arrow.uuid")
 }
 
 /// One column of a batch.
@@ -65,13 +69,7 @@ impl<'a> Values<'a> {
             Form::Text(texts) => put(out, texts.value(row).as_bytes(), Stored::Text),
             Form::Int64(numbers) => integer(out, numbers[row]),
             Form::Int32(numbers) => integer(out, numbers[row]),
-            Form::Uuid(array) => {
-                for (place, byte) in array.as_fixed_size_binary().value(row).iter().enumerate() {
-                    let dash = if matches!(place, 4 | 6 | 8 | 10) { "-" } else { "" };
-                    show(out, format_args!("{dash}{byte:02x}"), Stored::Text)?;
-                }
-                Ok(Stored::Text)
-            }
+            Form::Uuid(array) => uuid(array, row, out),
             Form::Other(array) => value(array, row, out),
         }
     }
@@ -91,6 +89,14 @@ fn integer(out: &mut Vec<u8>, number: impl itoa::Integer) -> Written {
 fn show(out: &mut Vec<u8>, value: impl Display, stored: Stored) -> Written {
     write!(out, "{value}").expect("a vector takes all");
     Ok(stored)
+}
+
+fn uuid(array: &dyn Array, row: usize, out: &mut Vec<u8>) -> Written {
+    for (place, byte) in array.as_fixed_size_binary().value(row).iter().enumerate() {
+        let dash = if matches!(place, 4 | 6 | 8 | 10) { "-" } else { "" };
+        show(out, format_args!("{dash}{byte:02x}"), Stored::Text)?;
+    }
+    Ok(Stored::Text)
 }
 
 fn duration(count: i64, unit: TimeUnit) -> SignedDuration {
@@ -160,27 +166,31 @@ fn value(array: &dyn Array, row: usize, out: &mut Vec<u8>) -> Written {
             time_of_day(out, at!(Time64MicrosecondType), unit)
         }
         DataType::Time64(unit) => time_of_day(out, at!(Time64NanosecondType), unit),
-        DataType::List(_) => {
+        DataType::List(ref field) => {
             let items = array.as_list::<i32>().value(row);
-            nested(out, *b"[]", items.len(), |item, out| json(&items, item, out))
+            nested(out, *b"[]", items.len(), |item, out| json(field, &items, item, out))
         }
         DataType::Map(..) => {
             let entries = array.as_map().value(row);
             nested(out, *b"{}", entries.len(), |entry, out| {
                 let mut key = Vec::new();
-                value(entries.column(0), entry, &mut key)?;
+                inner(&entries.fields()[0], entries.column(0), entry, &mut key)?;
                 quote(&key, out)?;
                 out.push(b':');
-                json(entries.column(1), entry, out)
+                json(&entries.fields()[1], entries.column(1), entry, out)
             })
         }
         DataType::Struct(ref fields) => nested(out, *b"{}", fields.len(), |field, out| {
             quote(fields[field].name().as_bytes(), out)?;
             out.push(b':');
-            json(array.as_struct().column(field), row, out)
+            json(&fields[field], array.as_struct().column(field), row, out)
         }),
         _ => Ok(Stored::Null),
     }
+}
+
+fn inner(field: &Field, array: &dyn Array, row: usize, out: &mut Vec<u8>) -> Written {
+    if is_uuid(field) { uuid(array, row, out) } else { value(array, row, out) }
 }
 
 /// Without zeros at its end, so that a value is the same key under any scale.
@@ -218,9 +228,14 @@ fn quote(text: &[u8], out: &mut Vec<u8>) -> Result<(), &'static str> {
 }
 
 /// A part of a nested value. Decimals are strings, since a JSON number would be read as a float.
-fn json(array: &dyn Array, row: usize, out: &mut Vec<u8>) -> Result<(), &'static str> {
+fn json(
+    field: &Field,
+    array: &dyn Array,
+    row: usize,
+    out: &mut Vec<u8>,
+) -> Result<(), &'static str> {
     let start = out.len();
-    let stored = if array.is_null(row) { Stored::Null } else { value(array, row, out)? };
+    let stored = if array.is_null(row) { Stored::Null } else { inner(field, array, row, out)? };
     let is_plain_number =
         !array.data_type().is_decimal() && out.last().is_some_and(u8::is_ascii_digit);
     match stored {
