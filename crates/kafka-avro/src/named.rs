@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use apache_avro::Schema;
 use apache_avro::schema::{Name, RecordField, ResolvedSchema};
 use apache_avro::types::Value;
+use serde_json::Value as Json;
 
 use crate::BoxError;
 
@@ -48,19 +49,8 @@ impl Names {
         mut find: impl FnMut(&RecordField) -> Option<Result<Value, BoxError>>,
     ) -> Result<Value, BoxError> {
         let default = |field: &RecordField| {
-            let default = field.default.clone().ok_or("it is missing, and has no default")?;
-            let schema = match &field.schema {
-                Schema::Union(union) => union.variants().first().unwrap_or(&field.schema),
-                schema => schema,
-            };
-            let value = match (default.as_str(), self.follow(schema)) {
-                // Each character stands for one byte, where the library would take its UTF-8.
-                (Some(text), Schema::Bytes | Schema::Fixed(_) | Schema::Decimal(_)) => {
-                    Value::Bytes(text.chars().map(u8::try_from).collect::<Result<_, _>>()?)
-                }
-                _ => Value::try_from(default)?,
-            };
-            Ok(value.resolve_with_names(&field.schema, &self.0)?)
+            let default = field.default.as_ref().ok_or("it is missing, and has no default")?;
+            self.default(default, &field.schema)
         };
         let fields =
             fields.iter().map(|field| match find(field).unwrap_or_else(|| default(field)) {
@@ -68,5 +58,34 @@ impl Names {
                 Err(cause) => Err(format!("field `{}`: {cause}", field.name)),
             });
         Ok(Value::Record(fields.collect::<Result<_, _>>()?))
+    }
+
+    /// Each character of a default stands for one byte, where the library would take its UTF-8.
+    fn default(&self, json: &Json, schema: &Schema) -> Result<Value, BoxError> {
+        let first = match schema {
+            Schema::Union(union) => union.variants().first().unwrap_or(schema),
+            _ => schema,
+        };
+        let value = match (json, self.follow(first)) {
+            (Json::String(text), Schema::Bytes | Schema::Fixed(_) | Schema::Decimal(_)) => {
+                Value::Bytes(text.chars().map(u8::try_from).collect::<Result<_, _>>()?)
+            }
+            (Json::Array(items), Schema::Array(array)) => {
+                let items = items.iter().map(|item| self.default(item, &array.items));
+                Value::Array(items.collect::<Result<_, _>>()?)
+            }
+            (Json::Object(entries), Schema::Map(map)) => {
+                let entries = entries.iter().map(|(key, value)| {
+                    self.default(value, &map.types).map(|value| (key.clone(), value))
+                });
+                Value::Map(entries.collect::<Result<_, _>>()?)
+            }
+            (Json::Object(given), Schema::Record(record)) => self
+                .record(&record.fields, |field| {
+                    Some(self.default(given.get(&field.name)?, &field.schema))
+                })?,
+            _ => Value::try_from(json.clone())?,
+        };
+        Ok(value.resolve_with_names(schema, &self.0)?)
     }
 }

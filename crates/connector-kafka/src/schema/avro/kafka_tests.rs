@@ -172,4 +172,9 @@ fn days_tiny_decimals_and_default_bytes_keep_their_values() {
     assert_eq!(read::<String>(tiny, &[2, 1]).unwrap(), "0.00000001");
     let marked = record("Marked", r#"{"name": "mark", "type": "bytes", "default": "\u00ff"}"#);
     assert_eq!(write(&marked, json!({})).unwrap(), [2, 0xFF]);
+    let lists = format!(r#"{{"type": "map", "values": {{"type": "array", "items": {marked}}}}}"#);
+    let default = r#"{"k": [{"mark": "\u00fe"}, {}]}"#;
+    let nested =
+        record("All", &format!(r#"{{"name": "all", "type": {lists}, "default": {default}}}"#));
+    assert_eq!(write(&nested, json!({})).unwrap(), [2, 2, b'k', 4, 2, 0xFE, 2, 0xFF, 0, 0]);
 }
