@@ -45,6 +45,8 @@ impl Database {
             ));
         }
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let before_options = format!("{login}{place}").parse::<Config>();
+        let names_a_host = before_options.is_ok_and(|it| !it.get_hosts().is_empty());
         let (mut verifies, mut roots, mut options) = (false, None, Vec::new());
         for option in query.split('&').filter(|option| !option.is_empty()) {
             match option.split_once('=') {
@@ -59,6 +61,12 @@ impl Database {
                 }
                 Some(("sslcert" | "sslkey", _)) => {
                     return Err(wrong("names a client certificate, which is not supported"));
+                }
+                // `psql` would go to the option's server, and the client to the other one first.
+                Some(("host" | "port", _)) if names_a_host => {
+                    return Err(wrong(
+                        "has both a host and the option host or port; write HOST:PORT/NAME",
+                    ));
                 }
                 _ => options.push(option),
             }
@@ -135,6 +143,7 @@ mod tests {
             "postgres://ada:hunter2@db:5433/shop",
             "postgres://ada:x?hunter2/y@db:5433/shop?sslmode=require",
             "postgresql://db:5433/shop?user=ada&password=hunter2",
+            "postgresql://ada:hunter2@/shop?host=db&port=5433",
         ] {
             let shown = format!("{:?}", Database::new(url).unwrap());
             assert_eq!(shown, r#"Database { server: "db:5433/shop", .. }"#);
@@ -144,6 +153,8 @@ mod tests {
             ("postgres://db/shop?password=x@hunter2", "@ in an option"),
             ("postgres://ada:hunter2/shop", "wrong port"),
             ("postgres://db/shop?password=x&hunter2=1", "unknown option"),
+            ("postgres://ada:hunter2@db/shop?port=5433", "write HOST:PORT"),
+            ("postgres://ada:hunter2@db/shop?host=other", "write HOST:PORT"),
             ("mysql://ada:hunter2@db/shop", "must start with"),
             ("postgres://ada:hunter2@/shop", "names no host"),
             ("postgres://ada:hunter2@db/shop?sslrootcert=/none", "/none"),
