@@ -245,9 +245,8 @@ fn keep_marks(
 ) -> Result<(BTreeMap<Marker, Mark>, Hook<Mark>), BoxError> {
     let mut restored = BTreeMap::<Marker, Mark>::new();
     for attachment in context.attachments()? {
-        let marks: Vec<(Marker, Mark)> = serde_json::from_slice(&attachment)?;
         // A start from a savepoint is a new history, which may well write to a new database.
-        for (marker, mark) in marks.into_iter().filter(|(it, _)| it.history == own.history) {
+        for (marker, mark) in marks_in(&attachment)?.filter(|(it, _)| it.history == own.history) {
             let last = restored.entry(marker).or_default();
             *last = mark.max(*last);
         }
@@ -261,11 +260,31 @@ fn keep_marks(
     Ok((restored, hook))
 }
 
+fn marks_in(attachment: &[u8]) -> serde_json::Result<impl Iterator<Item = (Marker, Mark)>> {
+    serde_json::from_slice(attachment).map(Vec::into_iter)
+}
+
 impl<T> fmt::Debug for PostgresSink<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PostgresSink")
             .field("database", &self.database)
             .field("table", &self.table)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_attachment_of_release_2_means_the_same() {
+        let stored =
+            br#"[[{"table":{"schema":null,"name":"m"},"history":171,"step":"out","worker":1},
+            {"epoch":3,"checkpoint":5}]]"#;
+        let [(marker, mark)] = &Vec::from_iter(marks_in(stored).unwrap())[..] else { panic!() };
+        assert_eq!(marker.history.to_string(), "00000000000000ab");
+        assert_eq!((&*marker.table.to_string(), &*marker.step, marker.worker), ("\"m\"", "out", 1));
+        assert_eq!(*mark, Mark { epoch: 3, checkpoint: 5 });
     }
 }

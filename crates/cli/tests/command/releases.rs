@@ -99,6 +99,16 @@ fn a_position_in_parquet_and_open_parquet_files_of_version_2_are_finished() {
 }
 
 #[test]
+fn open_sessions_of_version_2_are_finished() {
+    let scene = scene_from(&format!("{VERSION_2}/sessions"));
+    scene.write("tills.csv", fs::read(format!("{VERSION_2}/tills.csv")).unwrap());
+    let job = "aggregate --input tills.csv --key till --time at --session 5m --lateness 5m";
+    scene.run(&format!("{job} --output out --workers 3")).assert(0, &["resumed"]);
+    let expected = fs::read_to_string(scene.path("expected.txt")).unwrap();
+    assert_eq!(scene.lines("part-"), expected.lines().collect::<Vec<_>>());
+}
+
+#[test]
 fn an_edited_savepoint_of_version_2_is_finished() {
     let scene = scene_from(&format!("{VERSION_2}/edited"));
     scene.write("in.csv", "k,v\na,1\nb,2\nc,3\na,5\nb,5\nc,5\n");

@@ -1,6 +1,7 @@
 //! Jobs that start from what Flink's had saved. `xtask/savepoints` has those jobs.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,12 +16,15 @@ use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 use xtask_services::Kafka;
 
 use crate::job::{Running, Runs, Seen, source};
 use crate::topic::Topic;
 
 const CRATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+/// What release 2 made of `flights-2.3`.
+const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/version-2/imported");
 const HOUR: Duration = Duration::from_secs(3600);
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -175,12 +179,16 @@ fn import_flights(savepoint: &str, by_panes: bool) -> Result<Import, ImportError
     Ok(import)
 }
 
-fn run_from(import: Import, workers: usize, build: impl Fn(&Flow) + Send + Sync + 'static) {
-    let (runs, imported) = (Runs::new(), tempfile::tempdir().unwrap());
-    import.save(imported.path()).unwrap();
-    Running::start(runs.builder(workers).start_from(imported.path(), StartMode::Copy), build)
-        .end()
-        .unwrap();
+fn saved(import: Import) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    import.save(folder.path()).unwrap();
+    folder
+}
+
+fn run_from(savepoint: &Path, workers: usize, build: impl Fn(&Flow) + Send + Sync + 'static) {
+    let runs = Runs::new();
+    let job = runs.builder(workers).start_from(savepoint, StartMode::Copy);
+    Running::start(job, build).end().unwrap();
 }
 
 #[test]
@@ -193,16 +201,21 @@ fn flink_s_output_and_ours_together_are_that_of_one_run() {
         topic.write(partition as i32, rows.lines().skip(1 + partition).step_by(3))
     });
 
-    for (fixture, workers, by_panes) in [("flights-1.20", 2, false), ("flights-2.3", 5, true)] {
+    for (fixture, workers, by_panes, is_stored) in [
+        ("flights-1.20", 2, false, false),
+        ("flights-2.3", 5, true, false),
+        ("flights-2.3", 3, true, true),
+    ] {
         let folder = format!("{CRATES}/flink/tests/savepoints/{fixture}");
         let read = |name: &str| -> Vec<String> {
             let lines = std::fs::read_to_string(format!("{folder}/{name}.jsonl")).unwrap();
             lines.lines().map(|line| line.parse::<Value>().unwrap().to_string()).collect()
         };
         let (all, cluster) = (Arc::new(Mutex::new(read("before"))), topic.cluster());
-        let (ours, import) =
-            (all.clone(), import_flights(&format!("{folder}/savepoint"), by_panes));
-        run_from(import.unwrap(), workers, move |flow| {
+        let imported = saved(import_flights(&format!("{folder}/savepoint"), by_panes).unwrap());
+        let (ours, savepoint) =
+            (all.clone(), if is_stored { STORED.as_ref() } else { imported.path() });
+        run_from(savepoint, workers, move |flow| {
             let (ours, source) =
                 (ours.clone(), KafkaSource::new(&cluster, "flights", flight).until_end(true));
             let time = EventTime::new(|flight: &Flight| flight.time).lateness(24 * HOUR);
@@ -236,7 +249,7 @@ fn broadcast_state_is_every_worker_s_table() {
     let (topic, seen) = (Topic::shared(1), Seen::default());
     topic.write(0, 0..20);
     let noted = seen.clone();
-    run_from(import, 3, move |flow| {
+    run_from(saved(import).path(), 3, move |flow| {
         let (numbers, updates) = flow.source("in", source(&topic).until_end(true)).tee();
         let numbers = numbers.key_by(|number| *number).with_broadcast(updates);
         let look_up = numbers.process(

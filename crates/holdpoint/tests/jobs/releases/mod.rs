@@ -163,6 +163,23 @@ fn windows_joins_and_rankings_of_version_2_restore() {
     }
 }
 
+#[test]
+fn a_ranking_of_version_2_that_waits_for_the_watermark_restores() {
+    let scratch = tempfile::tempdir().unwrap();
+    for (workers, backend) in setups(scratch.path()) {
+        let unpacked = unpack(2, "ranking");
+        let folder = unpacked.path();
+        let saved = Checkpoints::open(folder.join("checkpoints")).unwrap();
+        let entries = saved.state(&StateQuery::new().step("top")).unwrap().map(Result::unwrap);
+        assert_eq!(entries.filter(|entry| entry.state == "best").count(), 2);
+        operators::write_input(folder, 100, &[21, 90]);
+        let job = builder(folder, workers).state(backend).build().unwrap();
+        job.run(|flow| operators::ranking(flow, folder)).unwrap();
+        let expected = fs::read_to_string(folder.join("expected.txt")).unwrap();
+        assert_eq!(output(folder), expected.lines().collect::<Vec<_>>(), "on {workers} workers");
+    }
+}
+
 /// Git, or an editor, could lose a part of the fixtures and leave the other tests passing.
 #[test]
 fn the_fixtures_hold_unpublished_output_a_chain_and_a_section_in_a_file() {

@@ -1,4 +1,5 @@
-//! The job that wrote `tests/version-2/operators`. Its names and types are in those files, and cannot change.
+//! The jobs that wrote `tests/version-2/operators` and `ranking`. Their names and types are in those
+//! files, and cannot change.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -130,6 +131,16 @@ pub(super) fn steps(flow: &Flow, folder: &Path) {
     ];
     let results = results.into_iter().reduce(Stream::merge).unwrap();
     results.sink("out", FileSink::json_lines(folder.join("out")));
+}
+
+/// The slow input keeps rankings open whose windows have closed.
+pub(super) fn ranking(flow: &Flow, folder: &Path) {
+    let source =
+        |name| flow.source_with(name, FileSource::csv(folder.join(format!("{name}.csv"))), time());
+    let windows = source("events").key_by(|event| event.n % 3).tumbling(20 * SECOND);
+    let sums = windows.fold("sums", |sum: &mut i64, event| *sum += event.n).0;
+    let held_back = sums.merge(source("slow").flat_map(|_| None));
+    held_back.top_keys("top", 2, |sum| *sum).sink("out", FileSink::json_lines(folder.join("out")));
 }
 
 /// Has timers, and no keys.
