@@ -19,7 +19,7 @@ pub enum RemoteError {
     #[error(
         "no job at {location} answered within {waited:?}, so the request is withdrawn; {}",
         if *has_new_run { "a new run has started since, which was not asked" }
-        else { "the job is not running, or has yet to start" }
+        else { "the job is not running, has yet to start, or is of release 1, which takes no requests" }
     )]
     #[non_exhaustive]
     Unanswered {

@@ -79,10 +79,8 @@ impl<'s, M: Key + Ord, V: Data> Chunks<'s, M, V> {
         if items.len() == CHUNK_ITEMS {
             // The first chunk may have items below its bound, and the new bound must lie above it.
             let lowest = (&items[0].0).min(&item);
-            if let (bound, first) = directory.first()
-                && first == number
-                && lowest < bound
-            {
+            let (bound, first) = directory.first();
+            if first == number && lowest < bound {
                 let bound = bound.clone();
                 directory.set(lowest.clone(), Some(number));
                 directory.set(bound, None);
