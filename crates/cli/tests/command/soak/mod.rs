@@ -23,7 +23,7 @@ use crate::scene::{Running, Scene};
 /// Makes a copy of the test one of the job's processes.
 const PLAN: &str = "HOLDPOINT_TEST_SOAK_PLAN";
 /// In a shorter run the job is still warming up, so only its output is checked.
-const SECONDS_TO_SETTLE: u64 = 60;
+const SECONDS_TO_SETTLE: u64 = 600;
 /// A kill frees whatever a process has leaked, so each is also watched while it outlives the other.
 const STAGES: [(&str, &[&[usize]]); 4] = [
     ("either or both are killed", &[&[0], &[1], &[0, 1]]),

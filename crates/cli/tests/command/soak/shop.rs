@@ -116,9 +116,12 @@ impl SourceReader for Ids {
 
     fn read(&mut self, out: &mut SourceOutput<i64>) -> Result<ReadStatus, BoxError> {
         let due = (self.began.elapsed().as_secs_f64() * self.rate as f64) as i64 - self.left.start;
-        self.left.by_ref().take(out.wanted().min(due as usize)).for_each(|id| out.push(id));
+        let taken = out.wanted().min(due as usize);
+        self.left.by_ref().take(taken).for_each(|id| out.push(id));
         Ok(if self.left.is_empty() {
             ReadStatus::End
+        } else if taken < due as usize {
+            ReadStatus::More
         } else {
             ReadStatus::Wait(Duration::from_millis(200))
         })
