@@ -1,9 +1,11 @@
 //! Fills a user's type from a row.
 
+use std::any::type_name;
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
+use holdpoint_core::Timestamp;
 use serde::de::value::SeqDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
@@ -12,7 +14,7 @@ use crate::cell::Kind;
 use crate::error::{BadRow, quoted};
 use crate::lines::padding;
 use crate::row::Row;
-use crate::value::{self, Decimal};
+use crate::value::{self, Decimal, TimeFormat};
 use crate::variant::InVariant;
 
 /// Reads rows as the type `T`.
@@ -169,7 +171,11 @@ impl Columns<'_> {
         let (row, field) = (self.row, self.next);
         self.next += 1;
         let name = || &row.context.fields[field].name;
-        seed.deserialize(Column { row, field }).map_err(|bad| Failure(bad.0.in_field(name())))
+        // To serde, a `Timestamp` is an `i64`.
+        let fills_timestamp = [type_name::<Timestamp>(), type_name::<Option<Timestamp>>()]
+            .contains(&type_name::<S::Value>());
+        seed.deserialize(Column { row, field, fills_timestamp })
+            .map_err(|bad| Failure(bad.0.in_field(name())))
     }
 }
 
@@ -245,6 +251,7 @@ impl<'de> de::SeqAccess<'de> for Columns<'_> {
 struct Column<'a> {
     row: &'a Row<'a>,
     field: usize,
+    fills_timestamp: bool,
 }
 
 impl<'a> Column<'a> {
@@ -276,6 +283,16 @@ impl<'a> Column<'a> {
         de::Error::custom(format_args!("{value} is not {what}"))
     }
 
+    /// A number in a `Timestamp` is its milliseconds, unless the time format says how to read numbers.
+    fn is_time(&self) -> bool {
+        let is_millis = || {
+            use TimeFormat::{Auto, DayFirst, MonthFirst};
+            matches!(self.row.context.time.format, Auto | DayFirst | MonthFirst)
+                && value::is_number(value::trim(self.bytes()))
+        };
+        self.kind() == Kind::Time || self.fills_timestamp && !is_millis()
+    }
+
     fn number(&self) -> Result<Decimal, Failure> {
         self.row.decimal(self.field)?.ok_or_else(|| self.is_not("a number"))
     }
@@ -284,9 +301,10 @@ impl<'a> Column<'a> {
 macro_rules! whole_numbers {
     ($($method:ident $visit:ident $type:ty),*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
-            let number = match self.kind() {
-                Kind::Time => self.row.time(self.field)?.as_millis().into(),
-                _ => self.number()?,
+            let number = if self.is_time() {
+                self.row.time(self.field)?.as_millis().into()
+            } else {
+                self.number()?
             };
             let whole = match number.to_i64() {
                 Some(whole) => whole.try_into().ok(),

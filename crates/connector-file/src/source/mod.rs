@@ -65,7 +65,7 @@ impl<T: 'static> FileSource<T> {
 
     /// Deserializes each CSV row of `input`: by the header's names into a struct or a map, or by
     /// place into a tuple. A file needs a header in either case. An empty, `NA` or `null` value is
-    /// `None`.
+    /// `None`. A `Timestamp` takes a written time, or a number of milliseconds.
     pub fn csv(input: impl Into<PathBuf>) -> Self
     where
         T: DeserializeOwned,

@@ -1,9 +1,9 @@
-use holdpoint_runtime::Either;
+use holdpoint_runtime::{Either, Timestamp};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::*;
-use crate::{BadRow, Decimal};
+use crate::{BadRow, Decimal, TimeFormat};
 
 #[derive(Debug, PartialEq, Deserialize)]
 enum Size {
@@ -75,6 +75,29 @@ fn a_decimal_is_read_with_the_decimal_mark_of_its_file() {
     let rows = all(FileSource::<(String, Option<Decimal>)>::csv(path)).unwrap();
     let sum: Decimal = rows.into_iter().filter_map(|(_, value)| value).sum();
     assert_eq!(sum.to_string(), "1234.5");
+}
+
+#[test]
+fn a_timestamp_takes_a_written_time_or_milliseconds() {
+    let folder = Folder::new();
+    let read = |rows: &str, format| {
+        let source = FileSource::csv(folder.write("in", format!("from,to\n{rows}")));
+        let rows: Vec<(Timestamp, Option<Timestamp>)> =
+            all(source.options(ReadOptions::default().time_format(format)))?;
+        let millis = rows.into_iter().flat_map(|(from, to)| [Some(from), to]).flatten();
+        Ok::<_, InputError>(Vec::from_iter(millis.map(Timestamp::as_millis)))
+    };
+    let rows = "1970-01-01T01:00:01.5+01:00,13/01/1970\n2000,NA\n\" -7 \",20240201\n";
+    assert_eq!(
+        read(rows, TimeFormat::Auto).unwrap(),
+        [1500, 12 * 86_400_000, 2000, -7, 20_240_201]
+    );
+    assert_eq!(read("2,3.5\n", TimeFormat::Seconds).unwrap(), [2000, 3500]);
+    assert_eq!(read("01/02/1970,5\n", TimeFormat::MonthFirst).unwrap(), [86_400_000, 5]);
+    assert_says(read("01/02/1970,\n", TimeFormat::Auto).unwrap_err(), "line 2, field \"from\"");
+
+    let count = FileSource::<(i64, i64)>::csv(folder.write("in", "a,b\n1,1970-01-01\n"));
+    assert_says(all(count).unwrap_err(), "is not a number");
 }
 
 #[test]
