@@ -11,6 +11,9 @@ use serde_json::Value;
 use crate::cargo::{self, cargo};
 use crate::conda;
 
+/// Cargo would package the tasks too, though they are never published.
+const PACKAGE: &str = "package --locked --workspace --exclude xtask*";
+
 type Step = (&'static str, fn() -> Result<()>);
 
 const STEPS: &[Step] = &[
@@ -100,7 +103,7 @@ fn verify() -> Result<()> {
             text(&package, field)?;
         }
     }
-    cargo::run(&mut sharing_builds("package --workspace --locked")?)
+    cargo::run(&mut sharing_builds(PACKAGE)?)
 }
 
 /// Cargo with the workspace's target folder and profile, so that dependencies are built once.

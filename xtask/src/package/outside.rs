@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{published, sharing_builds, text};
+use super::{PACKAGE, published, sharing_builds, text};
 use crate::cargo::{self, cargo, workspace_root};
 use crate::conda;
 
@@ -16,7 +16,7 @@ const SERDE: &str = "serde = { version = '1', features = ['derive'] }";
 
 pub(super) fn from_packages() -> Result<()> {
     let folder = empty_folder("from-packages")?;
-    cargo::run(&mut cargo("package --quiet --workspace --locked --no-verify"))?;
+    cargo::run(cargo(PACKAGE).args(["--quiet", "--no-verify"]))?;
     let (archives, mut patches) = (cargo::target_folder()?.join("package"), String::new());
     let version = env!("CARGO_PKG_VERSION");
     for package in published()? {
